@@ -1,0 +1,7 @@
+add_subdirectory(base)
+add_subdirectory(config)
+add_subdirectory(redis)
+add_subdirectory(store)
+add_subdirectory(core)
+add_subdirectory(api)
+add_subdirectory(ops)
