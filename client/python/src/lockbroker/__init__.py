@@ -1,0 +1,1 @@
+"""Client for lockbroker: distributed locks over gRPC."""

@@ -1,0 +1,344 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class LockMode(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    LOCK_MODE_UNSPECIFIED: _ClassVar[LockMode]
+    LOCK_MODE_EXCLUSIVE: _ClassVar[LockMode]
+    LOCK_MODE_SHARED: _ClassVar[LockMode]
+    LOCK_MODE_SEMAPHORE: _ClassVar[LockMode]
+LOCK_MODE_UNSPECIFIED: LockMode
+LOCK_MODE_EXCLUSIVE: LockMode
+LOCK_MODE_SHARED: LockMode
+LOCK_MODE_SEMAPHORE: LockMode
+
+class AcquireRequest(_message.Message):
+    __slots__ = ("name", "wait_ms", "lease_ms", "mode", "capacity", "permits", "reentry_key", "label", "extra_names", "max_hold_ms", "request_id")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    WAIT_MS_FIELD_NUMBER: _ClassVar[int]
+    LEASE_MS_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    PERMITS_FIELD_NUMBER: _ClassVar[int]
+    REENTRY_KEY_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_NAMES_FIELD_NUMBER: _ClassVar[int]
+    MAX_HOLD_MS_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    wait_ms: int
+    lease_ms: int
+    mode: LockMode
+    capacity: int
+    permits: int
+    reentry_key: str
+    label: str
+    extra_names: _containers.RepeatedScalarFieldContainer[str]
+    max_hold_ms: int
+    request_id: str
+    def __init__(self, name: _Optional[str] = ..., wait_ms: _Optional[int] = ..., lease_ms: _Optional[int] = ..., mode: _Optional[_Union[LockMode, str]] = ..., capacity: _Optional[int] = ..., permits: _Optional[int] = ..., reentry_key: _Optional[str] = ..., label: _Optional[str] = ..., extra_names: _Optional[_Iterable[str]] = ..., max_hold_ms: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class Grant(_message.Message):
+    __slots__ = ("token", "fence", "valid_ms", "waited_ms", "extra_fences")
+    class ExtraFencesEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    VALID_MS_FIELD_NUMBER: _ClassVar[int]
+    WAITED_MS_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_FENCES_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    fence: int
+    valid_ms: int
+    waited_ms: int
+    extra_fences: _containers.ScalarMap[str, int]
+    def __init__(self, token: _Optional[str] = ..., fence: _Optional[int] = ..., valid_ms: _Optional[int] = ..., waited_ms: _Optional[int] = ..., extra_fences: _Optional[_Mapping[str, int]] = ...) -> None: ...
+
+class RenewRequest(_message.Message):
+    __slots__ = ("token", "lease_ms")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    LEASE_MS_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    lease_ms: int
+    def __init__(self, token: _Optional[str] = ..., lease_ms: _Optional[int] = ...) -> None: ...
+
+class Renewed(_message.Message):
+    __slots__ = ("valid_ms",)
+    VALID_MS_FIELD_NUMBER: _ClassVar[int]
+    valid_ms: int
+    def __init__(self, valid_ms: _Optional[int] = ...) -> None: ...
+
+class ReleaseRequest(_message.Message):
+    __slots__ = ("token", "keep_ms")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    KEEP_MS_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    keep_ms: int
+    def __init__(self, token: _Optional[str] = ..., keep_ms: _Optional[int] = ...) -> None: ...
+
+class Released(_message.Message):
+    __slots__ = ("was_held",)
+    WAS_HELD_FIELD_NUMBER: _ClassVar[int]
+    was_held: bool
+    def __init__(self, was_held: _Optional[bool] = ...) -> None: ...
+
+class Lost(_message.Message):
+    __slots__ = ("reason",)
+    class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = ()
+        REASON_UNSPECIFIED: _ClassVar[Lost.Reason]
+        REASON_UNREACHABLE: _ClassVar[Lost.Reason]
+        REASON_GONE: _ClassVar[Lost.Reason]
+        REASON_FORCED: _ClassVar[Lost.Reason]
+        REASON_MAX_HOLD: _ClassVar[Lost.Reason]
+        REASON_SHUTDOWN: _ClassVar[Lost.Reason]
+    REASON_UNSPECIFIED: Lost.Reason
+    REASON_UNREACHABLE: Lost.Reason
+    REASON_GONE: Lost.Reason
+    REASON_FORCED: Lost.Reason
+    REASON_MAX_HOLD: Lost.Reason
+    REASON_SHUTDOWN: Lost.Reason
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    reason: Lost.Reason
+    def __init__(self, reason: _Optional[_Union[Lost.Reason, str]] = ...) -> None: ...
+
+class HoldEvent(_message.Message):
+    __slots__ = ("granted", "renewed", "released", "lost")
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
+    RENEWED_FIELD_NUMBER: _ClassVar[int]
+    RELEASED_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    granted: Grant
+    renewed: Renewed
+    released: Released
+    lost: Lost
+    def __init__(self, granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., released: _Optional[_Union[Released, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ...) -> None: ...
+
+class SessionRequest(_message.Message):
+    __slots__ = ("commands", "client_time_ms")
+    COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_TIME_MS_FIELD_NUMBER: _ClassVar[int]
+    commands: _containers.RepeatedCompositeFieldContainer[SessionCommand]
+    client_time_ms: int
+    def __init__(self, commands: _Optional[_Iterable[_Union[SessionCommand, _Mapping]]] = ..., client_time_ms: _Optional[int] = ...) -> None: ...
+
+class SessionCommand(_message.Message):
+    __slots__ = ("id", "acquire", "release", "get_or_load", "fill", "invalidate")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    ACQUIRE_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    GET_OR_LOAD_FIELD_NUMBER: _ClassVar[int]
+    FILL_FIELD_NUMBER: _ClassVar[int]
+    INVALIDATE_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    acquire: AcquireRequest
+    release: ReleaseRequest
+    get_or_load: GetOrLoadRequest
+    fill: FillRequest
+    invalidate: InvalidateRequest
+    def __init__(self, id: _Optional[int] = ..., acquire: _Optional[_Union[AcquireRequest, _Mapping]] = ..., release: _Optional[_Union[ReleaseRequest, _Mapping]] = ..., get_or_load: _Optional[_Union[GetOrLoadRequest, _Mapping]] = ..., fill: _Optional[_Union[FillRequest, _Mapping]] = ..., invalidate: _Optional[_Union[InvalidateRequest, _Mapping]] = ...) -> None: ...
+
+class SessionResponse(_message.Message):
+    __slots__ = ("events", "client_time_ms")
+    EVENTS_FIELD_NUMBER: _ClassVar[int]
+    CLIENT_TIME_MS_FIELD_NUMBER: _ClassVar[int]
+    events: _containers.RepeatedCompositeFieldContainer[SessionEvent]
+    client_time_ms: int
+    def __init__(self, events: _Optional[_Iterable[_Union[SessionEvent, _Mapping]]] = ..., client_time_ms: _Optional[int] = ...) -> None: ...
+
+class SessionEvent(_message.Message):
+    __slots__ = ("id", "granted", "renewed", "released", "lost", "failed", "cached", "filled", "invalidated")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
+    RENEWED_FIELD_NUMBER: _ClassVar[int]
+    RELEASED_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    CACHED_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
+    INVALIDATED_FIELD_NUMBER: _ClassVar[int]
+    id: int
+    granted: Grant
+    renewed: Renewed
+    released: Released
+    lost: Lost
+    failed: Failed
+    cached: Cached
+    filled: Filled
+    invalidated: Invalidated
+    def __init__(self, id: _Optional[int] = ..., granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., released: _Optional[_Union[Released, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ..., failed: _Optional[_Union[Failed, _Mapping]] = ..., cached: _Optional[_Union[Cached, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ..., invalidated: _Optional[_Union[Invalidated, _Mapping]] = ...) -> None: ...
+
+class Failed(_message.Message):
+    __slots__ = ("code", "message", "opens_in_ms")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    OPENS_IN_MS_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    opens_in_ms: int
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ..., opens_in_ms: _Optional[int] = ...) -> None: ...
+
+class GetOrLoadRequest(_message.Message):
+    __slots__ = ("key", "wait_ms")
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    WAIT_MS_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    wait_ms: int
+    def __init__(self, key: _Optional[str] = ..., wait_ms: _Optional[int] = ...) -> None: ...
+
+class LoadEvent(_message.Message):
+    __slots__ = ("cached", "granted", "renewed", "lost", "filled")
+    CACHED_FIELD_NUMBER: _ClassVar[int]
+    GRANTED_FIELD_NUMBER: _ClassVar[int]
+    RENEWED_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    FILLED_FIELD_NUMBER: _ClassVar[int]
+    cached: Cached
+    granted: Grant
+    renewed: Renewed
+    lost: Lost
+    filled: Filled
+    def __init__(self, cached: _Optional[_Union[Cached, _Mapping]] = ..., granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ...) -> None: ...
+
+class Cached(_message.Message):
+    __slots__ = ("value", "absent")
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_FIELD_NUMBER: _ClassVar[int]
+    value: bytes
+    absent: bool
+    def __init__(self, value: _Optional[bytes] = ..., absent: _Optional[bool] = ...) -> None: ...
+
+class FillRequest(_message.Message):
+    __slots__ = ("token", "value", "absent", "ttl_ms")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    VALUE_FIELD_NUMBER: _ClassVar[int]
+    ABSENT_FIELD_NUMBER: _ClassVar[int]
+    TTL_MS_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    value: bytes
+    absent: bool
+    ttl_ms: int
+    def __init__(self, token: _Optional[str] = ..., value: _Optional[bytes] = ..., absent: _Optional[bool] = ..., ttl_ms: _Optional[int] = ...) -> None: ...
+
+class Filled(_message.Message):
+    __slots__ = ("stored",)
+    STORED_FIELD_NUMBER: _ClassVar[int]
+    stored: bool
+    def __init__(self, stored: _Optional[bool] = ...) -> None: ...
+
+class InvalidateRequest(_message.Message):
+    __slots__ = ("key",)
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    key: str
+    def __init__(self, key: _Optional[str] = ...) -> None: ...
+
+class Invalidated(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class InspectRequest(_message.Message):
+    __slots__ = ("name",)
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class LockState(_message.Message):
+    __slots__ = ("name", "holders", "waiters", "capacity", "foreign", "holder_count", "waiter_count")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    HOLDERS_FIELD_NUMBER: _ClassVar[int]
+    WAITERS_FIELD_NUMBER: _ClassVar[int]
+    CAPACITY_FIELD_NUMBER: _ClassVar[int]
+    FOREIGN_FIELD_NUMBER: _ClassVar[int]
+    HOLDER_COUNT_FIELD_NUMBER: _ClassVar[int]
+    WAITER_COUNT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    holders: _containers.RepeatedCompositeFieldContainer[Party]
+    waiters: _containers.RepeatedCompositeFieldContainer[Party]
+    capacity: int
+    foreign: str
+    holder_count: int
+    waiter_count: int
+    def __init__(self, name: _Optional[str] = ..., holders: _Optional[_Iterable[_Union[Party, _Mapping]]] = ..., waiters: _Optional[_Iterable[_Union[Party, _Mapping]]] = ..., capacity: _Optional[int] = ..., foreign: _Optional[str] = ..., holder_count: _Optional[int] = ..., waiter_count: _Optional[int] = ...) -> None: ...
+
+class Party(_message.Message):
+    __slots__ = ("label", "broker", "mode", "permits", "fence", "age_ms", "expires_in_ms", "kept")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    BROKER_FIELD_NUMBER: _ClassVar[int]
+    MODE_FIELD_NUMBER: _ClassVar[int]
+    PERMITS_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    AGE_MS_FIELD_NUMBER: _ClassVar[int]
+    EXPIRES_IN_MS_FIELD_NUMBER: _ClassVar[int]
+    KEPT_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    broker: str
+    mode: LockMode
+    permits: int
+    fence: int
+    age_ms: int
+    expires_in_ms: int
+    kept: bool
+    def __init__(self, label: _Optional[str] = ..., broker: _Optional[str] = ..., mode: _Optional[_Union[LockMode, str]] = ..., permits: _Optional[int] = ..., fence: _Optional[int] = ..., age_ms: _Optional[int] = ..., expires_in_ms: _Optional[int] = ..., kept: _Optional[bool] = ...) -> None: ...
+
+class ListRequest(_message.Message):
+    __slots__ = ("prefix", "min_age_ms")
+    PREFIX_FIELD_NUMBER: _ClassVar[int]
+    MIN_AGE_MS_FIELD_NUMBER: _ClassVar[int]
+    prefix: str
+    min_age_ms: int
+    def __init__(self, prefix: _Optional[str] = ..., min_age_ms: _Optional[int] = ...) -> None: ...
+
+class ForceReleaseRequest(_message.Message):
+    __slots__ = ("name", "fence", "reason")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    FENCE_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    fence: int
+    reason: str
+    def __init__(self, name: _Optional[str] = ..., fence: _Optional[int] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class Evicted(_message.Message):
+    __slots__ = ("holders",)
+    HOLDERS_FIELD_NUMBER: _ClassVar[int]
+    holders: _containers.RepeatedCompositeFieldContainer[Party]
+    def __init__(self, holders: _Optional[_Iterable[_Union[Party, _Mapping]]] = ...) -> None: ...
+
+class GetStatusRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class BrokerStatus(_message.Message):
+    __slots__ = ("version", "topology", "granting", "detail", "streams", "holds", "waiters", "opens_in_ms", "id", "lease_ms")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TOPOLOGY_FIELD_NUMBER: _ClassVar[int]
+    GRANTING_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    STREAMS_FIELD_NUMBER: _ClassVar[int]
+    HOLDS_FIELD_NUMBER: _ClassVar[int]
+    WAITERS_FIELD_NUMBER: _ClassVar[int]
+    OPENS_IN_MS_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LEASE_MS_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    topology: str
+    granting: bool
+    detail: str
+    streams: int
+    holds: int
+    waiters: int
+    opens_in_ms: int
+    id: str
+    lease_ms: int
+    def __init__(self, version: _Optional[str] = ..., topology: _Optional[str] = ..., granting: _Optional[bool] = ..., detail: _Optional[str] = ..., streams: _Optional[int] = ..., holds: _Optional[int] = ..., waiters: _Optional[int] = ..., opens_in_ms: _Optional[int] = ..., id: _Optional[str] = ..., lease_ms: _Optional[int] = ...) -> None: ...
