@@ -1,0 +1,176 @@
+// The C++ client of lockbroker.
+//
+//   lockbroker::Client client;
+//   const lockbroker::Hold hold = client.lock("stock:5001", {.wait = 3s});
+//   write_stock(hold.fence());
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockbroker/error.h"
+
+namespace lockbroker {
+
+namespace detail {
+struct Call;
+class Session;
+}  // namespace detail
+
+// Each empty field is read from the environment variable beside it.
+struct ClientOptions {
+  std::string address;    // LOCKBROKER_ADDRESS: host:port or unix:/path; else 127.0.0.1:7379
+  std::string token;      // LOCKBROKER_TOKEN
+  std::string ca_file;    // LOCKBROKER_CA: a PEM file; it turns TLS on
+  std::string cert_file;  // LOCKBROKER_CERT: with key_file, for mutual TLS
+  std::string key_file;   // LOCKBROKER_KEY
+};
+
+enum class Mode { kExclusive, kShared, kSemaphore };
+
+struct LockOptions {
+  // How long to queue. Zero tries once; unset waits until `cancel`.
+  std::optional<std::chrono::milliseconds> wait;
+  Mode mode = Mode::kExclusive;
+  int capacity = 0;  // semaphores: how many permits exist
+  int permits = 0;   // semaphores: how many to take; 0 takes one
+  // More locks to take with the first: all or none.
+  std::vector<std::string> extra_names;
+  // Shown to whoever inspects or watches the lock.
+  std::string label;
+  // Holds with the same key re-enter. Make it random for each thread or task.
+  std::string reentry_key;
+  // How long the lock outlives its last renewal. Zero takes the broker's lease.
+  std::chrono::milliseconds lease{0};
+  // The hold is lost this long after the grant. Zero sets no limit.
+  std::chrono::milliseconds max_hold{0};
+  // Ends the wait with kCancelled. A grant that is already on its way is released.
+  std::stop_token cancel;
+};
+
+// A granted lock, which the broker renews until it is released or lost.
+// Its const members are thread-safe. It may outlive its Client, whose end loses it.
+class Hold {
+ public:
+  Hold() = default;  // holds nothing
+  Hold(Hold&&) noexcept = default;
+  Hold& operator=(Hold&& other) noexcept;
+  // Releases and ignores errors. It waits for the broker's answer, except inside a callback.
+  ~Hold();
+
+  // Above the fence of every earlier holder of the first name.
+  [[nodiscard]] int64_t fence() const;
+  // The fence of any of the hold's names. Throws std::out_of_range for another name.
+  [[nodiscard]] int64_t fence(std::string_view name) const;
+
+  // False once released or lost. It reads the clock, so it is right in a process just thawed.
+  [[nodiscard]] bool held() const;
+  // Throws LostError, with the cause, unless held().
+  void check() const;
+  // Stop is requested, on the client's thread, when the hold is lost. Releasing does not stop it.
+  [[nodiscard]] std::stop_token lost() const;
+
+  // Ends the hold, and keeps others out for `keep` longer. Repeating it does nothing.
+  // Throws LostError if the hold had been lost, and UnavailableError if the release is not
+  // confirmed; it is then still carried out as soon as it can be.
+  void release(std::chrono::milliseconds keep = {});
+  void release_async(Callback<> done = {}, std::chrono::milliseconds keep = {});
+
+ private:
+  friend struct detail::Call;
+  friend class Load;
+  explicit Hold(std::shared_ptr<detail::Call> call) : call_(std::move(call)) {}
+
+  std::shared_ptr<detail::Call> call_;
+};
+
+// A cached value. Unset means that the loader found no such thing.
+using Value = std::optional<std::string>;
+
+struct LoadOptions {
+  // How long to wait for another caller's load. Unset takes the broker's default.
+  std::optional<std::chrono::milliseconds> wait;
+  // How long a loaded value is kept. Zero takes the broker's default.
+  std::chrono::milliseconds ttl{0};
+  std::stop_token cancel;
+};
+
+// The turn to load a missing key. Destroying it unfilled passes the turn to a waiter.
+class Load {
+ public:
+  explicit Load(Hold turn) : turn_(std::move(turn)) {}
+
+  // Stop is requested when the turn is lost, after which a fill stores nothing.
+  [[nodiscard]] std::stop_token lost() const { return turn_.lost(); }
+  // Stores the value and ends the turn. False if the key was invalidated or the turn lost.
+  bool fill(Value value);
+  void fill_async(Value value, Callback<bool> done = {});
+
+ private:
+  Hold turn_;
+};
+
+// The cached value or, on a miss, the turn to load it.
+struct Lookup {
+  Value value;
+  std::optional<Load> load;
+};
+
+struct Leader {
+  std::string label;
+  int64_t fence = 0;
+
+  bool operator==(const Leader&) const = default;
+};
+
+// One stream to a broker, shared by any number of threads, and one thread that reads it.
+// It connects on first use and again whenever the stream breaks, which loses its holds.
+// Blocking calls throw Error, or std::logic_error if they are made inside a callback.
+class Client {
+ public:
+  // Throws Error if a PEM file cannot be read or the options contradict each other.
+  explicit Client(ClientOptions options = {});
+  Client(const Client&) = delete;
+  Client& operator=(const Client&) = delete;
+  // Cancels what is pending, loses what is held, and gives releases a moment to be confirmed.
+  // It must not run inside a callback.
+  ~Client();
+
+  [[nodiscard]] Hold lock(std::string name, LockOptions options = {});
+  // As lock(), but with nothing in place of BusyError. An unset wait tries once.
+  [[nodiscard]] std::optional<Hold> try_lock(std::string name, LockOptions options = {});
+  void lock_async(std::string name, LockOptions options, Callback<Hold> done);
+
+  // Waits to become the leader of `name`, known to others by `label`, for as long as the hold
+  // lasts.
+  [[nodiscard]] Hold campaign(std::string name, std::string label, std::stop_token cancel = {});
+  // Calls `changed`, on this thread, with the leader now and after each change, until `stop`.
+  // It outlasts the broker's restarts.
+  void watch_leader(const std::string& name,
+                    const std::function<void(const std::optional<Leader>&)>& changed,
+                    const std::stop_token& stop);
+
+  // The value at `key`. On a miss one caller in the whole fleet runs its loader, on its own thread,
+  // and the others get that value. If the loader throws, so does this, and a waiter takes over.
+  Value get_or_load(std::string key, const std::function<Value()>& loader,
+                    LoadOptions options = {});
+  // The first half of get_or_load, for callers that load in their own way.
+  [[nodiscard]] Lookup lookup(std::string key, LoadOptions options = {});
+  void lookup_async(std::string key, LoadOptions options, Callback<Lookup> done);
+
+  // Drops the value, and keeps a load that is under way from storing its own.
+  void invalidate(std::string key);
+  void invalidate_async(std::string key, Callback<> done = {});
+
+ private:
+  std::shared_ptr<detail::Session> session_;
+};
+
+}  // namespace lockbroker
