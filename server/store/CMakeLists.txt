@@ -1,0 +1,10 @@
+file(GLOB scripts CONFIGURE_DEPENDS scripts/*.lua)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/scripts.cc)
+add_custom_command(
+  OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded} -DDIRECTORY=${CMAKE_CURRENT_SOURCE_DIR}/scripts
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS ${scripts} embed.cmake)
+
+add_library(lockbroker_store STATIC ${embedded} batch.cc ids.cc layout.cc)
+target_link_libraries(lockbroker_store PUBLIC lockbroker_base lockbroker_redis)

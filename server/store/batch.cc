@@ -1,0 +1,277 @@
+#include "server/store/batch.h"
+
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <optional>
+
+#include "server/base/bytes.h"
+#include "server/store/scripts.h"
+
+namespace lockbroker::store {
+namespace {
+
+// The order in which the script takes operations.
+enum Section : uint8_t { kPlainReleases, kPlainRenewals, kPlainAcquires, kGeneral, kSections };
+
+// The codes and states of scripts/header.lua and lock.lua.
+enum class Code : uint8_t {
+  kDone,
+  kQueued,
+  kBusy,
+  kForeign,
+  kGone,
+  kClosed,
+  kVoid,
+  kUpgrade,
+  kNewer,
+  kDamaged,
+  kQueueFull,
+  kOutOfMemory,
+};
+enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
+constexpr int kWatched = 4;
+constexpr size_t kTicketBytes = 14;
+
+Section section_of(const Op& op) {
+  // A plain operation trusts the id, which a request_id can give to a later hold.
+  const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0;
+  if (op.verb == Verb::kRelease && plain && op.lease == Millis(0)) return kPlainReleases;
+  if (op.verb == Verb::kRenew && plain && !op.only_checks) return kPlainRenewals;
+  if (op.verb == Verb::kAcquire && op.label.empty() && !op.yields && op.attempt == 0) {
+    return kPlainAcquires;
+  }
+  return kGeneral;
+}
+
+void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
+  const Party& party = op.party;
+  if (section == kGeneral) {
+    out += static_cast<char>(op.verb);
+    for (const bool flag : {op.waits, op.yields, op.restorable, op.only_checks, party.repeatable}) {
+      put<1>(out, flag ? 1 : 0);
+    }
+    put<5>(out, op.lease.count());
+    put<6>(out, op.ends_at);
+    put<7>(out, op.fence);
+  }
+  out.append(party.id.data(), party.id.size());
+  layout.append_ticket(out, op.serial);
+  if (section == kPlainReleases || section == kPlainRenewals) return;
+  put<1>(out, static_cast<int>(party.mode) + (party.watched ? kWatched : 0));
+  put<4>(out, party.permits);
+  put<4>(out, party.capacity);
+  out.append(party.reentry.data(), party.reentry.size());
+  put<4>(out, op.attempt);
+  if (section == kGeneral) {
+    out += op.label;
+  } else if (op.waits) {
+    out += 'w';
+  }
+}
+
+Mode mode_of(int64_t kind) { return static_cast<Mode>(std::min<int64_t>(kind % kWatched, 2)); }
+
+std::pair<Party, std::string> read_party_and_label(ByteReader& reader) {
+  Party party;
+  reader.fill(party.id);
+  reader.text(kTicketBytes);
+  party.mode = mode_of(reader.number<1>());
+  party.permits = reader.number<4>();
+  party.capacity = reader.number<4>();
+  reader.fill(party.reentry);
+  reader.number<4>();               // the attempt
+  reader.text(reader.number<2>());  // the broker
+  return {party, std::string(reader.rest())};
+}
+
+LockView read_view(ByteReader& reader) {
+  LockView view;
+  view.capacity = reader.number<4>();
+  view.holder_count = reader.number<4>();
+  view.waiter_count = reader.number<4>();
+  size_t reserved = 0;  // listed before the queue, but in no order
+  while (reader.left() > 0) {
+    const auto state = static_cast<State>(reader.number<1>());
+    Listed party{.mode = mode_of(reader.number<1>()), .kept = state == State::kKept};
+    party.permits = reader.number<4>();
+    party.fence = reader.number<7>();
+    party.age = Millis(reader.number<6>());
+    party.expires_in = Millis(reader.number<6>());
+    ByteReader note(reader.text(reader.number<4>()));
+    party.broker = note.text(note.number<2>());
+    party.label = note.rest();
+    reserved += state == State::kReserved ? 1 : 0;
+    (state >= State::kHeld ? view.holders : view.waiters).push_back(std::move(party));
+  }
+  std::ranges::stable_sort(view.holders, {}, &Listed::fence);
+  std::ranges::stable_sort(std::span(view.waiters).first(reserved), std::greater(), &Listed::age);
+  return view;
+}
+
+void read_result(std::string_view text, const Op& op, int64_t redis_now, Result& result) {
+  ByteReader reader(text);
+  const auto code = static_cast<Code>(reader.number<1>());
+  result.left = Millis(reader.number<6>());
+  result.fence = reader.number<7>();
+  result.granted_at = reader.number<6>();
+  result.age = Millis(std::max<int64_t>(redis_now - result.granted_at, 0));
+  result.old_fence = reader.number<1>() != 0;
+  const bool lists = op.verb == Verb::kInspect || op.verb == Verb::kEvict;
+  const auto fail = [&](Outcome outcome, std::string detail) {
+    result.outcome = outcome;
+    result.detail = std::move(detail);
+  };
+  switch (code) {
+    case Code::kDone:
+      if (lists) {
+        result.view = std::make_shared<LockView>(read_view(reader));
+      } else if (reader.left() > 0) {
+        result.party_and_label =
+            std::make_shared<std::pair<Party, std::string>>(read_party_and_label(reader));
+      }
+      return;
+    case Code::kQueued:
+      return fail(Outcome::kQueued, {});
+    case Code::kBusy:
+      return fail(Outcome::kBusy, {});
+    case Code::kForeign:
+      if (!lists) return fail(Outcome::kForeign, {});
+      result.view = std::make_shared<LockView>(LockView{
+          .foreign = result.left == Millis(0)
+                         ? fmt::format("a {} with no TTL", reader.rest())
+                         : fmt::format("a {} that expires in {:.1f}s", reader.rest(),
+                                       static_cast<double>(result.left.count() - 1) / 1000)});
+      return;
+    case Code::kGone:
+      return fail(Outcome::kGone, {});
+    case Code::kClosed:
+      return fail(Outcome::kClosed, {});
+    case Code::kVoid:
+      return fail(Outcome::kInterrupted, "the request reached Redis too late");
+    case Code::kUpgrade:
+      return fail(Outcome::kImpossible,
+                  "reentry_key holds the lock as shared, and re-entering it as exclusive would "
+                  "deadlock; release it first");
+    case Code::kNewer:
+      return fail(Outcome::kImpossible,
+                  fmt::format("the lock is stored in layout {}, newer than this broker's {}; "
+                              "upgrade this broker",
+                              reader.rest(), kLayoutVersion));
+    case Code::kDamaged:
+      return fail(Outcome::kImpossible,
+                  fmt::format("the lock's key cannot be used: {}", reader.rest()));
+    case Code::kQueueFull:
+      return fail(Outcome::kFull, "the lock's queue is full (lockbroker.limits.queue)");
+    case Code::kOutOfMemory:
+      return fail(Outcome::kFull, "Redis is out of memory (maxmemory)");
+  }
+}
+
+}  // namespace
+
+void Batch::write(const Layout& layout, const BatchHeader& header, redis::Request& request) {
+  // The sections run one after another, so only a lock's first operation may be plain.
+  std::vector<Section> sections;
+  sections.reserve(ops_.size());
+  std::array<uint16_t, kSections> counts{};
+  std::array<std::optional<Millis>, kSections> leases;
+  absl::flat_hash_set<std::string_view> seen(ops_.size() > 1 ? ops_.size() : 0);
+  bool takes_fences = false;
+  for (const Op& op : ops_) {
+    const bool first = ops_.size() == 1 || seen.insert(op.key).second;
+    Section section = first && !header.closed ? section_of(op) : kGeneral;
+    if (leases[section].value_or(op.lease) != op.lease) section = kGeneral;
+    leases[section] = op.lease;
+    sections.push_back(section);
+    ++counts[section];
+    takes_fences = takes_fences || op.verb == Verb::kAcquire || op.verb == Verb::kSetFence;
+  }
+  std::array<uint16_t, kSections> next{};
+  for (size_t i = 1; i < kSections; ++i) next[i] = next[i - 1] + counts[i - 1];
+  order_.resize(ops_.size());
+  for (size_t i = 0; i < ops_.size(); ++i) order_[next[sections[i]]++] = i;
+
+  // In Cluster a call with one key still runs while its slot is moving.
+  const bool has_counter = takes_fences || !header.cluster;
+  const std::string_view tag = header.cluster ? redis::tag_of(header.slot) : "";
+  // Asking who listens costs a step for each channel, and saves two PUBLISHes for each operation.
+  const bool survey = ops_.size() > 2 && header.channels < 8 * std::ssize(ops_);
+  std::string arguments;
+  arguments.reserve(128 + ops_.size() * 52);
+  for (const bool flag : {has_counter, !header.cluster, takes_fences, header.closed, header.quorum,
+                          header.sharded, survey}) {
+    put<1>(arguments, flag ? 1 : 0);
+  }
+  put<6>(arguments, header.opens_at);
+  put<6>(arguments, header.void_after);
+  put<7>(arguments, header.fence_floor);
+  for (const Section plain : {kPlainReleases, kPlainRenewals, kPlainAcquires}) {
+    put<2>(arguments, counts[plain]);
+  }
+  put<5>(arguments, leases[kPlainRenewals].value_or(Millis(0)).count());
+  put<5>(arguments, leases[kPlainAcquires].value_or(Millis(0)).count());
+  put<4>(arguments, header.queue_limit);
+  arguments += layout.instance();
+  for (const std::string_view text : {std::string_view(layout.channel_prefix()), tag}) {
+    put<1>(arguments, text.size());
+    arguments += text;
+  }
+  put<2>(arguments, layout.broker_name().size());
+  arguments += layout.broker_name();
+
+  std::vector<size_t> ends{arguments.size()};
+  ends.reserve(ops_.size() + 1);
+  for (const uint16_t index : order_) {
+    append_op(arguments, layout, ops_[index], sections[index]);
+    ends.push_back(arguments.size());
+  }
+
+  const std::string counter = Layout::counter_key(tag);
+  const std::string key_count = std::to_string(ops_.size() + (has_counter ? 1 : 0));
+  std::vector<std::string_view> words;
+  words.reserve(2 * ops_.size() + 5);
+  words.insert(words.end(), {header.with_source ? "EVAL" : "EVALSHA",
+                             header.with_source ? kLockScript.source : kLockScript.sha, key_count});
+  for (const uint16_t index : order_) words.emplace_back(ops_[index].key);
+  if (has_counter) words.emplace_back(counter);
+  for (size_t start = 0; const size_t end : ends) {
+    words.push_back(std::string_view(arguments).substr(start, end - start));
+    start = end;
+  }
+  request.add(words);
+}
+
+Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis opens_in) {
+  ByteReader stamp(reply[0].text());
+  Result plain = common;
+  plain.detail.clear();
+  plain.fence = stamp.number<7>();
+  plain.granted_at = stamp.number<6>();
+  Summary summary{plain.granted_at, plain.fence, reply[1].text()};
+
+  std::vector<std::string_view> results(ops_.size());
+  for (size_t i = 2; i + 1 < reply.size(); i += 2) {
+    results[order_.at(reply[i].integer() - 1)] = reply[i + 1].text();
+  }
+  for (size_t i = 0; i < ops_.size(); ++i) {
+    const Op& op = ops_[i];
+    if (results[i].empty()) {
+      plain.left = op.lease;
+      op.done(plain);
+      continue;
+    }
+    Result result = plain;
+    read_result(results[i], op, summary.redis_now, result);
+    if (result.outcome == Outcome::kClosed) {
+      result.left = opens_in;
+      result.detail = common.detail;
+    }
+    summary.highest_fence = std::max(summary.highest_fence, result.fence);
+    op.done(result);
+  }
+  return summary;
+}
+
+}  // namespace lockbroker::store

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/redis/protocol.h"
+#include "server/store/layout.h"
+#include "server/store/op.h"
+
+namespace lockbroker::store {
+
+// What the lock script must know besides the operations.
+struct BatchHeader {
+  bool cluster = false;
+  redis::Slot slot = 0;
+  bool closed = false;      // grant nothing
+  int64_t opens_at = 0;     // if closed, restore until then; by Redis's clock, like void_after
+  int64_t void_after = 0;   // an acquire that runs later does nothing
+  Fence fence_floor = 0;    // grant only above this
+  bool quorum = false;      // one node of a Redlock
+  bool sharded = false;     // publish with SPUBLISH
+  int64_t channels = 0;     // about how many channels have subscribers
+  uint32_t queue_limit = 0;
+  bool with_source = false;  // Redis does not have the script
+};
+
+// One call of the lock script. Operations on one lock run in the order given.
+class Batch {
+ public:
+  explicit Batch(std::vector<Op> ops) : ops_(std::move(ops)) {}
+
+  void write(const Layout& layout, const BatchHeader& header, redis::Request& request);
+
+  // What a reply that is not an error says besides the results.
+  struct Summary {
+    int64_t redis_now = 0;
+    Fence highest_fence = 0;
+    std::string_view notices;
+  };
+  // Calls each operation's `done`, with a result built on `common`, whose `detail` is for kClosed.
+  Summary finish(redis::Reply reply, const Result& common, Millis opens_in);
+
+  [[nodiscard]] std::vector<Op>& ops() { return ops_; }
+
+ private:
+  std::vector<Op> ops_;
+  std::vector<uint16_t> order_;  // script position -> index in ops_
+};
+
+}  // namespace lockbroker::store

@@ -1,0 +1,16 @@
+# Writes OUTPUT, a C++ source that holds the Lua scripts in DIRECTORY and their SHA-1s.
+function(embed name)
+  set(source "")
+  foreach(part ${ARGN})
+    file(READ ${DIRECTORY}/${part}.lua text)
+    string(APPEND source "${text}")
+  endforeach()
+  string(SHA1 sha "${source}")
+  file(APPEND ${OUTPUT} "const Script ${name}{R\"lua(${source})lua\", \"${sha}\"};\n")
+endfunction()
+
+file(WRITE ${OUTPUT} "#include \"server/store/scripts.h\"\nnamespace lockbroker::store {\n")
+embed(kLockScript header notices fields expiries record lock verbs batch)
+embed(kMasterScript master)
+embed(kCacheScript notices cache)
+file(APPEND ${OUTPUT} "}\n")

@@ -1,0 +1,64 @@
+#include "server/store/layout.h"
+
+#include <absl/strings/escaping.h>
+#include <fmt/format.h>
+
+#include "server/base/bytes.h"
+#include "server/store/ids.h"
+
+namespace lockbroker::store {
+namespace {
+
+constexpr size_t kSerialBytes = 6;
+
+}  // namespace
+
+Layout::Layout(int database, std::string_view broker_id)
+    : channel_prefix_(fmt::format("lockbroker:{}:{}:", kLayoutVersion, database)),
+      instance_(absl::WebSafeBase64Escape({random_id().data(), 6})) {
+  put<2>(broker_name_, broker_id.size());
+  broker_name_ += broker_id;
+}
+
+// Without a version, so that every release finds it and can read the version from it.
+std::string Layout::record_key(std::string_view tag, std::string_view cluster_id) {
+  return tag.empty() ? "lockbroker:master"
+                     : fmt::format("lockbroker:master:{{{}}}:{}", tag, cluster_id);
+}
+
+std::string Layout::counter_key(std::string_view tag) {
+  std::string key = "lockbroker:1:fence";
+  if (!tag.empty()) key.append(":{").append(tag).append("}");
+  return key;
+}
+
+std::string Layout::turn_key(std::string_view tag, std::string_view key) {
+  return fmt::format("lockbroker:1:turn:{{{}}}{}", tag, key);
+}
+
+std::string Layout::absent_key(std::string_view tag, std::string_view key) {
+  return fmt::format("lockbroker:1:absent:{{{}}}{}", tag, key);
+}
+
+std::string Layout::redisson_channel(std::string_view base, std::string_view key) {
+  return key.find('{') == std::string_view::npos ? fmt::format("{}:{{{}}}", base, key)
+                                                 : fmt::format("{}:{}", base, key);
+}
+
+std::string Layout::watch_channel(std::string_view tag, std::string_view key) const {
+  return fmt::format("{}watch:{{{}}}{}", channel_prefix_, tag, key);
+}
+
+void Layout::append_ticket(std::string& out, Serial serial) const {
+  out += instance_;
+  put<kSerialBytes>(out, serial);
+}
+
+void for_each_notice(std::string_view notices, const std::function<void(Notice, Serial)>& visit) {
+  for (ByteReader reader(notices); reader.left() > kSerialBytes;) {
+    const auto notice = static_cast<Notice>(reader.number<1>());
+    visit(notice, reader.number<kSerialBytes>());
+  }
+}
+
+}  // namespace lockbroker::store

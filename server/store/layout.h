@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "server/redis/slot.h"
+#include "server/store/op.h"
+
+namespace lockbroker::store {
+
+// No client may name a key that begins with this.
+inline constexpr std::string_view kReservedPrefix = "lockbroker:";
+inline constexpr int64_t kLayoutVersion = 1;
+
+// The names of our own keys and channels, for one broker process on one Redis.
+// A `tag` is the hash tag of a Cluster slot, and empty outside Cluster.
+class Layout {
+ public:
+  Layout(int database, std::string_view broker_id);
+
+  [[nodiscard]] static std::string record_key(std::string_view tag, std::string_view cluster_id);
+  [[nodiscard]] static std::string counter_key(std::string_view tag);
+  [[nodiscard]] static std::string turn_key(std::string_view tag, std::string_view key);
+  [[nodiscard]] static std::string absent_key(std::string_view tag, std::string_view key);
+  [[nodiscard]] static std::string redisson_channel(std::string_view base, std::string_view key);
+
+  [[nodiscard]] const std::string& channel_prefix() const { return channel_prefix_; }
+  [[nodiscard]] std::string watch_channel(std::string_view tag, std::string_view key) const;
+  // Eight random characters that tell this process from every other.
+  [[nodiscard]] const std::string& instance() const { return instance_; }
+  // The `id` setting, after its length.
+  [[nodiscard]] const std::string& broker_name() const { return broker_name_; }
+
+  void append_ticket(std::string& out, Serial serial) const;
+
+ private:
+  std::string channel_prefix_;
+  std::string instance_;
+  std::string broker_name_;
+};
+
+void for_each_notice(std::string_view notices, const std::function<void(Notice, Serial)>& visit);
+
+}  // namespace lockbroker::store

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string_view>
+
+namespace lockbroker::store {
+
+struct Script {
+  std::string_view source;
+  std::string_view sha;
+};
+
+// Built from scripts/*.lua.
+extern const Script kLockScript;
+extern const Script kMasterScript;
+extern const Script kCacheScript;
+
+}  // namespace lockbroker::store

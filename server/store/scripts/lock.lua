@@ -1,0 +1,237 @@
+-- One lock: its holders, its queue, and the rule that says who may enter.
+local function lock_module(fields, expiries, record)
+  local find, save, NONE = record.find, record.save, record.NONE
+  local EXCLUSIVE, SHARED, SEMAPHORE = 0, 1, 2
+  -- Every state but WAITING is in the heap. RESERVED takes up room for a woken waiter, KEPT for a
+  -- hold released with keep_ms. ENDED takes none, and bars a released hold from being restored.
+  local WAITING, RESERVED, HELD, KEPT, ENDED = 1, 2, 3, 4, 5
+  local WAITER_LIFE = 3000 -- three re-checks
+  local MOST_CAPACITIES = 64
+  local locks = {
+    EXCLUSIVE = EXCLUSIVE, WAITING = WAITING, RESERVED = RESERVED, HELD = HELD, KEPT = KEPT,
+    ENDED = ENDED, WAITER_LIFE = WAITER_LIFE,
+  }
+
+  -- The fence of the holds with the party's re-entry key, and how many are exclusive and shared.
+  local function group_of(lock, party)
+    local text = party.reentry ~= NONE and fields.get(lock, 'r' .. party.reentry)
+    if not text then return 0, 0, 0 end
+    return struct.unpack('>I7I4I4', text)
+  end
+
+  -- Adds (1) or takes away (-1) the room that a party takes up.
+  local function count(lock, party, sign)
+    local state, mode = party.state, party.mode
+    if state == ENDED then return end
+    if mode == EXCLUSIVE then
+      lock.exclusive = lock.exclusive + sign
+    elseif mode == SHARED then
+      lock.shared = lock.shared + sign
+    else
+      local stated = (lock.capacities[party.capacity] or 0) + sign
+      lock.capacities[party.capacity] = stated > 0 and stated or nil
+      lock.permits = lock.permits + sign * party.permits
+    end
+    if state == RESERVED then return end
+    lock.holders = lock.holders + sign
+    if state == HELD and party.reentry ~= NONE then
+      local fence, exclusive, shared = group_of(lock, party)
+      if mode == EXCLUSIVE then exclusive = exclusive + sign else shared = shared + sign end
+      fields.set(lock, 'r' .. party.reentry, exclusive + shared > 0 and
+        struct.pack('>I7I4I4', math.max(fence, party.fence), exclusive, shared))
+    end
+  end
+
+  -- The smallest capacity that a holder states, or `capacity` if that is smaller.
+  function locks.capacity(lock, capacity)
+    local distinct = 0
+    for stated in pairs(lock.capacities) do
+      capacity, distinct = math.min(capacity, stated), distinct + 1
+    end
+    return capacity, distinct
+  end
+
+  -- The admission rule.
+  local function fits(lock, party)
+    if lock.exclusive > 0 then return false end
+    if party.mode == SHARED then return lock.permits == 0 end
+    if lock.shared > 0 then return false end
+    if party.mode == EXCLUSIVE then return lock.permits == 0 end
+    local capacity, distinct = locks.capacity(lock, party.capacity)
+    return lock.permits + party.permits <= capacity
+      and (distinct < MOST_CAPACITIES or lock.capacities[party.capacity] ~= nil)
+  end
+  locks.fits = fits
+
+  -- Whether a conflicting hold with a higher fence was restored, which proves that this one had
+  -- ended. Permits prove nothing about each other, nor does one Redlock node.
+  local function superseded(lock, mode, fence)
+    if quorum == 1 then return false end
+    for other = EXCLUSIVE, SEMAPHORE do
+      if (other ~= mode or mode == EXCLUSIVE) and lock.restored[other + 1] > fence then return true end
+    end
+    return false
+  end
+
+  function locks.is_superseded(lock, party)
+    return superseded(lock, party.mode, party.fence)
+  end
+
+  -- The fence with which the party re-enters, if it may; and whether it asks for an upgrade.
+  local function reentry(lock, party)
+    local fence, exclusive = group_of(lock, party)
+    if fence == 0 or superseded(lock, exclusive > 0 and EXCLUSIVE or SHARED, fence) then return nil end
+    if party.mode == EXCLUSIVE and exclusive == 0 then return nil, true end
+    return fence
+  end
+  locks.reentry = reentry
+
+  -- Whether a holder would be let in beside the others. Only restoring can make that false.
+  function locks.still_fits(lock, party)
+    count(lock, party, -1)
+    local fit = fits(lock, party) or group_of(lock, party) == party.fence
+    count(lock, party, 1)
+    return fit and not locks.is_superseded(lock, party)
+  end
+
+  function locks.enter(lock, party, state, expires)
+    party.state, party.expires = state, expires
+    count(lock, party, 1)
+    expiries.add(lock, party.id, expires)
+    save(lock, party)
+    if state == HELD or state == KEPT then lock.holders_changed = true end
+  end
+
+  function locks.note_restored(lock, party)
+    lock.restored[party.mode + 1] = math.max(lock.restored[party.mode + 1], party.fence)
+    lock.touched = true
+  end
+
+  -- Makes `behind` follow `ahead` in the queue; NONE stands for its ends.
+  local function link(lock, ahead, behind)
+    if ahead == NONE then
+      lock.head = behind
+    else
+      local party = find(lock, ahead)
+      party.behind = behind
+      save(lock, party)
+    end
+    if behind == NONE then
+      lock.tail = ahead
+    else
+      local party = find(lock, behind)
+      party.ahead = ahead
+      save(lock, party)
+    end
+  end
+
+  function locks.enqueue(lock, party, at_head)
+    party.state, party.expires = WAITING, now + WAITER_LIFE
+    lock.waiters, lock.compact = lock.waiters + 1, false
+    save(lock, party)
+    local ahead, behind = at_head and NONE or lock.tail, at_head and lock.head or NONE
+    link(lock, ahead, party.id)
+    link(lock, party.id, behind)
+  end
+
+  local function remove(lock, party)
+    if party.state == WAITING then
+      link(lock, party.ahead, party.behind)
+      lock.waiters = lock.waiters - 1
+    else
+      count(lock, party, -1)
+      expiries.remove(lock, party.id)
+      if party.state == HELD or party.state == KEPT then lock.holders_changed = true end
+      -- A long lease that has ended must not keep the key, and other lock clients, waiting.
+      if lock.entries == 0 then lock.expires = lock.waiters > 0 and now + WAITER_LIFE or 0 end
+    end
+    record.erase(lock, party)
+  end
+  locks.remove = remove
+
+  -- Reserves the lock for the waiters at the head of the queue that may enter, and wakes them.
+  function locks.advance(lock)
+    while lock.head ~= NONE and closed == 0 do
+      local party = find(lock, lock.head)
+      local expires = math.max(party.expires, lock.spared_until)
+      if expires > now and not (fits(lock, party) or reentry(lock, party)) then return end
+      remove(lock, party)
+      if expires > now then
+        locks.enter(lock, party, RESERVED, expires)
+        batch.notices[party.ticket] = 'W'
+      end
+    end
+  end
+
+  local function drop_lapsed_holders(lock)
+    while lock.entries > 0 and lock.next_due <= now do
+      local party = find(lock, expiries.id_at(lock, 1))
+      if party.expires <= now then
+        remove(lock, party)
+      else
+        expiries.postpone_first(lock, party.id, party.expires)
+        lock.touched = true
+      end
+    end
+  end
+
+  -- When no waiter at all has been heard, Redis itself may have stalled. They keep their places
+  -- for one more re-check.
+  local function spare_waiters(lock)
+    if lock.waiters > 0 and lock.holders > 0 and lock.heard + WAITER_LIFE * 2 / 3 < now
+      and lock.spared_until <= lock.heard then
+      lock.spared_until, lock.touched = now + WAITER_LIFE / 2, true
+      lock.expires = math.max(lock.expires, lock.spared_until)
+    end
+  end
+
+  local function read_sole(lock, sole, note)
+    local party, offset = record.read_party(sole, 1)
+    party.fence, party.since = struct.unpack(STAMP, sole, offset)
+    party.note = note
+    -- A live key can show a TTL of 0.
+    locks.enter(lock, party, HELD, now + math.max(call('PTTL', lock.key), 1))
+    locks.note_restored(lock, party) -- this form does not say whether it was
+    lock.stored, lock.stored_expires = 'sole', lock.expires
+    lock.touched, lock.holders_changed = false, false
+  end
+
+  -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
+  function locks.open(key)
+    local lock = record.blank_lock(key)
+    local found = pcall_redis('HMGET', key, 'mode', 'state', 'sole', 'note')
+    if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
+    local layout = found[1]
+    if layout ~= LAYOUT then
+      lock.newer = layout and string.find(layout, '^lockbroker:%d+$') and layout
+      lock.foreign = found.err or call('EXISTS', key) == 1
+    elseif found[2] then
+      record.read_state(lock, found[2])
+      drop_lapsed_holders(lock)
+      spare_waiters(lock)
+      locks.advance(lock)
+    else
+      read_sole(lock, found[3], found[4])
+    end
+    return lock
+  end
+
+  function locks.close(lock)
+    if not lock.touched then return end
+    local only = lock.compact and lock.entries == 1 and find(lock, expiries.id_at(lock, 1))
+    if lock.entries == 0 and lock.waiters == 0 then
+      if not lock.stored then return end
+      call('DEL', lock.key)
+      if not lock.silent then batch.freed[#batch.freed + 1] = lock.key end
+    elseif only and only.state == HELD then
+      call('DEL', lock.key) -- a write that a full Redis allows, after which it allows the rest
+      write_sole(lock.key, record.party_text(only) .. struct.pack(STAMP, only.fence, only.since),
+        only.note, digits(only.expires))
+    else
+      record.write_full(lock)
+    end
+    if lock.holders_changed then batch.changed[#batch.changed + 1] = lock.key end
+  end
+
+  return locks
+end

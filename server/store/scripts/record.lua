@@ -1,0 +1,114 @@
+-- How a lock and its parties are stored. The full form has these fields:
+--   mode     the layout
+--   state    counts, the ends of the queue and the like; see STATE
+--   p<id>    a holder or a waiter; see RECORD
+--   r<key>   the holds that share a re-entry key: their fence, and how many of each mode
+--   e…, i…   the heap of expiries.lua
+local function record_module(fields)
+  local pack, unpack_struct = struct.pack, struct.unpack
+  local NONE = string.rep('\0', 12)
+  local WATCHED = 4 -- added to the mode of a hold that lives on a stream
+  local PARTY = 'c12c14BI4I4c12I4'
+  local RECORD = '>BBI7I6I6c12c12' .. PARTY
+  local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7'
+  local record = { NONE = NONE }
+
+  -- The party at `offset` of `text`, and the offset after it.
+  function record.read_party(text, offset)
+    local id, ticket, kind, permits, capacity, reentry, attempt, after =
+      unpack_struct('>' .. PARTY, text, offset)
+    return {
+      id = id, ticket = ticket, mode = kind % WATCHED, watched = kind >= WATCHED,
+      permits = permits, capacity = capacity, reentry = reentry, attempt = attempt,
+      state = 0, repeated = 0, fence = 0, since = now, expires = 0, ahead = NONE, behind = NONE,
+      note = '',
+    }, after
+  end
+
+  local function party_values(party)
+    return party.id, party.ticket, party.watched and party.mode + WATCHED or party.mode,
+      party.permits, party.capacity, party.reentry, party.attempt
+  end
+
+  function record.party_text(party)
+    return pack('>' .. PARTY, party_values(party))
+  end
+
+  function record.find(lock, id)
+    local party = lock.parties[id]
+    if party == nil then
+      local text = fields.get(lock, 'p' .. id)
+      party = false
+      if text then
+        local state, repeated, fence, since, expires, ahead, behind, offset =
+          unpack_struct('>BBI7I6I6c12c12', text)
+        party, offset = record.read_party(text, offset)
+        party.state, party.repeated, party.fence, party.since = state, repeated, fence, since
+        party.expires, party.ahead, party.behind = expires, ahead, behind
+        party.note = sub(text, offset)
+      end
+      lock.parties[id] = party
+    end
+    return party
+  end
+
+  function record.save(lock, party)
+    lock.parties[party.id], lock.unsaved[party.id], lock.touched = party, true, true
+    if party.expires > lock.expires then lock.expires = party.expires end
+  end
+
+  function record.erase(lock, party)
+    lock.parties[party.id], lock.unsaved[party.id], lock.touched = false, true, true
+  end
+
+  function record.blank_lock(key)
+    return {
+      key = key, values = {}, dirty = {}, complete = true, parties = {}, unsaved = {},
+      entries = 0, -- of the heap
+      exclusive = 0, shared = 0, permits = 0, -- what holders and reservations take up
+      capacities = {}, -- capacity -> how many of them state it
+      holders = 0, waiters = 0, head = NONE, tail = NONE,
+      next_due = 0, -- the heap's first time
+      expires = 0, -- the key's
+      heard = 0, spared_until = 0, -- see spare_waiters in lock.lua
+      restored = { 0, 0, 0 }, -- the highest restored fence of each mode
+      touched = false, holders_changed = false, stored_expires = 0,
+      stored = false, -- 'sole' or 'full'
+      compact = true, -- whether the sole form could still say everything
+    }
+  end
+
+  function record.read_state(lock, text)
+    local restored, offset = lock.restored, 1
+    lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders, lock.waiters, lock.head,
+      lock.tail, lock.next_due, lock.expires, lock.heard, lock.spared_until, restored[1],
+      restored[2], restored[3], offset = unpack_struct(STATE, text, offset)
+    while offset < #text do
+      local capacity, count
+      capacity, count, offset = unpack_struct('>I4I4', text, offset)
+      lock.capacities[capacity] = count
+    end
+    lock.stored, lock.stored_expires, lock.complete, lock.compact = 'full', lock.expires, false, false
+  end
+
+  function record.write_full(lock)
+    for id in pairs(lock.unsaved) do
+      local party = lock.parties[id]
+      fields.set(lock, 'p' .. id, party and pack(RECORD, party.state, party.repeated, party.fence,
+        party.since, party.expires, party.ahead, party.behind, party_values(party)) .. party.note)
+    end
+    local restored = lock.restored
+    local state = pack(STATE, lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders,
+      lock.waiters, lock.head, lock.tail, lock.next_due, lock.expires, lock.heard,
+      lock.spared_until, restored[1], restored[2], restored[3])
+    for capacity, count in pairs(lock.capacities) do
+      state = state .. pack('>I4I4', capacity, count)
+    end
+    fields.set(lock, 'state', state)
+    if not lock.stored then fields.set(lock, 'mode', LAYOUT) end
+    fields.write(lock)
+    if lock.expires ~= lock.stored_expires then call('PEXPIREAT', lock.key, digits(lock.expires)) end
+  end
+
+  return record
+end

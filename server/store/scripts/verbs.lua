@@ -1,0 +1,232 @@
+-- What a broker can ask of a lock. Each verb takes the lock and the operation, whose `party` is
+-- the caller, and returns a result. Running one again, or late, does no harm.
+local function verbs_module(expiries, record, locks)
+  local find, save, NONE = record.find, record.save, record.NONE
+  local WAITING, RESERVED, HELD, KEPT, ENDED =
+    locks.WAITING, locks.RESERVED, locks.HELD, locks.KEPT, locks.ENDED
+  local MOST_LISTED = 10000
+  local restoring = closed == 1 and now < opens_at
+  local verbs = {}
+
+  local function lease_end(op)
+    return op.ends_at > 0 and math.min(now + op.lease, op.ends_at) or now + op.lease
+  end
+
+  local function holding(party, old_fence, text)
+    return result(DONE, party.expires - now, party.fence, party.since, old_fence, text)
+  end
+
+  local function extend(lock, party, expires)
+    if expires <= party.expires then return end
+    party.expires = expires
+    save(lock, party)
+  end
+
+  -- Tells the head of the queue when a holder may next lapse.
+  local function refusal(lock, outcome, party)
+    local first = lock.entries > 0 and lock.head == party.id
+    return result(closed == 1 and CLOSED or outcome, first and lock.next_due - now or 0)
+  end
+
+  -- An acquire that finds its own id already granted: a retry, or a repeat of a request_id.
+  local function acquire_again(lock, op, party)
+    local retry = party.ticket == op.party.ticket
+    if closed == 1 or party.state == KEPT or not locks.still_fits(lock, party) then
+      return refusal(lock, op.waits and QUEUED or BUSY, party)
+    end
+    if retry then
+      party.attempt = math.max(party.attempt, op.party.attempt)
+      extend(lock, party, lease_end(op))
+    else
+      -- Two calls may now rely on it, so that neither frees it by being cancelled.
+      party.repeated, lock.compact = 1, false
+    end
+    save(lock, party)
+    return holding(party, not retry)
+  end
+
+  function verbs.A(lock, op) -- acquire
+    if now > void_after then return result(VOID) end
+    local party = find(lock, op.party.id)
+    if party and party.state == ENDED then
+      locks.remove(lock, party)
+      party = false
+    end
+    if party and party.state >= HELD then return acquire_again(lock, op, party) end
+    if not party and batch.out_of_memory then return result(OUT_OF_MEMORY) end
+
+    local reserved = party and party.state == RESERVED
+    if reserved then locks.remove(lock, party) end
+    local queued = party and not reserved
+    party = party or op.party
+    party.ticket, party.watched = op.party.ticket, op.party.watched
+
+    local fence, upgrade = locks.reentry(lock, party)
+    local its_turn = reserved or (lock.head == NONE and not op.yields)
+    local granted = closed == 0 and (fence or (its_turn and locks.fits(lock, party)))
+    if queued and (granted or upgrade or not op.waits) then locks.remove(lock, party) end
+    if upgrade then return result(UPGRADE) end
+    if granted then
+      if not fence then batch.fence = batch.fence + 1 end
+      party.fence, party.since = fence or batch.fence, now
+      locks.enter(lock, party, HELD, lease_end(op))
+      batch.notices[party.ticket] = nil
+      return holding(party, fence)
+    end
+
+    if not op.waits then return refusal(lock, BUSY, party) end
+    if queued then
+      extend(lock, party, now + locks.WAITER_LIFE)
+    elseif lock.waiters >= queue_limit and not reserved then
+      return result(QUEUE_FULL)
+    else
+      locks.enqueue(lock, party, reserved)
+    end
+    lock.heard = now
+    return refusal(lock, QUEUED, party)
+  end
+
+  -- Puts back a hold that Redis may have forgotten. It never refuses, and evicts nobody.
+  local function restore(lock, op)
+    local party = find(lock, op.party.id)
+    if party and (party.state == ENDED or party.fence > op.fence) then return end
+    if party and party.fence < op.fence then
+      locks.remove(lock, party)
+      party = false
+    end
+    if not party then
+      party = op.party
+      party.fence, party.since = op.fence, math.min(math.floor(op.fence / 1000), now)
+      if op.repeatable then party.repeated, lock.compact = 1, false end
+      locks.enter(lock, party, HELD, now + math.max(op.lease, 1))
+    elseif party.state == HELD then
+      if op.party.watched then party.ticket, party.watched = op.party.ticket, true end
+      extend(lock, party, now + op.lease)
+      save(lock, party)
+    end
+    locks.note_restored(lock, party)
+  end
+
+  -- The party that the operation means, in any state; a fence of 0 means any with the id.
+  local function named(lock, op)
+    if restoring and op.restorable then restore(lock, op) end
+    local party = find(lock, op.party.id)
+    return party and (op.fence == 0 or op.fence == party.fence) and party
+  end
+
+  function verbs.N(lock, op) -- renew
+    local party = named(lock, op)
+    -- Another broker may be about to restore it.
+    if not party and restoring then return result(CLOSED) end
+    if not party or party.state ~= HELD then return result(GONE) end
+    if locks.is_superseded(lock, party) then
+      locks.remove(lock, party)
+      return result(GONE)
+    end
+    if not op.only_checks then extend(lock, party, lease_end(op)) end
+    -- A plain renewal sets the TTL outright, so it must not meet a lease that another extended.
+    if party.ticket ~= op.party.ticket then
+      lock.compact = false
+      return holding(party, true, record.party_text(party) .. party.note)
+    end
+    return holding(party, true)
+  end
+
+  function verbs.R(lock, op) -- release; its lease is keep_ms
+    local party = named(lock, op)
+    if party and party.state > HELD then
+      if party.state == KEPT and restoring and op.restorable then extend(lock, party, now + op.lease) end
+      return result(GONE)
+    end
+    local held = party and party.state == HELD
+    if party then locks.remove(lock, party) end
+    if held and party.watched and party.ticket ~= op.party.ticket then
+      batch.notices[party.ticket] = 'R'
+    end
+    if held and op.lease > 0 then
+      party.ticket, party.watched = op.party.ticket, false
+      locks.enter(lock, party, KEPT, now + op.lease)
+    elseif restoring and not find(lock, op.party.id) and (held or op.fence > 0) then
+      op.party.fence = op.fence
+      locks.enter(lock, op.party, ENDED, opens_at)
+    end
+    return result(held and DONE or GONE)
+  end
+
+  function verbs.U(lock, op) -- undo: take back what this call's attempts so far have left
+    local party = find(lock, op.party.id)
+    if not party or party.state > HELD or party.ticket ~= op.party.ticket or party.repeated == 1
+      or party.attempt > op.party.attempt then
+      return result(GONE)
+    end
+    locks.remove(lock, party)
+    -- Waking waiters for a failed vote would set them all spinning.
+    lock.silent = op.yields
+    return result(DONE)
+  end
+
+  function verbs.F(lock, op) -- set the fence that a Redlock majority agreed on
+    local party = find(lock, op.party.id)
+    if not party or party.state ~= HELD or party.attempt > op.party.attempt
+      and party.ticket == op.party.ticket then
+      return result(GONE)
+    end
+    locks.remove(lock, party)
+    party.fence, batch.fence = op.fence, math.max(batch.fence, op.fence)
+    locks.enter(lock, party, HELD, party.expires)
+    return holding(party)
+  end
+
+  local function listed(party)
+    return struct.pack('>BBI4I7I6I6I4c0', party.state, party.mode, party.permits, party.fence,
+      math.max(now - party.since, 0), math.max(party.expires - now, 0), #party.note, party.note)
+  end
+
+  local function listing(lock, parties)
+    local capacity = lock.permits > 0 and locks.capacity(lock, math.huge) or 0
+    local reserved = 0
+    for index, party in ipairs(parties) do
+      if party.state == RESERVED then reserved = reserved + 1 end
+      parties[index] = listed(party)
+    end
+    return result(DONE, 0, 0, 0, false,
+      struct.pack('>I4I4I4', capacity, lock.holders, lock.waiters + reserved) .. table.concat(parties))
+  end
+
+  local function in_heap(lock, most, wanted)
+    local parties = {}
+    for position = 1, math.min(lock.entries, most) do
+      local party = find(lock, expiries.id_at(lock, position))
+      if wanted(party) then parties[#parties + 1] = party end
+    end
+    return parties
+  end
+
+  function verbs.I(lock) -- inspect
+    local parties = in_heap(lock, MOST_LISTED, function(party) return party.state ~= ENDED end)
+    local id = lock.head
+    for _ = 1, math.min(lock.waiters, MOST_LISTED) do
+      local party = find(lock, id)
+      if party.state == WAITING and math.max(party.expires, lock.spared_until) > now then
+        parties[#parties + 1] = party
+      end
+      id = party.behind
+    end
+    return listing(lock, parties)
+  end
+
+  function verbs.E(lock, op) -- evict
+    local parties = in_heap(lock, lock.entries, function(party)
+      return (party.state == HELD or party.state == KEPT) and (op.fence == 0 or op.fence == party.fence)
+    end)
+    local evicted = listing(lock, { unpack(parties, 1, math.min(#parties, 7000)) })
+    for _, party in ipairs(parties) do
+      locks.remove(lock, party)
+      batch.notices[party.ticket] = 'E'
+      if restoring then locks.enter(lock, party, ENDED, opens_at) end
+    end
+    return evicted
+  end
+
+  return verbs
+end
