@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/base/time.h"
+#include "server/config/settings.h"
+#include "server/redis/protocol.h"
+#include "server/redis/tls.h"
+
+namespace lockbroker::redis {
+
+// host:port, with an IPv6 host in brackets.
+[[nodiscard]] std::string to_text(const config::Address& address);
+// Reads host:port as Redis writes it, with no brackets. The host may be empty.
+[[nodiscard]] std::optional<config::Address> parse_address(std::string_view text);
+
+// All that it takes to reach one server and log in.
+struct Endpoint {
+  config::Address address;
+  config::Login login;
+  int database = 0;
+  std::shared_ptr<asio::ssl::context> tls;
+  std::string client_name;
+  bool sentinel = false;
+  Millis timeout{0};
+  Millis connect_timeout{0};
+  Millis poll_period{0};
+
+  // "Redis at host:port", to begin a failure's text.
+  [[nodiscard]] std::string name() const;
+};
+
+// The commands that open a connection, and what their replies tell.
+class Handshake {
+ public:
+  // `endpoint` must outlive it.
+  explicit Handshake(const Endpoint& endpoint);
+
+  [[nodiscard]] const std::string& wire() const { return request_.wire; }
+  [[nodiscard]] bool done() const { return next_ == steps_.size(); }
+  // Takes the next reply. Returns why the connection is of no use, with no secret in it, or "".
+  [[nodiscard]] std::string take(Reply reply);
+
+  [[nodiscard]] const std::string& run_id() const { return run_id_; }
+  [[nodiscard]] int major_version() const { return major_version_; }
+
+ private:
+  enum class Step : uint8_t { kAuth, kSelect, kName, kInfo, kPing };
+
+  void add(Step step, std::initializer_list<std::string_view> words);
+  [[nodiscard]] std::string explain(Step step, std::string_view error) const;
+
+  const Endpoint& endpoint_;
+  Request request_;
+  std::vector<Step> steps_;
+  size_t next_ = 0;
+  std::string run_id_;
+  int major_version_ = 0;
+};
+
+// Spaces out attempts to connect: doubling, with jitter, and never by more than a moment.
+class Backoff {
+ public:
+  explicit Backoff(Millis poll_period);
+
+  void fail(Time now);
+  void succeed();
+  [[nodiscard]] bool failing() const { return delay_ != Duration::zero(); }
+  [[nodiscard]] Time retry_at() const { return retry_at_; }
+
+ private:
+  Duration longest_;
+  Duration delay_{0};
+  Time retry_at_ = Time::min();
+};
+
+}  // namespace lockbroker::redis
