@@ -1,4 +1,4 @@
-"""Markers and fixtures for all tests. gRPC reads its environment on import, so that is set first."""
+"""Markers and fixtures for all tests."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+# gRPC reads these on import.
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 
@@ -19,7 +20,9 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        config.hook.pytest_deselected(
+            items=[item for item in items if item.get_closest_marker("slow")]
+        )
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
@@ -28,7 +31,9 @@ def pytest_runtest_setup(item):
     for marker in item.iter_markers("toolchain"):
         for program in marker.args:
             if not shutil.which(program):
-                (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+                (pytest.fail if os.environ.get("CI") else pytest.skip)(
+                    f"{program} is not installed"
+                )
 
 
 def _owner():

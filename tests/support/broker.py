@@ -6,6 +6,7 @@ import signal
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+
 from lockbroker.v1 import broker_pb2 as pb
 from lockbroker.v1 import broker_pb2_grpc as rpc
 
@@ -25,7 +26,7 @@ _CHANNEL_OPTIONS = {
 
 
 class Client:
-    """A connection to a broker: the stubs `stub`, `admin` and `health`, and shorthands for their calls.
+    """A connection to a broker: the stubs `stub`, `admin` and `health`, and shorthands.
 
     Keyword arguments of the shorthands are fields of the request. Refusals raise grpc.RpcError.
     """
@@ -84,7 +85,7 @@ class Client:
         return Session(lambda requests: self.call(self.stub.Session, requests, timeout))
 
     def is_serving(self, service=""):
-        """What gRPC health says: "" is readiness, "liveness" is liveness. False if there is no answer."""
+        """Whether gRPC health answers SERVING: "" is readiness, "liveness" is liveness."""
         try:
             reply = self.health.Check(health_pb2.HealthCheckRequest(service=service), timeout=5)
         except grpc.RpcError:
@@ -98,7 +99,7 @@ class Client:
 class Broker(Server, Client):
     """A broker, and a Client of it. Closing it fails if it crashed or printed a sanitizer's report.
 
-    sources      Redis servers, rigs, proxies, or dicts such as {"lockbroker.key-prefix": "a:"}; later ones win
+    sources      Redis servers, rigs, proxies, or dicts like {"lockbroker.id": "a"}; later ones win
     lease        in seconds; None leaves the broker's default
     unix         listen on a unix socket, not on TCP
     host         the address to listen on; `address` is on 127.0.0.1 regardless
@@ -146,7 +147,9 @@ class Broker(Server, Client):
 
     def start(self, wait="ready"):
         """Starts it with `settings` as they are now."""
-        self.config.write_text(json.dumps(self.settings, indent=2, default=str, ensure_ascii=False))  # JSON is YAML
+        self.config.write_text(
+            json.dumps(self.settings, indent=2, default=str, ensure_ascii=False)
+        )  # JSON is YAML
         earlier = self.log.count("listening on")
         self._spawn(self._command, self._env)
         if wait:
@@ -172,6 +175,8 @@ class Broker(Server, Client):
         log, code = self.log, self.process.returncode
         Server.close(self)
         print(f"--- log of {self.id}\n{log[-8000:]}")  # pytest shows it if the test failed
-        assert code >= 0 or -code in (signal.SIGKILL, signal.SIGTERM), f"the broker crashed: {signal.strsignal(-code)}"
+        assert code >= 0 or -code in (signal.SIGKILL, signal.SIGTERM), (
+            f"the broker crashed: {signal.strsignal(-code)}"
+        )
         report = _SANITIZER_REPORT.search(log)
         assert not report, log[report.start() :][:8000]

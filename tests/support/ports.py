@@ -14,7 +14,11 @@ CLUSTER_BUS_OFFSET = 10_000
 _PORTS = range(10_000, 20_000)
 
 # Byte N of this file stands for port N. The kernel drops our locks when we exit.
-_claims = os.open(Path(tempfile.gettempdir(), f"lockbroker-test-ports-{os.getuid()}"), os.O_CREAT | os.O_RDWR, 0o600)
+_claims = os.open(
+    Path(tempfile.gettempdir(), f"lockbroker-test-ports-{os.getuid()}"),
+    os.O_CREAT | os.O_RDWR,
+    0o600,
+)
 _untried = random.SystemRandom().sample(_PORTS, len(_PORTS))
 _mutex = threading.Lock()
 

@@ -18,14 +18,20 @@ _spawner = ThreadPoolExecutor(1, "spawner")
 
 def environment(extra=None):
     """Our environment without the developer's own broker and Spring settings, plus `extra`."""
-    kept = {key: value for key, value in os.environ.items() if not key.startswith(("LOCKBROKER_", "SPRING_"))}
+    kept = {
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("LOCKBROKER_", "SPRING_"))
+    }
     return kept | {key: str(value) for key, value in (extra or {}).items()}
 
 
 def spawn(command, env=None, **popen_arguments):
     """Like Popen, but the child dies with this process. `env` adds to `environment()`."""
     command = ["setpriv", "--pdeathsig", "KILL", *map(str, command)]
-    return _spawner.submit(subprocess.Popen, command, env=environment(env), **popen_arguments).result()
+    return _spawner.submit(
+        subprocess.Popen, command, env=environment(env), **popen_arguments
+    ).result()
 
 
 class Closing:
@@ -50,7 +56,9 @@ class Server(Closing):
 
     def _spawn(self, command, env=None):
         with self._log.open("ab") as log:
-            self.process = spawn(command, env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            self.process = spawn(
+                command, env, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
 
     @property
     def pid(self):
@@ -82,7 +90,10 @@ class Server(Closing):
         """Returns the first line that has all of `words`."""
 
         def logged():
-            return next((line for line in self.log.splitlines() if all(word in line for word in words)), None)
+            return next(
+                (line for line in self.log.splitlines() if all(word in line for word in words)),
+                None,
+            )
 
         return self.wait_until(logged, timeout)
 

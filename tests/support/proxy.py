@@ -37,7 +37,7 @@ class _Link:
 
 
 class Proxy(Closing):
-    """Forwards `port` to the loopback port of `target`, a server or a number, which may be changed later.
+    """Forwards `port` to the loopback port of `target`: a server or a number. It may change.
 
     Faults apply to the given directions, UP and DOWN, or to both, and last until `heal`.
     As a Broker's source, it replaces a standalone Redis's port: Broker(redis, proxy).
@@ -59,7 +59,7 @@ class Proxy(Closing):
         self._delays |= dict.fromkeys(directions or BOTH, seconds)
 
     def black_hole(self, *directions):
-        """Lets nothing through, not even a close. As after a partition, it all arrives on healing."""
+        """Lets nothing through, not even a close, until healing delivers it all."""
         for direction in directions or BOTH:
             self._flowing[direction].clear()
 
@@ -73,7 +73,7 @@ class Proxy(Closing):
         self.cut()
 
     def cut(self, having_sent=b""):
-        """Closes the connections whose first 64 KiB held those bytes; by default all. Returns how many."""
+        """Closes all connections, or those whose first 64 KiB held those bytes, and counts them."""
         links = [link for link in self._links.copy() if having_sent in link.sent]
         for link in links:
             link.cut()

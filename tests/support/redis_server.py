@@ -19,13 +19,15 @@ class Redis(Server):
 
     options   lines of redis.conf, such as "maxmemory 2mb"
     users     ACL rules by user name, such as {"app": "on >secret ~* &* +@all"}
-    tls       Certificates; the port then speaks only TLS, and asks for a client's certificate if `mutual`
-    opened    spares brokers the quiet period of a Redis that has just started (the first start only)
+    tls       Certificates; the port then speaks only TLS, and wants a client's if `mutual`
+    opened    spares brokers the quiet period of a new Redis (on the first start only)
     """
 
     _arguments = ()
 
-    def __init__(self, *options, password=None, users=None, tls=None, mutual=False, opened=False, start=True):
+    def __init__(
+        self, *options, password=None, users=None, tls=None, mutual=False, opened=False, start=True
+    ):
         super().__init__()
         self.port = free_port()
         self.address = f"{HOST}:{self.port}"
@@ -62,7 +64,7 @@ class Redis(Server):
         return [f"requirepass {self.password}", f"masterauth {self.password}"]
 
     def connect(self, **arguments):
-        """A new redis-py client that never retries. Like `client`, it returns text unless told otherwise."""
+        """A new redis-py client like `client`: it never retries, and by default returns text."""
         defaults = {
             "password": self.password,
             "decode_responses": True,
@@ -72,7 +74,12 @@ class Redis(Server):
         }
         if self.tls:
             cert, key = self.tls.client
-            defaults |= {"ssl": True, "ssl_ca_certs": self.tls.ca, "ssl_certfile": cert, "ssl_keyfile": key}
+            defaults |= {
+                "ssl": True,
+                "ssl_ca_certs": self.tls.ca,
+                "ssl_certfile": cert,
+                "ssl_keyfile": key,
+            }
         return redis.Redis(HOST, self.port, **defaults | arguments)
 
     @property
@@ -103,7 +110,12 @@ class Redis(Server):
     def open(self, database=0):
         """Writes the record by which brokers know that this master may grant now."""
         info = self.client.info()
-        record = {"layout": 1, "run_id": info["run_id"], "replid": info["master_replid"], "opens_at": 0}
+        record = {
+            "layout": 1,
+            "run_id": info["run_id"],
+            "replid": info["master_replid"],
+            "opens_at": 0,
+        }
         with self.connect(db=database) as client:
             client.hset("lockbroker:master", mapping=record)
 

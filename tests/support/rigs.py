@@ -17,7 +17,7 @@ class Rig(Closing):
     topology   its name
     servers    all that hold data, masters and replicas
     settings   the broker settings that reach it
-    failure_ms how soon Sentinel or Cluster takes a server for dead; None leaves Redis's stock timers
+    failure_ms how soon Sentinel or Cluster takes a server for dead; None leaves the stock timers
     """
 
     topology = ""
@@ -55,8 +55,9 @@ class Rig(Closing):
         """The master that keeps the cached value `key`."""
         return self.owners(key)[0]
 
-    def keys(self):
-        return {key for master in self.masters() for key in master.client.scan_iter(count=1000)}
+    def keys(self, containing=""):
+        keys = {key for master in self.masters() for key in master.client.scan_iter(count=1000)}
+        return {key for key in keys if containing in key}
 
     def close(self):
         for server in self.sentinels + self.servers:
@@ -86,12 +87,19 @@ class SentinelRig(Rig):
         replica.wait_until(replica.is_synced_replica)
         watch = {"monitor": f"{HOST} {master.port} 2"}
         if self.failure_ms:
-            watch |= {"down-after-milliseconds": self.failure_ms, "failover-timeout": 3 * self.failure_ms}
+            watch |= {
+                "down-after-milliseconds": self.failure_ms,
+                "failover-timeout": 3 * self.failure_ms,
+            }
         if master.password:
             watch["auth-pass"] = master.password
-        options = [f"sentinel {option} {self.master_name} {value}" for option, value in watch.items()]
+        options = [
+            f"sentinel {option} {self.master_name} {value}" for option, value in watch.items()
+        ]
         for _ in range(3):
-            self.sentinels.append(Sentinel(*options, password=self._sentinel_password, tls=master.tls))
+            self.sentinels.append(
+                Sentinel(*options, password=self._sentinel_password, tls=master.tls)
+            )
         eventually(self.is_settled)
         self.settings = self._login() | {
             "spring.data.redis.sentinel.master": self.master_name,
@@ -107,7 +115,7 @@ class SentinelRig(Rig):
 
 
 class ClusterRig(Rig):
-    """Three masters, and a replica of each if `replicas`: servers[i + 3] starts as that of servers[i]."""
+    """Three masters. With `replicas`, servers[i + 3] starts as the replica of servers[i]."""
 
     topology = "cluster"
 
@@ -134,7 +142,9 @@ class ClusterRig(Rig):
 
     def _replicate(self, master, replica):
         master_id = self.command(master, "MYID")
-        eventually(lambda: self.command(replica, "REPLICATE", master_id), ignoring=redis.ResponseError)
+        eventually(
+            lambda: self.command(replica, "REPLICATE", master_id), ignoring=redis.ResponseError
+        )
         replica.wait_until(replica.is_synced_replica)
 
     @staticmethod
@@ -154,7 +164,11 @@ class ClusterRig(Rig):
     def owners(self, key):
         asked = self.masters()[0]
         slot = self.command(asked, "KEYSLOT", key)
-        (port,) = (owner[1] for first, last, owner, *_ in self.command(asked, "SLOTS") if first <= slot <= last)
+        (port,) = (
+            owner[1]
+            for first, last, owner, *_ in self.command(asked, "SLOTS")
+            if first <= slot <= last
+        )
         return [server for server in self.servers if server.port == port]
 
 

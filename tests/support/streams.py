@@ -7,6 +7,7 @@ import threading
 import time
 
 import grpc
+
 from lockbroker.v1 import broker_pb2 as pb
 
 from .process import Closing
@@ -37,8 +38,12 @@ def refused(code, *words):
     try:
         yield
     except grpc.RpcError as error:
-        assert error.code().name == code, f"expected {code}, got {error.code().name}: {error.details()}"
-        assert all(word in error.details() for word in words), f"expected {words} in {error.details()!r}"
+        assert error.code().name == code, (
+            f"expected {code}, got {error.code().name}: {error.details()}"
+        )
+        assert all(word in error.details() for word in words), (
+            f"expected {words} in {error.details()!r}"
+        )
     else:
         raise AssertionError(f"expected {code}, but it succeeded")
 
@@ -58,11 +63,11 @@ class Events:
         self._end = None
         self.arrived = None
 
-    def _put(self, event):
+    def put(self, event):
         self._inbox.put((time.monotonic(), event))
 
     def next(self, timeout=PATIENCE):
-        """The next message. Raises StatusError for `failed` and at the end of the stream, even if that is OK."""
+        """The next message. Raises StatusError for `failed`, and for any end of the stream."""
         if self._end:
             raise self._end
         try:
@@ -73,7 +78,9 @@ class Events:
             self._end = event
             raise event
         if isinstance(event, pb.SessionEvent) and event.HasField("failed"):
-            raise StatusError(_CODES[event.failed.code], event.failed.message, event.failed.opens_in_ms)
+            raise StatusError(
+                _CODES[event.failed.code], event.failed.message, event.failed.opens_in_ms
+            )
         return event
 
     def outcome(self, timeout=PATIENCE):
@@ -85,7 +92,7 @@ class Events:
                 return kind, getattr(event, kind)
 
     def expect(self, kind, timeout=PATIENCE):
-        """Returns the body of the next event, which must be of that kind. Passes over renewals unless asked for one."""
+        """The body of the next event, which must be of that kind. Skips unasked-for renewals."""
         if kind == "renewed":
             event = self.next(timeout)
             assert event.HasField(kind), f"expected {kind}, got {event}"
@@ -114,7 +121,7 @@ class Call(Events, Closing):
     def __init__(self, call):
         super().__init__()
         self.call = call
-        threading.Thread(target=lambda: self._put(_read(call, self._put)), daemon=True).start()
+        threading.Thread(target=lambda: self.put(_read(call, self.put)), daemon=True).start()
 
     def close(self):
         self.call.cancel()
@@ -140,7 +147,7 @@ class Command(Events):
 
 
 class Session(Closing):
-    """A Session that sends its clock twice a second. Closing cancels it; `half_close` ends it cleanly."""
+    """A Session that sends its clock twice a second. Closing cancels it, unlike `half_close`."""
 
     def __init__(self, open_call):
         self._ids = itertools.count(1)
@@ -166,19 +173,19 @@ class Session(Closing):
     def _run(self):
         self._end = _read(self.call, self._deliver)
         for command in list(self._commands.values()):
-            command._put(self._end)
+            command.put(self._end)
 
     def _deliver(self, response):
         self.echoed_ms = response.client_time_ms
         for event in response.events:
-            self._commands[event.id]._put(event)
+            self._commands[event.id].put(event)
 
     def command(self):
         """A new id, with nothing sent yet."""
         command = Command(self, next(self._ids))
         self._commands[command.id] = command
         if self._end:
-            command._put(self._end)
+            command.put(self._end)
         return command
 
     def send(self, command):

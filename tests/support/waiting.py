@@ -6,7 +6,7 @@ PATIENCE = 30.0  # seconds
 
 
 def eventually(check, timeout=PATIENCE, *, ignoring=(), interval=0.05, what=None):
-    """Returns the first true result of `check()`. Exceptions of the types in `ignoring` count as false."""
+    """Returns the first true result of `check()`. Exceptions in `ignoring` count as false."""
     deadline = time.monotonic() + timeout
     while True:
         try:
@@ -15,7 +15,9 @@ def eventually(check, timeout=PATIENCE, *, ignoring=(), interval=0.05, what=None
         except ignoring as error:
             last = error
         if time.monotonic() > deadline:
-            raise AssertionError(f"waited {timeout} s for {what or check.__qualname__}; last saw {last!r}")
+            raise AssertionError(
+                f"waited {timeout} s for {what or check.__qualname__}; last saw {last!r}"
+            )
         time.sleep(interval)
 
 

@@ -1,0 +1,42 @@
+"""A holder in a process of its own, for tests to freeze and kill."""
+
+import json
+import subprocess
+import sys
+
+from tests.support import ROOT, Closing, spawn
+
+_PROGRAM = """
+import json, sys, grpc
+from lockbroker.v1 import broker_pb2, broker_pb2_grpc
+
+channel = grpc.insecure_channel(sys.argv[1], [("grpc.enable_http_proxy", 0)])
+method = getattr(broker_pb2_grpc.BrokerStub(channel), sys.argv[2])
+request = broker_pb2.AcquireRequest if sys.argv[2] == "Hold" else broker_pb2.GetOrLoadRequest
+try:
+    for event in method(request(**json.loads(sys.argv[3]))):
+        if not event.HasField("renewed"):
+            print(event.WhichOneof("kind"), flush=True)
+except grpc.RpcError as error:
+    print(error.code().name, flush=True)
+"""
+
+
+class Holder(Closing):
+    """Calls Hold or GetOrLoad with those fields, and returns once it is granted."""
+
+    def __init__(self, broker, method="Hold", **fields):
+        command = [sys.executable, "-c", _PROGRAM, broker.address, method, json.dumps(fields)]
+        self.process = spawn(
+            command, {"PYTHONPATH": ROOT / "client/python/src"}, stdout=subprocess.PIPE, text=True
+        )
+        assert self.next() == "granted"
+
+    def next(self):
+        """The kind of its next event other than a renewal, or the status that ended its stream."""
+        return self.process.stdout.readline().strip()
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()

@@ -1,0 +1,131 @@
+"""Cache loading when loaders die, and when Redis evicts, restarts or is kept busy."""
+
+import time
+
+import pytest
+
+from tests.integration.claims import FOREVER
+from tests.integration.holder import Holder
+from tests.integration.loads import await_waiters, next_loader
+from tests.support import Broker, Proxy, Redis, eventually, refused
+
+MEGABYTE = 1 << 20
+
+
+@pytest.mark.parametrize("victim", ["loader", "broker"])
+def test_exactly_one_waiter_takes_over_from_a_dead_loader(own, redis, broker, other, name, victim):
+    doomed = own(Broker(redis))
+    loader = own(Holder(doomed, "GetOrLoad", key=name))
+    waiters = [own(through.get_or_load(name, wait_ms=FOREVER)) for through in (broker, other) * 3]
+    await_waiters([broker, other], 6)
+    (loader.close if victim == "loader" else doomed.kill)()
+    _, grant = next_loader(waiters)
+    waiters[0].expect_nothing(0.2)
+    assert broker.fill(grant.token, value=b"v").stored
+    assert [waiter.expect("cached").value for waiter in waiters] == [b"v"] * 5
+
+
+def test_a_fill_after_a_lost_turn_stores_nothing(own, redis, other, name):
+    proxy = own(Proxy(redis))
+    isolated = own(Broker(proxy))
+    loader = own(isolated.get_or_load(name))
+    stale = loader.expect("granted").token
+    proxy.black_hole()
+    loader.expect("lost")
+    token = own(other.get_or_load(name, wait_ms=FOREVER)).expect("granted").token
+    assert not other.fill(stale, value=b"stale").stored
+    assert other.fill(token, value=b"fresh").stored
+    assert redis.client.get(name) == "fresh"
+
+
+def test_callers_on_one_broker_share_their_trips_to_redis(own, redis, broker, name):
+    redis.client.set(name, "x" * 10_000)
+    session = own(broker.session())
+    before = redis.client.info("stats")["total_net_output_bytes"]
+    with session.batch():
+        callers = [session.get_or_load(name) for _ in range(1000)]
+    assert all(len(caller.expect("cached").value) == 10_000 for caller in callers)
+    assert redis.client.info("stats")["total_net_output_bytes"] - before < 100 * 10_000
+
+
+def test_cache_settings_give_the_defaults(own, redis, name):
+    settings = {"ttl": "1000s", "absent-ttl": "300ms", "jitter": 0, "wait": "200ms"}
+    broker = own(Broker(redis, {"lockbroker.cache": settings}))
+    token = own(broker.get_or_load(name)).expect("granted").token
+    started = time.monotonic()
+    with refused("ABORTED"):
+        broker.get_or_load(name).next()
+    assert time.monotonic() - started >= 0.19
+    broker.fill(token, value=b"v")
+    assert 980 < redis.client.ttl(name) <= 1000
+    broker.invalidate(name)
+    broker.fill(own(broker.get_or_load(name)).expect("granted").token, absent=True)
+    eventually(lambda: own(broker.get_or_load(name)).outcome()[0] == "granted", timeout=15)
+
+
+def test_loading_works_on_a_redis_that_evicts(own, name):
+    redis = own(Redis("maxmemory 4mb", "maxmemory-policy allkeys-lru", opened=True))
+    broker = own(Broker(redis, wait="listening"))
+    eventually(lambda: "evict" in broker.status().detail)
+    with refused("FAILED_PRECONDITION", "noeviction", "allow-eviction"):
+        broker.acquire(name)
+    session = own(broker.session())
+    value = b"x" * 50_000
+    for key in (f"{name}:{n}" for n in range(150)):
+        loader, waiter = session.get_or_load(key), session.get_or_load(key, wait_ms=FOREVER)
+        loader.expect("granted")
+        loader.fill(value=value).expect("filled")
+        kind, body = waiter.outcome()
+        assert (
+            kind == "granted" or body.value == value
+        )  # Redis may evict the turn, or the value, at once
+    assert redis.client.info("stats")["evicted_keys"] > 0
+    assert redis.client.keys(f"{name}:*")
+
+
+def test_the_quiet_period_blocks_neither_hits_nor_loads(own, name):
+    redis = own(Redis())
+    redis.client.set(name, "v")
+    broker = own(Broker(redis, lease=120, wait="listening"))
+    eventually(lambda: broker.status().opens_in_ms)
+    assert broker.get_or_load(name).expect("cached").value == b"v"
+    assert broker.fill(
+        own(broker.get_or_load(f"{name}:miss")).expect("granted").token, value=b"v"
+    ).stored
+    with refused("UNAVAILABLE", "quiet period"):
+        broker.acquire(f"{name}:lock")
+
+
+def test_a_value_at_the_limit_reaches_every_caller_of_a_session(own, broker, name):
+    value = b"x" * (3 * MEGABYTE)
+    session = own(broker.session())
+    loader, *waiters = (session.get_or_load(name, wait_ms=FOREVER) for _ in range(5))
+    loader.expect("granted")
+    assert loader.fill(value=value).expect("filled").stored
+    assert all(waiter.expect("cached").value == value for waiter in waiters)
+
+
+def test_streaming_large_values_does_not_cost_a_watched_hold_a_renewal(own, claims, broker, name):
+    session = own(broker.session())
+    held = session.acquire(f"{name}:lock")
+    valid_ms = held.expect("granted").valid_ms
+    value = b"x" * MEGABYTE
+    keys = [f"{name}:{n}" for n in range(8)]
+    finish = time.monotonic() + 1.5 * broker.lease
+    while time.monotonic() < finish:
+        loaders = [session.get_or_load(key) for key in keys]
+        for loader in loaders:
+            loader.expect("granted")
+            loader.fill(value=value)
+        assert all(loader.expect("filled").stored for loader in loaders)
+        assert all(
+            caller.expect("cached").value == value
+            for caller in [session.get_or_load(key) for key in keys]
+        )
+        for command in [session.invalidate(key) for key in keys]:
+            command.expect("invalidated")
+        time.sleep(0.1)
+    while held.arrived < finish:
+        valid_until = held.arrived + valid_ms / 1000
+        valid_ms = held.expect("renewed").valid_ms
+        assert held.arrived < valid_until
