@@ -2,8 +2,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from collections.abc import Iterable as _Iterable, Mapping as _Mapping
-from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -91,7 +90,7 @@ class Released(_message.Message):
     __slots__ = ("was_held",)
     WAS_HELD_FIELD_NUMBER: _ClassVar[int]
     was_held: bool
-    def __init__(self, was_held: _Optional[bool] = ...) -> None: ...
+    def __init__(self, was_held: bool = ...) -> None: ...
 
 class Lost(_message.Message):
     __slots__ = ("reason",)
@@ -217,7 +216,7 @@ class Cached(_message.Message):
     ABSENT_FIELD_NUMBER: _ClassVar[int]
     value: bytes
     absent: bool
-    def __init__(self, value: _Optional[bytes] = ..., absent: _Optional[bool] = ...) -> None: ...
+    def __init__(self, value: _Optional[bytes] = ..., absent: bool = ...) -> None: ...
 
 class FillRequest(_message.Message):
     __slots__ = ("token", "value", "absent", "ttl_ms")
@@ -229,13 +228,13 @@ class FillRequest(_message.Message):
     value: bytes
     absent: bool
     ttl_ms: int
-    def __init__(self, token: _Optional[str] = ..., value: _Optional[bytes] = ..., absent: _Optional[bool] = ..., ttl_ms: _Optional[int] = ...) -> None: ...
+    def __init__(self, token: _Optional[str] = ..., value: _Optional[bytes] = ..., absent: bool = ..., ttl_ms: _Optional[int] = ...) -> None: ...
 
 class Filled(_message.Message):
     __slots__ = ("stored",)
     STORED_FIELD_NUMBER: _ClassVar[int]
     stored: bool
-    def __init__(self, stored: _Optional[bool] = ...) -> None: ...
+    def __init__(self, stored: bool = ...) -> None: ...
 
 class InvalidateRequest(_message.Message):
     __slots__ = ("key",)
@@ -289,7 +288,7 @@ class Party(_message.Message):
     age_ms: int
     expires_in_ms: int
     kept: bool
-    def __init__(self, label: _Optional[str] = ..., broker: _Optional[str] = ..., mode: _Optional[_Union[LockMode, str]] = ..., permits: _Optional[int] = ..., fence: _Optional[int] = ..., age_ms: _Optional[int] = ..., expires_in_ms: _Optional[int] = ..., kept: _Optional[bool] = ...) -> None: ...
+    def __init__(self, label: _Optional[str] = ..., broker: _Optional[str] = ..., mode: _Optional[_Union[LockMode, str]] = ..., permits: _Optional[int] = ..., fence: _Optional[int] = ..., age_ms: _Optional[int] = ..., expires_in_ms: _Optional[int] = ..., kept: bool = ...) -> None: ...
 
 class ListRequest(_message.Message):
     __slots__ = ("prefix", "min_age_ms")
@@ -341,4 +340,4 @@ class BrokerStatus(_message.Message):
     opens_in_ms: int
     id: str
     lease_ms: int
-    def __init__(self, version: _Optional[str] = ..., topology: _Optional[str] = ..., granting: _Optional[bool] = ..., detail: _Optional[str] = ..., streams: _Optional[int] = ..., holds: _Optional[int] = ..., waiters: _Optional[int] = ..., opens_in_ms: _Optional[int] = ..., id: _Optional[str] = ..., lease_ms: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[str] = ..., topology: _Optional[str] = ..., granting: bool = ..., detail: _Optional[str] = ..., streams: _Optional[int] = ..., holds: _Optional[int] = ..., waiters: _Optional[int] = ..., opens_in_ms: _Optional[int] = ..., id: _Optional[str] = ..., lease_ms: _Optional[int] = ...) -> None: ...

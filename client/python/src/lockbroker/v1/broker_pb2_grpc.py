@@ -5,7 +5,7 @@ import warnings
 
 from lockbroker.v1 import broker_pb2 as lockbroker_dot_v1_dot_broker__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.71.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in lockbroker/v1/broker_pb2_grpc.py depends on'
+        + f' but the generated code in lockbroker/v1/broker_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class BrokerStub:
+class BrokerStub(object):
     """Distributed locks and stampede-free cache loading, kept in Redis.
 
     A Grant means that the lock is held. Every refusal is a status, on Hold and GetOrLoad too:
@@ -95,7 +95,7 @@ class BrokerStub:
                 _registered_method=True)
 
 
-class BrokerServicer:
+class BrokerServicer(object):
     """Distributed locks and stampede-free cache loading, kept in Redis.
 
     A Grant means that the lock is held. Every refusal is a status, on Hold and GetOrLoad too:
@@ -238,7 +238,7 @@ def add_BrokerServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Broker:
+class Broker(object):
     """Distributed locks and stampede-free cache loading, kept in Redis.
 
     A Grant means that the lock is held. Every refusal is a status, on Hold and GetOrLoad too:
@@ -521,7 +521,7 @@ class Broker:
             _registered_method=True)
 
 
-class AdminStub:
+class AdminStub(object):
     """For operators.
     """
 
@@ -548,7 +548,7 @@ class AdminStub:
                 _registered_method=True)
 
 
-class AdminServicer:
+class AdminServicer(object):
     """For operators.
     """
 
@@ -598,7 +598,7 @@ def add_AdminServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class Admin:
+class Admin(object):
     """For operators.
     """
 
