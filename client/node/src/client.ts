@@ -1,0 +1,174 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { Call } from "./call.js";
+import {
+  acquireCommand,
+  amount,
+  type Command,
+  fillCommand,
+  invalidateCommand,
+  type LoadOptions,
+  type LockOptions,
+  loadCommand,
+} from "./commands.js";
+import { type ClientOptions, Endpoint } from "./endpoint.js";
+import { isTransient, SILENT, streamFailure, toError } from "./errors.js";
+import { Hold, throwIfLost } from "./hold.js";
+import { type Leader, watchLeader } from "./leader.js";
+import { Session } from "./session.js";
+
+type Loaded = Uint8Array | string | null;
+/** Gives the value, or null if no such thing exists. */
+export type Loader = () => Loaded | PromiseLike<Loaded>;
+
+const DEFAULT_LOAD_PATIENCE_MS = 25_000; // the broker's own `cache.wait` is not known here
+const INSPECT_TIMEOUT_MS = 5000;
+const OBSERVE_RETRY_MS = 500;
+
+/** Any number of holds on one stream. It connects at the first call. */
+export class Client {
+  readonly #endpoint: Endpoint;
+  readonly #session: Session;
+  readonly #closed = new AbortController();
+
+  constructor(options: ClientOptions = {}) {
+    this.#endpoint = new Endpoint(options);
+    this.#session = new Session(this.#endpoint);
+  }
+
+  /**
+   * Runs `work` under one lock, or several taken all or none, and then releases.
+   * Rejects with what `work` threw, or else with a LostError if the hold was lost meanwhile.
+   */
+  async withLock<T>(
+    name: string | readonly string[],
+    options: LockOptions,
+    work: (hold: Hold) => T | PromiseLike<T>,
+  ): Promise<T> {
+    const keepMs = amount("keepMs", options.keepMs);
+    const call = new Call(acquireCommand(name, options), options.waitMs ?? Infinity);
+    await this.#start(call, options.signal);
+    if (call.failure) throw toError(call.failure);
+    let result: T;
+    try {
+      result = await work(new Hold(this.#session, call, keepMs));
+    } catch (error) {
+      await this.#session.release(call);
+      throw error;
+    }
+    await this.#session.release(call, keepMs);
+    throwIfLost(call);
+    return result;
+  }
+
+  /** Takes a lock that the caller must release, by `await using` or `hold.release()`. */
+  async lock(name: string | readonly string[], options: LockOptions = {}): Promise<Hold> {
+    const keepMs = amount("keepMs", options.keepMs);
+    const call = new Call(acquireCommand(name, options), options.waitMs ?? Infinity);
+    await this.#start(call, options.signal);
+    if (call.failure) throw toError(call.failure);
+    return new Hold(this.#session, call, keepMs);
+  }
+
+  /** Leader election: the holder leads, and `label`, such as its address, says who it is. */
+  campaign(name: string, label: string, options: { signal?: AbortSignal } = {}): Promise<Hold> {
+    return this.lock(name, { ...options, label });
+  }
+
+  /** Who leads now. */
+  async leader(name: string): Promise<Leader | null> {
+    const timeout = AbortSignal.timeout(INSPECT_TIMEOUT_MS);
+    try {
+      for await (const leader of watchLeader(this.#endpoint, name, timeout)) return leader;
+    } catch (error) {
+      throw toError(streamFailure(error));
+    }
+    throw toError(SILENT);
+  }
+
+  /** Who leads now, then each change, through reconnects, until `signal` aborts or `close`. */
+  async *observe(
+    name: string,
+    { signal }: { signal?: AbortSignal } = {},
+  ): AsyncGenerator<Leader | null, void> {
+    const stop = AbortSignal.any([this.#closed.signal, ...(signal ? [signal] : [])]);
+    let lastFence: number | undefined;
+    while (!stop.aborted) {
+      try {
+        for await (const leader of watchLeader(this.#endpoint, name, stop)) {
+          if ((leader?.fence ?? 0) === lastFence) continue;
+          lastFence = leader?.fence ?? 0;
+          yield leader;
+        }
+      } catch (error) {
+        const failure = streamFailure(error);
+        if (!isTransient(failure)) throw toError(failure);
+      }
+      if (!stop.aborted) await sleep(OBSERVE_RETRY_MS);
+    }
+  }
+
+  /**
+   * The cached value, or else what one caller in the fleet loads. Null means absent.
+   * If `loader` throws, so does this call, and the turn passes to a waiter.
+   */
+  async getOrLoad(key: string, options: LoadOptions, loader: Loader): Promise<Buffer | null> {
+    const { waitMs, signal } = options;
+    const ttlMs = amount("ttlMs", options.ttlMs, Number.MAX_SAFE_INTEGER);
+    const patienceMs = waitMs === undefined ? DEFAULT_LOAD_PATIENCE_MS : 0;
+    const call = new Call(loadCommand(key, waitMs), waitMs ?? 0, patienceMs);
+    await this.#start(call, signal);
+    if (call.failure) throw toError(call.failure);
+    if (call.cached) return call.cached.absent ? null : toBuffer(call.cached.value ?? "");
+
+    let value: Buffer | null;
+    let fill: Command;
+    try {
+      const loaded = await loader();
+      value = loaded === null ? null : toBuffer(loaded);
+      fill = fillCommand(call.id, value, ttlMs);
+    } catch (error) {
+      void this.#session.release(call);
+      throw error;
+    }
+    await this.#session.release(call, 0, fill);
+    if (call.failure) throw toError(call.failure);
+    return value;
+  }
+
+  /** Drops a cached value, and keeps a load that is under way from storing its own. */
+  async invalidate(key: string): Promise<void> {
+    const call = new Call(invalidateCommand(key), 0);
+    await this.#session.start(call);
+    if (call.failure) throw toError(call.failure);
+  }
+
+  /** Frees what is still held, and fails what is still waiting. */
+  close(): Promise<void> {
+    this.#closed.abort();
+    return this.#session.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #start(call: Call, signal: AbortSignal | undefined): Promise<void> {
+    return signal ? this.#startAbortable(call, signal) : this.#session.start(call);
+  }
+
+  async #startAbortable(call: Call, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    const answered = this.#session.start(call);
+    const cancel = () => void this.#session.release(call);
+    signal.addEventListener("abort", cancel);
+    await answered;
+    signal.removeEventListener("abort", cancel);
+    signal.throwIfAborted();
+  }
+}
+
+/** Copies, so that a small value does not keep a whole response alive. */
+function toBuffer(value: Uint8Array | string): Buffer {
+  if (typeof value === "string" || value instanceof Uint8Array) return Buffer.from(value);
+  throw new TypeError(`a loader must return bytes, a string or null, not ${typeof value}`);
+}

@@ -1,0 +1,133 @@
+// The conformance driver of the Node client. The protocol is in tests/clients/README.md.
+
+import { readFile, writeFile } from "node:fs/promises";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { BusyError, Client, LostError, UnavailableError } from "lockbroker";
+
+class LoaderError extends Error {}
+
+const client = new Client();
+const holds = new Map();
+const cancellations = new Map();
+const loaders = new Map();
+
+const say = (...words) => console.log(words.join(" "));
+const number = (text) => (text === undefined ? undefined : Number(text));
+const parse = (words) => Object.fromEntries(words.map((word) => word.split("=")));
+
+function cancellable(id) {
+  cancellations.set(id, new AbortController());
+  return cancellations.get(id).signal;
+}
+
+function kindOf(error) {
+  if (error instanceof BusyError) return "busy";
+  if (error instanceof UnavailableError) return "unavailable";
+  if (error instanceof LostError) return "lost";
+  if (error instanceof LoaderError) return "loader";
+  return error.name === "AbortError" ? "cancelled" : "other";
+}
+
+function keep(id, names, hold) {
+  holds.set(id, hold);
+  say("granted", id, ...names.map((name) => hold.fences[name]));
+  hold.signal.addEventListener("abort", () => holds.has(id) && say("lost", id));
+}
+
+function letGo(id, options) {
+  const hold = holds.get(id);
+  holds.delete(id);
+  return hold.release(options);
+}
+
+const commands = {
+  async lock(id, joinedNames, ...words) {
+    const names = joinedNames.split(",");
+    const options = parse(words);
+    const hold = await client.lock(names.length > 1 ? names : joinedNames, {
+      waitMs: number(options.wait),
+      mode: options.mode,
+      capacity: number(options.capacity),
+      permits: number(options.permits),
+      reentryKey: options.reentry,
+      label: options.label,
+      leaseMs: number(options.lease),
+      maxHoldMs: number(options.max_hold),
+      signal: cancellable(id),
+    });
+    keep(id, names, hold);
+  },
+
+  check: (id) => say("valid", id, holds.get(id).valid),
+
+  async unlock(id, ...words) {
+    try {
+      await letGo(id, { keepMs: number(parse(words).keep) });
+      say("unlocked", id, "held");
+    } catch (error) {
+      if (!(error instanceof LostError)) throw error;
+      say("unlocked", id, "lost");
+    }
+  },
+
+  async cancel(id) {
+    cancellations.get(id).abort();
+    if (!holds.has(id)) return;
+    await letGo(id);
+    say("error", id, "cancelled");
+  },
+
+  async campaign(id, name, label) {
+    keep(id, [name], await client.campaign(name, label, { signal: cancellable(id) }));
+  },
+
+  async observe(id, name) {
+    for await (const leader of client.observe(name)) say("leader", id, leader?.label ?? "-");
+  },
+
+  async load(id, key, ...words) {
+    const { wait, ttl } = parse(words);
+    const options = { waitMs: number(wait), ttlMs: number(ttl), signal: cancellable(id) };
+    const value = await client.getOrLoad(key, options, () => {
+      say("loading", id);
+      return new Promise((resolve, reject) => loaders.set(id, { resolve, reject }));
+    });
+    value === null ? say("absent", id) : say("value", id, value);
+  },
+
+  return: (id, text) => loaders.get(id).resolve(text),
+  "return-absent": (id) => loaders.get(id).resolve(null),
+  throw: (id) => loaders.get(id).reject(new LoaderError()),
+
+  async invalidate(id, key) {
+    await client.invalidate(key);
+    say("invalidated", id);
+  },
+
+  async sell(id, name, path, count) {
+    let sales = 0;
+    for (let attempt = 0; attempt < Number(count); attempt++) {
+      await client.withLock(name, {}, async () => {
+        const stock = Number(await readFile(path, "utf8"));
+        if (stock <= 0) return;
+        await sleep(1);
+        await writeFile(path, String(stock - 1));
+        sales++;
+      });
+    }
+    say("sold", id, sales);
+  },
+};
+
+async function run(verb, id, ...words) {
+  try {
+    await commands[verb](id, ...words);
+  } catch (error) {
+    say("error", id, kindOf(error), error.message.replaceAll("\n", " "));
+  }
+}
+
+say("ready");
+for await (const line of createInterface({ input: process.stdin })) void run(...line.split(" "));
+await client.close();
