@@ -55,14 +55,11 @@ class Management::Server {
          std::function<Readiness()> readiness)
       : snapshot_(std::move(snapshot)),
         readiness_(std::move(readiness)),
-        acceptor_(listen_on(io_, address)),
-        port_(acceptor_.local_endpoint().port()) {
+        acceptor_(listen_on(io_, address)) {
     accept();
     thread_ = std::jthread([this] { io_.run(); });
   }
   ~Server() { io_.stop(); }
-
-  [[nodiscard]] uint16_t port() const { return port_; }
 
  private:
   void accept() {
@@ -127,7 +124,6 @@ class Management::Server {
   const std::function<Readiness()> readiness_;
   asio::io_context io_{1};
   tcp::acceptor acceptor_;
-  const uint16_t port_;
   asio::steady_timer backoff_{io_};
   std::deque<std::weak_ptr<Exchange>> exchanges_;  // oldest first
   std::jthread thread_;
@@ -138,7 +134,5 @@ Management::Management(const config::Address& address, std::function<Snapshot()>
     : server_(std::make_unique<Server>(address, std::move(snapshot), std::move(readiness))) {}
 
 Management::~Management() = default;
-
-uint16_t Management::port() const { return server_->port(); }
 
 }  // namespace lockbroker::ops

@@ -17,9 +17,6 @@ class Management {
              std::function<Readiness()> readiness);
   ~Management();
 
-  // The port that it listens on, which the system chose if the address's was 0.
-  [[nodiscard]] uint16_t port() const;
-
  private:
   class Server;
   std::unique_ptr<Server> server_;
