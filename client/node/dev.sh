@@ -28,7 +28,7 @@ case ${1:-} in
     install
     tsc
     tsc --project tsconfig.examples.json
-    biome ci --error-on-warnings --config-path . src examples "$root/tests/clients" "$root/tests/bench"
+    biome ci --error-on-warnings --config-path . src examples test "$root/tests/clients" "$root/tests/bench"
     ;;
   generate)
     install

@@ -1,3 +1,4 @@
+import { debuglog } from "node:util";
 import { type Client as Channel, status } from "@grpc/grpc-js";
 import {
   type Grant,
@@ -17,6 +18,8 @@ const RELEASE_PATIENCE_MS = 60_000; // how long a release that nobody waits for 
 const IDLE_LIMIT_MS = 1000; // an unused stream ends, which lets the process exit
 const FIRST_RETRY_MS = 50;
 const LAST_RETRY_MS = 1000;
+
+const debug = debuglog("lockbroker");
 
 const RAN_OUT = "its validity ran out without a renewal";
 const GONE = "Redis no longer has it";
@@ -111,6 +114,7 @@ export class Session implements Listener {
       else if (!retry || now >= call.waitEnds) this.#end(call, failure);
     }
     if (this.#calls.size === 0) return;
+    debug("no stream to the broker, trying again: %s", failure.message);
     this.#retryMs = Math.min(this.#retryMs * 2 || FIRST_RETRY_MS, LAST_RETRY_MS);
     this.#reconnect = setTimeout(() => this.#connect(), this.#retryMs);
   }

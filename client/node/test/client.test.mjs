@@ -1,0 +1,102 @@
+// Needs a broker at LOCKBROKER_ADDRESS; tests/clients/test_node.py starts one and runs this file.
+// No test closes the shared client, so the run ends only if an idle client lets the process exit.
+
+import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { getEventListeners, once } from "node:events";
+import { test } from "node:test";
+import { BusyError, Client, LockbrokerError, LostError } from "lockbroker";
+
+const client = new Client();
+const unique = () => `test:${randomUUID()}`;
+const blockTheLoop = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+const isFree = (name) => client.withLock(name, { waitMs: 0 }, () => true);
+
+test("withLock gives the work's result, and keepMs applies only if it did not throw", async () => {
+  const name = unique();
+  const failure = new Error("no stock");
+  const failing = client.withLock(name, { keepMs: 60_000 }, () => Promise.reject(failure));
+  await assert.rejects(failing, (error) => error === failure);
+  assert.equal(await client.withLock(name, { waitMs: 0, keepMs: 60_000 }, () => 42), 42);
+  await assert.rejects(isFree(name), BusyError);
+});
+
+test("a loss aborts the signal, and withLock then rejects", async () => {
+  let reason;
+  const work = async ({ signal }) => {
+    await once(signal, "abort");
+    reason = signal.reason;
+  };
+  await assert.rejects(client.withLock(unique(), { maxHoldMs: 1000 }, work), LostError);
+  assert.ok(reason instanceof LostError);
+});
+
+test("a hold reads as lost on a loop that has not run its timers", async () => {
+  const hold = await client.lock(unique(), { leaseMs: 1000 });
+  blockTheLoop(1000);
+  assert.ok(hold.signal.aborted);
+  assert.ok(!hold.valid);
+  await assert.rejects(hold.release(), LostError);
+});
+
+test("a signal cancels the wait with its reason, and leaves a hold alone", async () => {
+  const name = unique();
+  const controller = new AbortController();
+  const { signal } = controller;
+  const hold = await client.lock(name, { signal });
+  assert.equal(getEventListeners(signal, "abort").length, 0);
+  const waiting = client.lock(name, { signal });
+  controller.abort(new RangeError("enough"));
+  await assert.rejects(waiting, RangeError);
+  await assert.rejects(client.lock(unique(), { signal }), RangeError);
+  assert.ok(hold.valid);
+  await hold[Symbol.asyncDispose]();
+  assert.ok(await isFree(name));
+});
+
+test("large values and ill-formed text never break the stream", async () => {
+  const large = Buffer.alloc(2 << 20, "x");
+  await client.withLock(unique(), {}, async () => {
+    const loads = Array.from({ length: 9 }, () => client.getOrLoad(unique(), {}, () => large));
+    for (const value of await Promise.all(loads)) assert.ok(value.equals(large));
+    const key = unique();
+    await assert.rejects(
+      client.getOrLoad(key, {}, () => Buffer.alloc(5 << 20)),
+      /too large/,
+    );
+    assert.equal((await client.getOrLoad(key, {}, () => "")).length, 0);
+    assert.equal((await client.getOrLoad(key, {}, () => "unused")).length, 0);
+    assert.ok(await isFree(`${unique()}\ud800x\udc00`));
+  });
+});
+
+test("bad arguments are refused at the call", async () => {
+  await assert.rejects(client.lock("a", { waitMs: -1 }), /waitMs must be/);
+  await assert.rejects(client.lock("a", { leaseMs: 2 ** 32 }), /leaseMs must be/);
+  await assert.rejects(client.lock("a", { mode: "write" }), /mode must be/);
+  await assert.rejects(client.lock([]), /name must be a string/);
+  await assert.rejects(
+    client.getOrLoad(unique(), {}, () => undefined),
+    /a loader must return/,
+  );
+});
+
+test("leader says who leads now", async () => {
+  const name = unique();
+  const hold = await client.campaign(name, "me");
+  assert.deepEqual(await client.leader(name), { label: "me", fence: hold.fence });
+  await hold.release();
+  assert.equal(await client.leader(name), null);
+});
+
+test("closing loses the holds, fails the waits and refuses new calls", async () => {
+  const name = unique();
+  const other = new Client();
+  const hold = await other.lock(name);
+  const waiting = assert.rejects(other.lock(name), /closed/);
+  await other.close();
+  await waiting;
+  assert.ok(hold.signal.aborted);
+  await assert.rejects(other.lock(name), LockbrokerError);
+  assert.ok(await client.withLock(name, {}, () => true));
+});

@@ -1,0 +1,200 @@
+"""What is particular to the Python package. test_conformance.py covers the rest."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import grpc
+import lockbroker
+import pytest
+
+from tests.clients.snippets import check_bare_hold, snippet
+from tests.support import ROOT, Broker, Redis, eventually, free_port, spawn
+
+pytestmark = pytest.mark.xdist_group("python-package")
+PACKAGE = ROOT / "client/python"
+
+
+@pytest.fixture(scope="module")
+def redis(own_for_module):
+    return own_for_module(Redis(opened=True))
+
+
+@pytest.fixture(scope="module")
+def broker(own_for_module, redis):
+    return own_for_module(Broker(redis, lease=3))
+
+
+@pytest.fixture
+def client(own, broker):
+    return own(lockbroker.Client(broker.address))
+
+
+def python(broker, *arguments):
+    variables = {"LOCKBROKER_ADDRESS": broker.address, "PYTHONPATH": PACKAGE / "src"}
+    return spawn([sys.executable, *arguments], variables, stdout=subprocess.PIPE, text=True)
+
+
+def test_the_bare_stub_snippet(broker, redis):
+    check_bare_hold(lambda: python(broker, "-c", snippet("python.md", "Bare stubs")), broker, redis)
+
+
+@pytest.mark.parametrize("heading", ["Taking a lock", "asyncio"])
+def test_the_library_snippets(broker, heading):
+    process = python(broker, "-c", snippet("python.md", heading))
+    assert int(process.communicate(timeout=60)[0].split()[-1]) > 0
+    assert process.returncode == 0
+
+
+def test_the_nightly_job_runs_once_however_the_timers_fall(broker, tmp_path):
+    job = [PACKAGE / "examples/nightly_job.py", tmp_path / "report"]
+    together = [python(broker, *job) for _ in range(2)]
+    outputs = [pod.communicate(timeout=60)[0] for pod in together]
+    outputs.append(python(broker, *job).communicate(timeout=60)[0])
+    assert sorted(output.split(":")[0].strip() for output in outputs) == ["done", *["skipped"] * 2]
+    assert len(job[1].read_text().splitlines()) == 3
+
+
+def test_leaving_the_block_of_a_lost_hold_raises(client, broker, name):
+    with pytest.raises(lockbroker.LostError, match="by force"):
+        with client.lock(name) as hold:
+            broker.force_release(name)
+            assert hold.lost.wait(30)
+    assert hold.valid_until <= time.monotonic()
+
+
+def test_an_exception_in_the_block_wins_and_keeps_nobody_out(client, redis, name):
+    with pytest.raises(KeyError):
+        with client.lock(name, keep=60):
+            raise KeyError
+    assert not redis.client.exists(name)
+
+
+def test_a_hold_is_renewed_while_the_application_blocks(client, name):
+    with client.lock(name) as hold:
+        time.sleep(hold.valid_until - time.monotonic() + 0.3)
+        assert hold.valid
+
+
+def test_a_hold_reads_as_lost_on_a_loop_that_has_not_run_its_timers(broker, redis, name):
+    async def block_the_loop():
+        async with lockbroker.AsyncClient(broker.address) as client:
+            with pytest.raises(lockbroker.LostError):
+                async with client.lock(name, lease=1) as hold:
+                    time.sleep(1)
+                    assert hold.lost.is_set()
+
+    asyncio.run(block_the_loop())
+    eventually(lambda: not redis.client.exists(name))
+
+
+def test_a_grant_that_ran_out_unread_is_asked_for_again(broker, name):
+    async def wait_on_a_blocked_loop():
+        async with lockbroker.AsyncClient(broker.address) as client:
+            blocker = broker.acquire(name, lease_ms=60_000)
+            waiter = asyncio.create_task(client.lock(name).acquire())
+            await asyncio.to_thread(eventually, lambda: broker.inspect(name).waiter_count)
+            broker.release(blocker.token)
+            stale = eventually(lambda: broker.inspect(name).holders)[0]
+            time.sleep(broker.lease)
+            hold = await waiter
+            assert hold.valid
+            assert hold.fence > stale.fence
+
+    asyncio.run(wait_on_a_blocked_loop())
+
+
+def test_one_async_client_serves_one_loop_after_another(broker, name):
+    client = lockbroker.AsyncClient(broker.address)
+
+    async def lead():
+        async with client.campaign(name, "me") as hold:
+            assert await client.leader(name) == ("me", hold.fence)
+        assert await client.leader(name) is None
+
+    asyncio.run(lead())
+    asyncio.run(lead())
+
+
+def test_an_interrupted_wait_leaves_the_queue(broker, name):
+    broker.acquire(name, lease_ms=60_000)
+    script = f"""
+import lockbroker, signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+try:
+    lockbroker.Client().lock({name!r}).acquire()
+except KeyboardInterrupt:
+    time.sleep(100)
+"""
+    with python(broker, "-c", script) as process:
+        try:
+            eventually(lambda: broker.inspect(name).waiter_count)
+            process.send_signal(signal.SIGINT)
+            eventually(lambda: not broker.inspect(name).waiter_count)
+            assert process.poll() is None
+        finally:
+            process.kill()
+
+
+def test_an_idle_client_stops_its_threads_and_starts_again(client, monkeypatch, name):
+    monkeypatch.setattr("lockbroker._session._IDLE_LIMIT", 0.1)
+    for _ in range(2):
+        with client.lock(name, wait=0):
+            ours = [each for each in threading.enumerate() if each.name.startswith("lockbroker")]
+        assert ours
+        eventually(lambda ours=ours: not any(thread.is_alive() for thread in ours))
+
+
+def test_large_values_never_break_the_stream(broker, redis, name):
+    large = b"x" * (2 << 20)
+
+    async def load(client, key, value):
+        async def loader():
+            return value
+
+        return await client.get_or_load(f"{name}:{key}", loader)
+
+    async def load_beside_a_hold():
+        async with lockbroker.AsyncClient(broker.address) as client, client.lock(name):
+            assert await asyncio.gather(*(load(client, n, large) for n in range(9))) == [large] * 9
+            with pytest.raises(lockbroker.LockbrokerError, match="over 4 MiB"):
+                await load(client, "huge", large * 3)
+            assert await load(client, "huge", b"") == b""
+            assert await load(client, "huge", b"unused") == b""
+
+    asyncio.run(load_beside_a_hold())
+    assert redis.client.strlen(f"{name}:8") == len(large)
+
+
+def test_bad_arguments_are_refused_at_the_call(client, name):
+    for wrong in ({"wait": -1}, {"wait": float("nan")}, {"lease": 1e9}, {"mode": "write"}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            client.lock(name, **wrong)
+    with pytest.raises(ValueError, match="at least one name"):
+        client.lock([])
+    with pytest.raises(TypeError, match="bytes or None"):
+        client.get_or_load(name, lambda: "text")
+
+    lock = client.lock(name)
+    with lock as hold:
+        with pytest.raises(RuntimeError, match="once"):
+            lock.acquire()
+        assert hold.valid
+
+
+def test_a_closed_client_refuses_calls(client, name):
+    client.close()
+    with pytest.raises(lockbroker.LockbrokerError, match="closed") as caught:
+        client.lock(name).acquire()
+    assert caught.value.code is grpc.StatusCode.CANCELLED
+
+
+def test_nobody_listening_is_unavailable(name):
+    with lockbroker.Client(f"127.0.0.1:{free_port()}") as client:
+        with pytest.raises(lockbroker.UnavailableError):
+            client.leader(name)
+        with pytest.raises(lockbroker.UnavailableError):
+            client.get_or_load(name, lambda: b"never")
