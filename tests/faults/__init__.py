@@ -1,0 +1,1 @@
+"""Runs real clients on several brokers under seeded faults, and checks what they held."""

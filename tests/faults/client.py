@@ -1,0 +1,69 @@
+"""One client process: takes locks until it is killed, and writes down what it held."""
+
+import asyncio
+import json
+import sys
+from random import Random
+from time import monotonic
+
+from lockbroker import BusyError, LockbrokerError, LostError, UnavailableError
+from tests.faults import workload
+from tests.faults.history import Hold, Journal
+from tests.faults.lockers import BrokerLocker, SetNxLocker
+
+
+class Client:
+    def __init__(self, name, journal, locker):
+        self._name = name
+        self._journal = journal
+        self._locker = locker
+        self._beat = asyncio.Event()
+
+    async def beat(self):
+        while True:
+            await asyncio.sleep(workload.BEAT - monotonic() % workload.BEAT)
+            self._journal.flush()
+            self._beat.set()
+            self._beat.clear()
+
+    async def call_again_and_again(self, draw_plan):
+        while True:
+            plan, asked = draw_plan(), monotonic()
+            try:
+                async with self._locker.lock(plan) as hold:
+                    await self._keep(hold, plan, asked)
+            except (BusyError, LostError, UnavailableError):
+                await self._beat.wait()
+            except LockbrokerError as error:
+                print(f"unexpected {error.code.name}: {error}", flush=True)
+                await self._beat.wait()
+
+    async def _keep(self, hold, plan, asked):
+        start = monotonic()
+        while True:
+            await self._beat.wait()
+            now = monotonic()
+            end = min(now, hold.valid_until)
+            for name, fence in hold.fences.items():
+                times = (asked, start, end)
+                self._journal.write(
+                    Hold(self._name, name, fence, *times, plan.mode, plan.permits, plan.capacity)
+                )
+            if end < now or now >= start + plan.seconds:
+                return
+
+
+async def main(name, journal, seed, lease, semaphores, brokers=None, redis_url=None):
+    random = Random(seed)
+    callers = workload.callers(name, random, lease, semaphores)
+    if redis_url:
+        locker = SetNxLocker(redis_url, lease)
+        callers = [draw for draw in callers if draw().names[0] in workload.LONG[1:]]
+    else:
+        locker = BrokerLocker(brokers, random, lease)
+    client = Client(name, Journal(journal), locker)
+    await asyncio.gather(client.beat(), *map(client.call_again_and_again, callers))
+
+
+if __name__ == "__main__":
+    asyncio.run(main(**json.loads(sys.argv[1])))

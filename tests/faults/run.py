@@ -1,0 +1,147 @@
+"""One run: a stage, a seeded series of faults, and the verdict."""
+
+import contextlib
+import io
+import itertools
+import time
+import traceback
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from random import Random
+
+from tests.faults import checker, workload
+from tests.faults.faults import FAULTS
+from tests.faults.stage import Stage
+
+# The share of faults that strike while the system is still recovering from the last.
+_HASTE = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run goes on until it has had both its `faults` and its `grants`, or a stall."""
+
+    topology: str
+    seed: str
+    faults: int
+    grants: int = 0
+    lease: float | None = 2
+    kinds: tuple = ()  # by default, all that apply to the topology
+    program: str = "lockbroker"
+    set_nx: bool = False
+    keep_logs_in: Path | None = None  # if something went wrong
+
+    @property
+    def logs(self):
+        return self.keep_logs_in / f"{self.topology}-{self.seed}"
+
+
+@dataclass
+class Outcome:
+    plan: Plan
+    faults: Counter = field(default_factory=Counter)
+    grants: int = 0
+    contended: int = 0
+    slowest_recovery: float = 0
+    violations: list = field(default_factory=list)
+    errors: list = field(default_factory=list)  # crashes, and failures of the harness itself
+    timeline: list = field(default_factory=list)
+
+    def describe_trouble(self, most=5):
+        """Empty if there was none."""
+        lines = [
+            f"{violation.kind} after {self._faults_before(violation.at)}: {violation.text}"
+            for violation in self.violations[:most]
+        ]
+        return "\n".join(lines + self.errors)
+
+    def _faults_before(self, moment):
+        return ", ".join([f"{kind} at {at:.3f}" for at, kind in self.timeline if at <= moment][-2:])
+
+
+def _draw_faults(plan):
+    """Each kind once in every round, so that all are drawn equally often."""
+    kinds = list(plan.kinds or FAULTS[plan.topology])
+    for round in itertools.count():
+        random = Random(f"{plan.seed} {round}")
+        for kind in random.sample(kinds, len(kinds)):
+            yield kind, Random(random.random())
+
+
+def _await_progress(stage, outcome, names):
+    healed_at = time.monotonic()
+    progress = checker.Progress(healed_at, [client.name for client in stage.clients], names)
+    deadline = healed_at + 40 + 10 * stage.lease
+    while not progress.see(stage.history.read()) and time.monotonic() < deadline:
+        time.sleep(workload.BEAT)
+    outcome.violations += progress.violations()
+    return time.monotonic() - healed_at
+
+
+def _strike(stage, plan, outcome):
+    brief = [] if plan.set_nx else workload.brief_names(stage.semaphores)
+    _await_progress(stage, outcome, brief)
+    for kind, random in _draw_faults(plan):
+        if outcome.violations:
+            return
+        # A hold of two names is two entries, so this asks for a few more than `grants`.
+        if outcome.faults.total() >= plan.faults and len(stage.history.holds) >= 1.05 * plan.grants:
+            break
+        outcome.timeline.append((time.monotonic(), kind))
+        FAULTS[plan.topology][kind](stage, random)
+        outcome.faults[kind] += 1
+        if random.random() >= _HASTE:
+            recovery = _await_progress(stage, outcome, brief)
+            outcome.slowest_recovery = max(outcome.slowest_recovery, recovery)
+            time.sleep(random.uniform(0.1, 0.5))
+    _await_progress(
+        stage, outcome, brief if plan.set_nx else brief + workload.LONG + workload.FIXED
+    )
+
+
+def _find_errors(stage):
+    for name, process in stage.processes.items():
+        if not process.running:
+            yield f"{name} is not running:\n{process.log[-2000:]}"
+    for client in stage.clients:
+        yield from {line for line in client.log.splitlines() if line.startswith("unexpected")}
+
+
+def _keep_logs(stage, outcome, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, process in stage.processes.items():
+        (folder / f"{name}.log").write_text(process.log)
+    (folder / "holds.txt").write_text("".join(f"{hold}\n" for hold in stage.history.holds))
+    to_wall_clock = time.time() - time.monotonic()
+    (folder / "faults.txt").write_text(
+        "".join(
+            f"{at:.3f} ({time.strftime('%T', time.localtime(at + to_wall_clock))}) {kind}\n"
+            for at, kind in outcome.timeline
+        )
+    )
+
+
+def run(plan):
+    outcome = Outcome(plan)
+    with Stage(plan.topology, plan.seed, plan.lease, plan.program, plan.set_nx) as stage:
+        try:
+            _strike(stage, plan, outcome)
+        except Exception:  # what was held so far is still worth checking
+            outcome.errors.append(traceback.format_exc())
+        outcome.errors += _find_errors(stage)
+        stage.history.read()
+        outcome.violations += checker.check(stage.history.holds)
+        outcome.grants, outcome.contended = checker.count_grants(stage.history.holds)
+        if plan.keep_logs_in and outcome.describe_trouble():
+            _keep_logs(stage, outcome, plan.logs)
+    return outcome
+
+
+def run_quietly(plan):
+    """As `run`, but prints no logs, and returns a failure to start or stop as an error."""
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            return run(plan)
+    except Exception:
+        return Outcome(plan, errors=[traceback.format_exc()])

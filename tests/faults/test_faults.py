@@ -1,0 +1,42 @@
+"""Short seeded runs, and proof that the harness notices a lock that is not safe."""
+
+import pytest
+
+from tests.faults.faults import FAULTS
+from tests.faults.run import Plan, run
+
+# What loses or hides data on each topology. The slow test has every kind.
+WORST = {
+    "standalone": ("restart-empty", "restart-stale", "drop-replies", "freeze-broker"),
+    "sentinel": ("lagging-failover", "split-brain"),
+    "cluster": ("lagging-failover", "split-brain", "reshard"),
+    "redlock": ("nodes-forget", "freeze-redis", "kill-client"),
+}
+
+
+def assert_sound(plan):
+    outcome = run(plan)
+    assert not outcome.describe_trouble(), f"seed {plan.seed}: {outcome.describe_trouble()}"
+    assert outcome.faults.total() == plan.faults
+    assert outcome.contended > 0
+
+
+@pytest.mark.parametrize("topology", FAULTS)
+def test_no_promise_is_broken_by_the_worst_faults(topology):
+    assert_sound(Plan(topology, "short", len(WORST[topology]), kinds=WORST[topology]))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("topology", FAULTS)
+def test_no_promise_is_broken_by_any_fault(topology):
+    assert_sound(Plan(topology, "every", len(FAULTS[topology])))
+
+
+@pytest.mark.parametrize(
+    "unsafe", [{"set_nx": True}, {"program": "lockbroker-no-quiet"}], ids=["set-nx", "no-quiet"]
+)
+def test_an_unsafe_lock_is_caught(unsafe):
+    outcome = run(Plan("standalone", "control", 3, kinds=("restart-empty",), **unsafe))
+    assert outcome.errors == []
+    assert "overlap" in {violation.kind for violation in outcome.violations}

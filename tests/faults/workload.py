@@ -1,0 +1,67 @@
+"""Which locks the clients take, and for how long."""
+
+from functools import partial
+from typing import NamedTuple
+
+from tests.faults.history import EXCLUSIVE, SEMAPHORE, SHARED
+
+CLIENTS = 3
+# Holds end on this beat, so that commands share batches and many runs fit on few cores.
+BEAT = 0.1
+
+HOT = [f"hot:{index}" for index in range(24)]
+READ_WRITE = [f"read-write:{index}" for index in range(3)]
+SEMAPHORES = [f"semaphore:{index}" for index in range(2)]
+PAIRED = [f"paired:{index}" for index in range(4)]
+# Held for longer than a lease, with waiters behind: these are what a fault could grant twice.
+LONG = [f"long:{index}" for index in range(12)]
+FIXED = [f"fixed:{index}" for index in range(2)]
+_PRIVATE_NAMES = 5
+
+
+class Plan(NamedTuple):
+    names: list
+    seconds: float = 0  # 0 holds until the next beat
+    mode: str = EXCLUSIVE
+    permits: int = 0
+    capacity: int = 0
+    fixed: bool = False  # by the unary calls, renewed and released through any broker
+
+
+def brief_names(semaphores):
+    """Contended names that change hands many times a second."""
+    return HOT + READ_WRITE + PAIRED + (SEMAPHORES if semaphores else [])
+
+
+def callers(client, random, lease, semaphores):
+    """For each concurrent caller of one client, a function that draws its next Plan."""
+
+    def brief(name):
+        return Plan([name])
+
+    def read_write(name):
+        return Plan([name], mode=random.choice([SHARED, SHARED, EXCLUSIVE]))
+
+    def semaphore(name):
+        seconds = lease if random.random() < 0.02 else 0
+        return Plan([name], seconds, SEMAPHORE, random.randint(1, 2), capacity=4)
+
+    def paired():
+        return Plan(random.sample(PAIRED, 2))
+
+    def long(name):
+        mode = SHARED if name == LONG[0] and random.random() < 0.5 else EXCLUSIVE
+        return Plan([name], random.uniform(0.5, 3) * lease, mode)
+
+    def fixed(name):
+        return Plan([name], random.uniform(0, 2) * lease, fixed=True)
+
+    private = [f"private:{client}:{index}" for index in range(_PRIVATE_NAMES)]
+    return [
+        *(partial(brief, name) for name in HOT + private),
+        *(partial(read_write, name) for name in READ_WRITE),
+        *(partial(semaphore, name) for name in SEMAPHORES * 2 if semaphores),
+        paired,
+        *(partial(long, name) for name in LONG),
+        *(partial(fixed, name) for name in FIXED),
+    ]
