@@ -20,6 +20,8 @@ struct Address {
 struct Login {
   std::string username;
   std::string password;
+
+  bool operator==(const Login&) const = default;
 };
 
 // The material is PEM text. Without `ca`, the system's roots are trusted.
@@ -29,6 +31,7 @@ struct RedisTls {
   std::string cert;
   std::string key;
   std::string key_password;
+  std::string bundle;  // the name that the material has in Spring
 };
 
 struct RedisServer {
@@ -103,8 +106,8 @@ struct Limits {
   size_t batch = 65'536;  // commands in one SessionRequest
   size_t streams = 100'000;
   size_t holds = 2'000'000;
-  size_t waiters = 1'000'000;  // on this broker
-  size_t queue = 100'000;      // waiters for one lock, across brokers
+  size_t waiters = 1'000'000;        // on this broker
+  size_t queue = 100'000;            // waiters for one lock, across brokers
   Millis lease{7 * 24 * 3'600'000};  // lease_ms and keep_ms
 };
 

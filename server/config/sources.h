@@ -1,0 +1,17 @@
+#pragma once
+
+#include "server/config/load.h"
+#include "server/config/profiles.h"
+#include "server/config/properties.h"
+
+namespace lockbroker::config {
+
+struct Collected {
+  Properties properties;
+  Profiles profiles;
+};
+
+// Layers the file, its imports, its profiles and the environment in Spring's order. Throws Error.
+[[nodiscard]] Collected collect(const Sources& sources);
+
+}  // namespace lockbroker::config
