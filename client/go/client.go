@@ -1,0 +1,123 @@
+// Package lockbroker takes distributed locks through a lockbroker daemon.
+//
+//	hold, err := client.Lock(ctx, "lock:inventory:item_5001", lockbroker.Wait(3*time.Second))
+//	if err != nil {
+//		return err
+//	}
+//	defer hold.Unlock()
+//	return deduct(hold.Context(), hold.Fence())
+package lockbroker
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	pb "lockbroker/lockbrokerv1"
+)
+
+// A fixed window spares every response the ping with which gRPC would size it.
+const flowWindow = 8 << 20
+
+// Config says how to reach the broker. An empty field takes its environment variable.
+type Config struct {
+	Address string // LOCKBROKER_ADDRESS: host:port or unix:/path; by default 127.0.0.1:7379
+	Token   string // LOCKBROKER_TOKEN
+	// TLS is made from the PEM files LOCKBROKER_CA, LOCKBROKER_CERT and LOCKBROKER_KEY, and is
+	// off without them. Brokers use no TLS on unix sockets.
+	TLS *tls.Config
+}
+
+// A Client carries any number of holds on one stream. Share one among all goroutines.
+type Client struct {
+	conn    *grpc.ClientConn
+	broker  pb.BrokerClient
+	session *session
+}
+
+// New makes a client. It connects when it is first used, and again whenever it needs to.
+func New(config Config) (*Client, error) {
+	address := cmp.Or(config.Address, os.Getenv("LOCKBROKER_ADDRESS"), "127.0.0.1:7379")
+	security, err := transportSecurity(address, config.TLS)
+	if err != nil {
+		return nil, fmt.Errorf("lockbroker: %w", err)
+	}
+	options := []grpc.DialOption{
+		grpc.WithTransportCredentials(security),
+		grpc.WithStaticStreamWindowSize(flowWindow),
+		grpc.WithStaticConnWindowSize(flowWindow),
+		grpc.WithDisableServiceConfig(),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstBackoff, Multiplier: 2, Jitter: 0.2, MaxDelay: lastBackoff},
+			MinConnectTimeout: 20 * time.Second,
+		}),
+	}
+	if token := cmp.Or(config.Token, os.Getenv("LOCKBROKER_TOKEN")); token != "" {
+		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
+	}
+	conn, err := grpc.NewClient(address, options...)
+	if err != nil {
+		return nil, fmt.Errorf("lockbroker: address %q: %w", address, err)
+	}
+	broker := pb.NewBrokerClient(conn)
+	return &Client{conn: conn, broker: broker, session: startSession(broker)}, nil
+}
+
+// Broker is the generated stub on this client's connection, for calls such as Inspect.
+func (c *Client) Broker() pb.BrokerClient { return c.broker }
+
+// Close releases every hold and fails every pending call with [ErrClosed].
+func (c *Client) Close() error {
+	c.session.close()
+	return c.conn.Close()
+}
+
+func transportSecurity(address string, config *tls.Config) (credentials.TransportCredentials, error) {
+	ca, cert, key := os.Getenv("LOCKBROKER_CA"), os.Getenv("LOCKBROKER_CERT"), os.Getenv("LOCKBROKER_KEY")
+	if strings.HasPrefix(address, "unix:") || config == nil && ca+cert+key == "" {
+		return insecure.NewCredentials(), nil
+	}
+	if config != nil {
+		return credentials.NewTLS(config), nil
+	}
+	config = &tls.Config{}
+	if ca != "" {
+		pem, err := os.ReadFile(ca)
+		if err != nil {
+			return nil, fmt.Errorf("LOCKBROKER_CA: %w", err)
+		}
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("LOCKBROKER_CA: %s holds no PEM certificate", ca)
+		}
+	}
+	if cert+key != "" {
+		pair, err := tls.LoadX509KeyPair(cert, key)
+		if err != nil {
+			return nil, fmt.Errorf("LOCKBROKER_CERT and LOCKBROKER_KEY: %w", err)
+		}
+		config.Certificates = []tls.Certificate{pair}
+	}
+	return credentials.NewTLS(config), nil
+}
+
+type bearer string
+
+func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+}
+
+// A sidecar on loopback may have a token and no TLS.
+func (bearer) RequireTransportSecurity() bool { return false }

@@ -1,0 +1,65 @@
+package lockbroker
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "lockbroker/lockbrokerv1"
+)
+
+// Test for these with [errors.Is]. Other refusals have a code that [status.Code] reads.
+var (
+	// ErrBusy means that the lock, or another caller's load, stayed busy for the whole wait.
+	ErrBusy = errors.New("lockbroker: busy")
+	// ErrLost means that a hold ended before it was unlocked, so others may have had the lock.
+	ErrLost = errors.New("lockbroker: hold lost")
+	// ErrUnavailable means that the broker, or its Redis, did not answer in time.
+	ErrUnavailable = errors.New("lockbroker: unavailable")
+	// ErrUnlocked is why a hold's context ends when all went well.
+	ErrUnlocked = errors.New("lockbroker: hold unlocked")
+	// ErrClosed means that the client was closed.
+	ErrClosed = errors.New("lockbroker: client closed")
+)
+
+var (
+	errExpired  = fmt.Errorf("%w: no renewal came in time", ErrLost)
+	errGone     = lostBecause(pb.Lost_REASON_GONE)
+	errNoAnswer = refused(codes.Unavailable, "the broker did not answer in time")
+	errNotUTF8  = refused(codes.InvalidArgument, "names, keys and labels must be valid UTF-8")
+	errTooLarge = refused(codes.InvalidArgument, "the request is larger than 4 MiB")
+)
+
+func lostBecause(reason pb.Lost_Reason) error {
+	return fmt.Errorf("%w: %s", ErrLost, strings.ToLower(strings.TrimPrefix(reason.String(), "REASON_")))
+}
+
+type refusal struct{ status *status.Status }
+
+func refused(code codes.Code, message string) error { return refusal{status.New(code, message)} }
+
+func (r refusal) Error() string {
+	return fmt.Sprintf("lockbroker: %s: %s", r.status.Code(), r.status.Message())
+}
+
+func (r refusal) GRPCStatus() *status.Status { return r.status }
+
+func (r refusal) Is(target error) bool {
+	code := r.status.Code()
+	return target == ErrBusy && code == codes.Aborted || target == ErrUnavailable && code == codes.Unavailable
+}
+
+// streamError says why a stream ended. It is ErrUnavailable if another stream may fare better.
+func streamError(err error) error {
+	ended := status.Convert(err)
+	switch ended.Code() {
+	case codes.Unauthenticated, codes.PermissionDenied, codes.InvalidArgument,
+		codes.FailedPrecondition, codes.ResourceExhausted, codes.Unimplemented:
+		return refusal{ended}
+	default:
+		return refused(codes.Unavailable, ended.Message())
+	}
+}
