@@ -47,7 +47,7 @@ bool consume(string_view& text, string_view prefix) {
 [[noreturn]] void expected(const Property& property, string_view what) {
   // A URL in the wrong place may hold a password, and so may a line that ran on.
   const bool show =
-      property.value.find_first_of("@ \n") == std::string::npos && property.value.size() <= 100;
+      property.value.find_first_of("@/= \n") == std::string::npos && property.value.size() <= 100;
   property.fail("expected " + std::string(what) +
                 (show ? ", but found `" + property.value + "`" : ""));
 }
