@@ -48,8 +48,12 @@ void Pool::reconnect() { drop_all(endpoint_.name() + ": closed in order to recon
 
 void Pool::retire() {
   retired_ = true;
-  connect_failure_ = endpoint_.name() + ": it is no longer a master";
-  drop_all(connect_failure_);
+  min_links_ = max_idle_ = 0;
+  const std::string why = endpoint_.name() + ": it is no longer a master";
+  drop_all(why);
+  for (Queue& queue : queues_) {
+    while (!queue.jobs.empty()) fail_first(queue, why);
+  }
 }
 
 void Pool::discard() {
@@ -128,10 +132,11 @@ void Pool::serve() {
     }
   }
   while (links_.size() < min_links_ && may_open(now)) open();
-  if (!retired_ && now < backoff_.retry_at() && (jobs_ > 0 || links_.size() < min_links_)) {
+  if (now < backoff_.retry_at() && (jobs_ > 0 || links_.size() < min_links_)) {
     alarm_.ring_by(backoff_.retry_at());
   }
   close_surplus(now);
+  self_ = retired_ && !links_.empty() ? keep : nullptr;
 
   for (const Flight& flight : std::exchange(failed_, {})) flight.done(flight.response);
 }
@@ -189,13 +194,13 @@ void Pool::close_surplus(Time now) {
   while (idle_.size() > max_idle_) {
     const Time due =
         idle_.front()->idle_since + settings_.time_between_eviction_runs.value_or(kLinger);
-    if (now < due) return alarm_.ring_by(due);
+    if (now < due && !retired_) return alarm_.ring_by(due);
     drop(*idle_.front(), "");
   }
 }
 
 bool Pool::may_open(Time now) const {
-  if (retired_ || links_.size() >= max_links_) return false;
+  if (links_.size() >= max_links_) return false;
   // A server that is failing gets one attempt at a time.
   return !backoff_.failing() || (now >= backoff_.retry_at() && links_.size() == open_links());
 }

@@ -29,7 +29,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   void warm();
   // Closes every connection, failing what is on it.
   void reconnect();
-  // Fails all requests, now and from now on.
+  // Fails all requests. Later ones are still served, but no connection is kept for them.
   void retire();
   // Forgets all requests unanswered, for when the loop has stopped.
   void discard();
@@ -87,7 +87,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   const Endpoint endpoint_;
   const config::Pool settings_;
   const size_t max_links_;
-  const size_t max_idle_;
+  size_t max_idle_;
   size_t min_links_ = 0;
 
   std::list<Link> links_;
@@ -100,6 +100,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   Backoff backoff_;
   std::string connect_failure_;
   bool retired_ = false;
+  std::shared_ptr<Pool> self_;  // while it is retired and owes answers, as its owner may let go
   bool serving_soon_ = false;
   Alarm alarm_;
 };

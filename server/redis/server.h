@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
 #include <utility>
@@ -32,7 +33,6 @@ class Server final : public Node {
 
   void set_cluster_id(std::string id) { cluster_id_ = std::move(id); }
   void name(Time at) { named_at_ = std::max(named_at_, at); }
-  // Closes it for good. Its requests fail, and those made later too.
   void retire() {
     pool_->retire();
     subscriber_.stop();

@@ -4,8 +4,7 @@ import time
 
 from tests.faults import workload
 from tests.faults.network import CUT, DROP, REPLIES, REQUESTS
-from tests.faults.rigs import RIGS, wait_for
-from tests.faults.stage import names
+from tests.faults.rigs import RIGS, names, wait_for
 
 FAULTS = {topology: {} for topology in RIGS}
 _REPLICATED = ("sentinel", "cluster")
@@ -92,7 +91,7 @@ def freeze_redis(stage, random):
 def _restart(stage, random, servers, snapshot=None):
     """Often a broker is cut off meanwhile, and so cannot restore its holds."""
     if random.random() < 0.5:
-        stage.isolate(random.choice(stage.brokers))
+        stage.rig.isolate(random.choice(stage.brokers))
     for server in servers:
         server.restart(snapshot)
         _pause(stage, random, 0.05, 0.4)
@@ -167,7 +166,7 @@ def split_brain(stage, random):
     """The old master keeps a broker, and a Sentinel, while the rest go on with its replica."""
     master = _a_master(stage, random)
     replica = stage.rig.replica_of(master)
-    stage.isolate(master, random.choice(stage.brokers), *stage.rig.sentinels[:1])
+    stage.rig.isolate(master, random.choice(stage.brokers), *stage.rig.sentinels[:1])
     if stage.rig.topology == "cluster" and random.random() < 0.5:
         stage.rig.fail_over(replica, "TAKEOVER")  # before the old master knows that it is alone
     wait_for(replica.is_master)

@@ -130,11 +130,9 @@ class Network(Closing):
             )
         )
 
-    def separate(self, one, other):
-        """Lets nothing pass between two groups of parties, not even a close."""
-        for direction in (REQUESTS, REPLIES):
-            self.impair(HOLD, one, other, direction)
-            self.impair(HOLD, other, one, direction)
+    def isolate(self, side):
+        """Lets nothing pass between these parties and the rest, not even a close."""
+        self._rules.append(lambda link, _: (link.caller in side) != (link.server in side) and HOLD)
 
     def effect(self, link, direction):
         for rule in self._rules:

@@ -28,6 +28,11 @@ def wait_for(check):
     return eventually(check, PATIENCE, ignoring=redis.RedisError, interval=0.1)
 
 
+def names(parties):
+    """How the network knows these brokers and servers."""
+    return {getattr(party, "id", party.address) for party in parties}
+
+
 class _Networked:
     """Puts each server behind `network`: its `port` and `address` are then the public ones."""
 
@@ -62,6 +67,10 @@ class _Networked:
             f"cluster-announce-port {port}",
             f"cluster-announce-bus-port {port + CLUSTER_BUS_OFFSET}",
         ]
+
+    def isolate(self, *parties):
+        """Cuts these brokers and servers off from all the others, until the network heals."""
+        self.network.isolate(names(parties))
 
     def is_ready(self):
         return True
@@ -111,10 +120,6 @@ class SentinelRig(_Networked, rigs.SentinelRig):
             "spring.data.redis.sentinel.master": self.master_name,
             "spring.data.redis.sentinel.nodes": [sentinel.address for sentinel in self.sentinels],
         }
-
-    def named(self, sentinel):
-        port = sentinel.client.sentinel_master(self.master_name)["port"]
-        return next(server for server in self.servers if server.port == port)
 
     def is_ready(self):
         masters = self.masters()

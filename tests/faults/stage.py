@@ -86,14 +86,3 @@ class Stage(Closing):
             **{f"redis-{server.port}": server for server in self.rig.servers},
             **{f"sentinel-{server.port}": server for server in self.rig.sentinels},
         }
-
-    def isolate(self, *parties):
-        """Cuts these brokers and servers off from all the others."""
-        everyone = [*self.brokers, *self.rig.servers, *self.rig.sentinels]
-        outside = [party for party in everyone if party not in parties]
-        self.network.separate(names(parties), names(outside))
-
-
-def names(parties):
-    """How the network knows these brokers and servers."""
-    return {getattr(party, "id", party.address) for party in parties}
