@@ -1,0 +1,178 @@
+"""Runs contenders in turn, round after round, and measures each run."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tests.bench import model
+from tests.bench.model import Figures, add_sample, is_ours
+from tests.bench.stage import Stage, Store
+from tests.bench.workers import Job, Worker
+from tests.support import Broker
+
+WARM_UP_SECONDS = 0.25
+# A JVM is warm once its compiler works for less than this share of a run.
+SETTLED_SHARE = 0.1
+SETTLING_SECONDS = 0.5
+SETTLING_RUNS = 24
+PROBE_CALLERS = 6
+
+
+class ExclusionError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Contender:
+    """`job` is shared out, callers and addresses, among `processes` workers."""
+
+    name: str
+    language: str
+    job: Job
+    store: Store
+    brokers: Sequence[Broker] = ()
+    processes: int = 1
+    is_lock: bool = True
+    verb: str = "run"
+
+
+def cpu_seconds(pid: int) -> float:
+    """A process's user and system time, to the nanosecond; /proc has only hundredths."""
+    return time.clock_gettime(~pid << 3 | 2)  # The clock that clock_getcpuclockid(3) gives.
+
+
+def wait_figures(waits: Counter[int]) -> dict[str, float]:
+    """Percentiles of a worker's histogram, to 1%."""
+    total = waits.total()
+    millis = {bucket: math.exp((bucket + 0.5) / 100) / 1e6 for bucket in sorted(waits)}
+
+    def percentile(share: float) -> float:
+        seen = 0
+        for bucket, value in millis.items():
+            seen += waits[bucket]
+            if seen >= share * total:
+                return value
+        raise ValueError("nothing was granted")
+
+    mean = sum(value * waits[bucket] for bucket, value in millis.items()) / total
+    p99 = percentile(0.99)
+    return {model.P50: percentile(0.5), model.P99: p99, model.TAIL: p99 / mean}
+
+
+class Runner:
+    def __init__(self, stage: Stage, contender: Contender) -> None:
+        self._stage = stage
+        self._contender = contender
+        self._job = replace(contender.job, guard=str(stage.guard))
+        self.workers: list[Worker] = [
+            stage.crew.worker(contender.language, index) for index in range(contender.processes)
+        ]
+
+    def pids(self) -> dict[str, list[int]]:
+        """The processes that each CPU metric covers."""
+        store = self._contender.store
+        parts: dict[str, Sequence[Any]] = {
+            model.CLIENT_CPU: self.workers,
+            model.BROKER_CPU: self._contender.brokers,
+            model.STORE_CPU: store.servers,
+            model.PROXY_CPU: [store.proxy] if store.proxy else [],
+        }
+        return {metric: [p.process.pid for p in part] for metric, part in parts.items() if part}
+
+    def _run(self, job: Job) -> list[dict[str, Any]]:
+        count = len(self.workers)
+        for index, worker in enumerate(self.workers):
+            addresses = ",".join(job.addresses.split(",")[index::count])
+            share = replace(job, callers=job.callers // count, addresses=addresses)
+            worker.send(self._contender.verb, share)
+        answers = [worker.receive() for worker in self.workers]
+        if violations := sum(answer["violations"] for answer in answers):
+            raise ExclusionError(f"{self._contender.name} let {violations} in while it was held")
+        return answers
+
+    def _settle(self, job: Job) -> None:
+        for _ in range(SETTLING_RUNS):
+            answers = self._run(replace(job, seconds=SETTLING_SECONDS))
+            if all(a["compiling_ms"] < 1000 * SETTLED_SHARE * a["seconds"] for a in answers):
+                return
+
+    def warm_up(self) -> None:
+        if self._stage.options.smoke:
+            self._run(self._job)
+        elif self._contender.language == "java":
+            # Many callers on distinct names give the compiler its profile soonest.
+            key = (self._job.library, self._job.style)
+            if any(key not in worker.compiled for worker in self.workers):
+                self._settle(replace(self._job, callers=64, names=64))
+                for worker in self.workers:
+                    worker.compiled.add(key)
+            self._settle(self._job)
+        else:
+            self._run(replace(self._job, seconds=WARM_UP_SECONDS))
+
+    def probe(self) -> None:
+        """Crowds one lock and lingers inside it, which callers on distinct names never do."""
+        job = replace(self._job, callers=PROBE_CALLERS, names=1, prefix="lock:probe:", hold_ms=2)
+        self._run(replace(job, readers=min(job.readers, 50), seconds=0))
+
+    def measure(self) -> dict[str, float]:
+        def cpu() -> dict[str, float]:
+            return {metric: sum(map(cpu_seconds, pids)) for metric, pids in self.pids().items()}
+
+        before = cpu()
+        seconds = max(self._job.seconds, self._stage.options.seconds)
+        answers = self._run(replace(self._job, seconds=seconds))
+        after = cpu()
+        if self._contender.is_lock:
+            self.probe()
+
+        cycles = sum(answer["cycles"] for answer in answers)
+        waits: Counter[int] = Counter()
+        for answer in answers:
+            waits.update({int(bucket): count for bucket, count in answer["waits"].items()})
+        costs = {metric: 1e6 * (after[metric] - before[metric]) / cycles for metric in after}
+        costs[model.SERVER_CPU] = costs.get(model.BROKER_CPU, 0) + costs[model.STORE_CPU]
+        rate = cycles / max(answer["seconds"] for answer in answers)
+        return {model.RATE: rate, **wait_figures(waits), **costs}
+
+
+def interleaved(stage: Stage, names: Sequence[str]) -> Iterator[str]:
+    """Each name once a round. Each round starts with the next, so that none is always first."""
+    for number in range(stage.options.rounds):
+        first = number % len(names)
+        yield from (*names[first:], *names[:first])
+
+
+def chosen(stage: Stage, *contenders: Contender) -> dict[str, Contender]:
+    everybody = not stage.options.ours_only
+    return {each.name: each for each in contenders if everybody or is_ours(each.name)}
+
+
+def race(stage: Stage, *contenders: Contender) -> Figures:
+    if stage.options.forever is not None:
+        run_forever(stage, contenders, stage.options.forever)
+    runners = {name: Runner(stage, each) for name, each in chosen(stage, *contenders).items()}
+    for runner in runners.values():
+        runner.warm_up()
+    figures: Figures = {}
+    for name in interleaved(stage, list(runners)):
+        add_sample(figures, name, runners[name].measure())
+    return figures
+
+
+def run_forever(stage: Stage, contenders: Sequence[Contender], part: str) -> None:
+    matching = [contender for contender in contenders if part in contender.name]
+    if not matching:
+        raise SystemExit("The contenders are: " + "; ".join(each.name for each in contenders))
+    runner = Runner(stage, matching[0])
+    runner.warm_up()
+    for metric, pids in runner.pids().items():
+        print(f"{metric.split()[0]} pid:", *pids)
+    while True:
+        sample = runner.measure()
+        print(
+            *(f"{metric} {value:,.2f}" for metric, value in sample.items()), sep="   ", flush=True
+        )

@@ -1,0 +1,70 @@
+"""Cache hits, and a stampede of misses."""
+
+import itertools
+from dataclasses import replace
+
+from tests.bench.model import RATE, Figures, Target, add_sample
+from tests.bench.race import Contender, chosen, interleaved, race
+from tests.bench.rows.common import distinct, on_both_networks, ours, peer
+from tests.bench.stage import Stage
+
+DIRECT_GET = "GET, pipelined"
+DOUBLE_LOCK = "double lock on Redisson"
+LAST_CALLER = "ms from the load's end to the last caller"
+LOADS = "loads"
+VALUE = "v" * 1024
+SERVICES = 3
+WARM_UP_STAMPEDES = 6
+
+
+def measure_hits(stage: Stage, delayed: bool) -> Figures:
+    redis = stage.redis(delayed=delayed)
+    job = distinct(256, "async")
+    job["prefix"] = "product:detail:"
+    redis.servers[0].client.mset({f"{job['prefix']}{i}": VALUE for i in range(job["names"])})
+    contenders = [
+        ours("cpp", redis, [stage.broker(redis)], library="lockbroker-cache", **job),
+        peer("cpp", redis, DIRECT_GET, "redis-get", **job),
+    ]
+    return race(stage, *(replace(each, is_lock=False) for each in contenders))
+
+
+def measure_stampede(stage: Stage, delayed: bool) -> Figures:
+    redis = stage.redis(delayed=delayed)
+    brokers = [stage.broker(redis) for _ in range(SERVICES)]
+    callers = stage.size(1000)
+    contenders = chosen(
+        stage,
+        ours("java", redis, brokers, callers=callers),
+        peer("java", redis, DOUBLE_LOCK, "redisson", SERVICES, callers=callers),
+    )
+    keys = (f"product:detail:{number}:" for number in itertools.count())
+
+    def stampede(contender: Contender, load_ms: int) -> dict[str, float]:
+        job = replace(contender.job, prefix=next(keys), hold_ms=load_ms)
+        answer = stage.crew.worker("java").ask("stampede", job)
+        return {LAST_CALLER: 1000 * answer["seconds"], LOADS: answer["loads"]}
+
+    for contender in contenders.values():
+        for _ in range(1 if stage.options.smoke else WARM_UP_STAMPEDES):
+            stampede(contender, load_ms=50)
+    figures: Figures = {}
+    for name in interleaved(stage, list(contenders)):
+        add_sample(figures, name, stampede(contenders[name], load_ms=400))
+    return figures
+
+
+ROWS = [
+    *on_both_networks(
+        "cache-hits",
+        "Hits of 1 KB, C++, 256 callers",
+        measure_hits,
+        [Target(RATE, at_least=0.5, against=[DIRECT_GET], enough=100_000)],
+    ),
+    *on_both_networks(
+        "cache-stampede",
+        "1,000 misses in 3 services, Java",
+        measure_stampede,
+        [Target(LAST_CALLER, at_most=0.2, against=[DOUBLE_LOCK]), Target(LOADS, at_most=1)],
+    ),
+]
