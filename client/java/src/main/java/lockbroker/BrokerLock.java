@@ -12,7 +12,7 @@ import lockbroker.v1.LockMode;
 /**
  * A lock that a thread owns and may re-enter. All objects that one client makes for one name and
  * mode are the same lock. Any method that locks may throw {@link LockbrokerException}, and throws
- * {@link LockLostException} rather than re-enter a hold that has been lost.
+ * {@link LockLostException} rather than re-enter a hold that was lost unnoticed.
  */
 public final class BrokerLock implements Lock {
   /** What one thread holds. Its key lets it take the read lock under its own write lock. */
@@ -25,6 +25,8 @@ public final class BrokerLock implements Lock {
   private static final class Entry {
     private final Hold hold;
     private int count = 1;
+    /** The thread has been told of the loss, and may never unlock. */
+    private boolean disowned;
 
     Entry(Hold hold) {
       this.hold = hold;
@@ -79,7 +81,7 @@ public final class BrokerLock implements Lock {
   }
 
   /**
-   * Undoes one lock call; the last one closes the hold. Call it after a loss too.
+   * Undoes one lock call; the last one closes the hold, lost or not.
    *
    * @throws IllegalMonitorStateException if this thread has no lock call to undo
    * @throws LockLostException from the last one, if the hold had been lost
@@ -93,10 +95,17 @@ public final class BrokerLock implements Lock {
     }
   }
 
-  /** Whether this thread holds the lock, validly. It asks no broker. */
+  /**
+   * Whether this thread holds the lock, validly. It asks no broker. Seeing a loss here lets go of
+   * the hold, so that {@code if (lock.isHeldByCurrentThread()) lock.unlock();} leaks nothing.
+   */
   public boolean isHeldByCurrentThread() {
     Entry entry = entries().get(name);
-    return entry != null && entry.hold.isValid();
+    if (entry != null && !entry.hold.isValid()) {
+      entry.disowned = true;
+      entry.hold.releaseAsync();
+    }
+    return entry != null && !entry.disowned;
   }
 
   /** How many unlock calls this thread owes, whether or not the hold has been lost. */
@@ -127,7 +136,7 @@ public final class BrokerLock implements Lock {
 
   private boolean reenter() {
     Entry entry = entries().get(name);
-    if (entry == null) {
+    if (entry == null || entry.disowned) {
       return false;
     }
     if (!entry.hold.isValid()) {

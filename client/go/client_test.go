@@ -1,0 +1,143 @@
+package lockbroker_test
+
+// What the conformance suite cannot reach. tests/clients/test_go.py starts the broker.
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"lockbroker"
+)
+
+func connect(t *testing.T) (client *lockbroker.Client, name string) {
+	address := os.Getenv("LOCKBROKER_TEST_ADDRESS")
+	if address == "" {
+		t.Skip("LOCKBROKER_TEST_ADDRESS names no broker")
+	}
+	client, err := lockbroker.New(lockbroker.Config{Address: address})
+	expect(t, err, nil)
+	t.Cleanup(func() { client.Close() })
+	return client, "test:" + rand.Text()
+}
+
+func expect(t *testing.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+func lock(t *testing.T, client *lockbroker.Client, name string, options ...lockbroker.Option) *lockbroker.Hold {
+	t.Helper()
+	hold, err := client.Lock(t.Context(), name, options...)
+	expect(t, err, nil)
+	return hold
+}
+
+func TestHoldKeepsTheValuesOfItsContextButOutlivesIt(t *testing.T) {
+	client, name := connect(t)
+	type key struct{}
+	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "trace"))
+	hold, err := client.Lock(ctx, name)
+	expect(t, err, nil)
+	cancel()
+	expect(t, hold.Context().Err(), nil)
+	if got := hold.Context().Value(key{}); got != "trace" {
+		t.Errorf("the value is %v", got)
+	}
+
+	expect(t, hold.Unlock(), nil)
+	expect(t, hold.Unlock(), nil)
+	expect(t, hold.Context().Err(), context.Canceled)
+	expect(t, context.Cause(hold.Context()), lockbroker.ErrUnlocked)
+}
+
+func TestLossReachesDerivedContextsWithItsCause(t *testing.T) {
+	client, name := connect(t)
+	hold := lock(t, client, name, lockbroker.MaxHold(200*time.Millisecond))
+	work, cancel := context.WithTimeout(hold.Context(), time.Minute)
+	defer cancel()
+	<-work.Done()
+	expect(t, context.Cause(work), lockbroker.ErrLost)
+	expect(t, hold.Unlock(), lockbroker.ErrLost)
+}
+
+func TestDeadlineEndsTheWait(t *testing.T) {
+	client, name := connect(t)
+	lock(t, client, name)
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := client.Lock(ctx, name)
+	expect(t, err, context.DeadlineExceeded)
+	_, err = client.Lock(t.Context(), name, lockbroker.Wait(-time.Second))
+	expect(t, err, lockbroker.ErrBusy)
+}
+
+func TestUnsendableRequestsFailAlone(t *testing.T) {
+	client, name := connect(t)
+	bystander := lock(t, client, name)
+	_, notText := client.Lock(t.Context(), "\xff")
+	_, longName := client.Lock(t.Context(), strings.Repeat("x", 5<<20))
+	_, largeValue := client.GetOrLoad(t.Context(), name+":value", func(context.Context) ([]byte, error) {
+		return make([]byte, 5<<20), nil
+	})
+	for _, err := range []error{notText, longName, largeValue} {
+		if status.Code(err) != codes.InvalidArgument {
+			t.Errorf("got %v", err)
+		}
+	}
+	expect(t, bystander.Unlock(), nil)
+}
+
+func TestLoaderThatPanicsPassesItsTurnOn(t *testing.T) {
+	client, name := connect(t)
+	func() {
+		defer func() { expect(t, recover().(error), os.ErrInvalid) }()
+		client.GetOrLoad(t.Context(), name, func(context.Context) ([]byte, error) { panic(os.ErrInvalid) })
+	}()
+	_, err := client.GetOrLoad(t.Context(), name, func(context.Context) ([]byte, error) {
+		return nil, lockbroker.ErrAbsent
+	})
+	expect(t, err, lockbroker.ErrAbsent)
+}
+
+func TestBurstLargerThanOneRequestIsSplit(t *testing.T) {
+	client, name := connect(t)
+	label := lockbroker.Label(strings.Repeat("x", 1000))
+	var callers sync.WaitGroup
+	for i := range 5000 {
+		callers.Go(func() {
+			hold, err := client.Lock(t.Context(), fmt.Sprint(name, i), label)
+			if err == nil {
+				err = hold.Unlock()
+			}
+			if err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	callers.Wait()
+}
+
+func TestCloseEndsHoldsWatchesAndLaterCalls(t *testing.T) {
+	client, name := connect(t)
+	hold := lock(t, client, name)
+	var last error
+	for _, last = range client.Observe(t.Context(), name) {
+		client.Close()
+	}
+	expect(t, last, lockbroker.ErrClosed)
+	expect(t, hold.Err(), lockbroker.ErrLost)
+	_, err := client.Lock(t.Context(), name)
+	expect(t, err, lockbroker.ErrClosed)
+}

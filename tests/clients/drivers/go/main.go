@@ -1,0 +1,233 @@
+// The Go driver of the conformance suite. tests/clients/README.md has the protocol.
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"lockbroker"
+)
+
+var errLoader = errors.New("the loader failed")
+
+// A task is one ID. The commands that follow its first arrive on orders.
+type task struct {
+	id     string
+	ctx    context.Context
+	cancel context.CancelFunc
+	orders chan []string
+}
+
+var client *lockbroker.Client
+
+func main() {
+	var err error
+	if client, err = lockbroker.New(lockbroker.Config{}); err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	fmt.Println("ready")
+
+	starters := map[string]func(*task, []string) error{
+		"lock": (*task).lock, "campaign": (*task).campaign, "observe": (*task).observe,
+		"load": (*task).load, "invalidate": (*task).invalidate, "sell": (*task).sell,
+	}
+	tasks := map[string]*task{}
+	lines := bufio.NewScanner(os.Stdin)
+	lines.Buffer(nil, 16<<20)
+	for lines.Scan() {
+		words := strings.Split(lines.Text(), " ")
+		verb, id := words[0], words[1]
+		if start := starters[verb]; start != nil {
+			t := &task{id: id, orders: make(chan []string, 16)}
+			t.ctx, t.cancel = context.WithCancel(context.Background())
+			tasks[id] = t
+			go func() { t.report(start(t, words[2:])) }()
+		} else if verb == "cancel" {
+			tasks[id].cancel()
+		} else {
+			tasks[id].orders <- words
+		}
+	}
+}
+
+func (t *task) say(event string, words ...any) {
+	fmt.Println(append([]any{event, t.id}, words...)...)
+}
+
+func (t *task) report(err error) {
+	switch {
+	case err == nil:
+	case errors.Is(err, context.Canceled):
+		t.say("error", "cancelled")
+	case err == errLoader:
+		t.say("error", "loader")
+	case errors.Is(err, lockbroker.ErrBusy):
+		t.say("error", "busy", err)
+	case errors.Is(err, lockbroker.ErrUnavailable):
+		t.say("error", "unavailable", err)
+	case errors.Is(err, lockbroker.ErrLost):
+		t.say("error", "lost", err)
+	default:
+		t.say("error", "other", err)
+	}
+}
+
+func (t *task) lock(args []string) error {
+	names, given := strings.Split(args[0], ","), parse(args[1:])
+	options := []lockbroker.Option{
+		lockbroker.Also(names[1:]...), lockbroker.ReentryKey(given["reentry"]), lockbroker.Label(given["label"]),
+		lockbroker.Lease(millis(given["lease"])), lockbroker.MaxHold(millis(given["max_hold"])),
+	}
+	if wait, ok := given["wait"]; ok {
+		options = append(options, lockbroker.Wait(millis(wait)))
+	}
+	switch given["mode"] {
+	case "shared":
+		options = append(options, lockbroker.Shared())
+	case "semaphore":
+		options = append(options, lockbroker.Semaphore(int32(number(given["capacity"])), int32(number(given["permits"]))))
+	}
+	hold, err := client.Lock(t.ctx, names[0], options...)
+	if err != nil {
+		return err
+	}
+	return t.serve(hold, names)
+}
+
+func (t *task) campaign(args []string) error {
+	hold, err := client.Campaign(t.ctx, args[0], args[1])
+	if err != nil {
+		return err
+	}
+	return t.serve(hold, args[:1])
+}
+
+func (t *task) serve(hold *lockbroker.Hold, names []string) error {
+	var fences []any
+	for _, name := range names {
+		fences = append(fences, hold.FenceOf(name))
+	}
+	t.say("granted", fences...)
+	context.AfterFunc(hold.Context(), func() {
+		if errors.Is(context.Cause(hold.Context()), lockbroker.ErrLost) {
+			t.say("lost")
+		}
+	})
+	for {
+		select {
+		case <-t.ctx.Done():
+			_ = hold.Unlock()
+			return t.ctx.Err()
+		case order := <-t.orders:
+			if order[0] == "check" {
+				t.say("valid", hold.Err() == nil)
+			} else if err := hold.UnlockAndKeep(millis(parse(order[2:])["keep"])); err == nil {
+				t.say("unlocked", "held")
+			} else if errors.Is(err, lockbroker.ErrLost) {
+				t.say("unlocked", "lost")
+			} else {
+				t.report(err)
+			}
+		}
+	}
+}
+
+func (t *task) observe(args []string) error {
+	for leader, err := range client.Observe(t.ctx, args[0]) {
+		if err != nil {
+			return err
+		} else if leader.Fence == 0 {
+			t.say("leader", "-")
+		} else {
+			t.say("leader", leader.Label)
+		}
+	}
+	return nil
+}
+
+func (t *task) load(args []string) error {
+	given := parse(args[1:])
+	options := []lockbroker.LoadOption{lockbroker.TTL(millis(given["ttl"]))}
+	if wait, ok := given["wait"]; ok {
+		options = append(options, lockbroker.LoadWait(millis(wait)))
+	}
+	value, err := client.GetOrLoad(t.ctx, args[0], t.loader, options...)
+	if err == nil {
+		t.say("value", string(value))
+	} else if errors.Is(err, lockbroker.ErrAbsent) {
+		t.say("absent")
+		return nil
+	}
+	return err
+}
+
+func (t *task) loader(ctx context.Context) ([]byte, error) {
+	t.say("loading")
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case order := <-t.orders:
+		switch order[0] {
+		case "return":
+			return []byte(order[2]), nil
+		case "return-absent":
+			return nil, lockbroker.ErrAbsent
+		default:
+			return nil, errLoader
+		}
+	}
+}
+
+func (t *task) invalidate(args []string) error {
+	err := client.Invalidate(t.ctx, args[0])
+	if err == nil {
+		t.say("invalidated")
+	}
+	return err
+}
+
+func (t *task) sell(args []string) error {
+	name, path, sales := args[0], args[1], 0
+	for range number(args[2]) {
+		hold, err := client.Lock(t.ctx, name)
+		if err != nil {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		if stock := number(strings.TrimSpace(string(text))); stock > 0 {
+			time.Sleep(time.Millisecond)
+			err = os.WriteFile(path, []byte(strconv.Itoa(stock-1)), 0o644)
+			sales++
+		}
+		if err = errors.Join(err, hold.Unlock()); err != nil {
+			return err
+		}
+	}
+	t.say("sold", sales)
+	return nil
+}
+
+func parse(words []string) map[string]string {
+	given := map[string]string{}
+	for _, word := range words {
+		option, value, _ := strings.Cut(word, "=")
+		given[option] = value
+	}
+	return given
+}
+
+// number reads an absent option as 0.
+func number(text string) int {
+	n, _ := strconv.Atoi(text)
+	return n
+}
+
+func millis(text string) time.Duration { return time.Duration(number(text)) * time.Millisecond }

@@ -1,0 +1,190 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.io.PrintStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.LinkedBlockingQueue;
+import java.util.stream.Collectors;
+import lockbroker.BrokerUnavailableException;
+import lockbroker.Hold;
+import lockbroker.Leader;
+import lockbroker.LoadOptions;
+import lockbroker.LockBusyException;
+import lockbroker.LockClient;
+import lockbroker.LockLostException;
+import lockbroker.LockOptions;
+
+/** The Java driver of the conformance suite, a thread for each ID. See tests/clients/README.md. */
+final class ConformanceDriver extends Thread {
+  private static final PrintStream OUT = new PrintStream(System.out, true, UTF_8);
+  private static final IOException LOADER_FAILED = new IOException("the loader failed");
+
+  private final LockClient client;
+  private final String[] words;
+  private final BlockingQueue<String[]> orders = new LinkedBlockingQueue<>();
+
+  private ConformanceDriver(LockClient client, String[] words) {
+    this.client = client;
+    this.words = words;
+    setDaemon(true);
+  }
+
+  public static void main(String[] arguments) throws IOException {
+    Map<String, ConformanceDriver> tasks = new HashMap<>();
+    BufferedReader lines = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+    try (LockClient client = LockClient.create()) {
+      OUT.println("ready");
+      for (String line = lines.readLine(); line != null; line = lines.readLine()) {
+        String[] words = line.split(" ");
+        ConformanceDriver task = tasks.get(words[1]);
+        if (task == null) {
+          tasks.put(words[1], new ConformanceDriver(client, words));
+          tasks.get(words[1]).start();
+        } else if (words[0].equals("cancel")) {
+          task.interrupt();
+        } else {
+          task.orders.add(words);
+        }
+      }
+    }
+  }
+
+  @Override
+  public void run() {
+    try {
+      switch (words[0]) {
+        case "lock" -> lock(words[2].split(","));
+        case "campaign" -> serve(client.campaign(words[2], words[3]), words[2]);
+        case "observe" -> client.observe(
+            words[2], leader -> say("leader", leader.map(Leader::label).orElse("-"))).get();
+        case "load" -> load();
+        case "invalidate" -> {
+          client.invalidate(words[2]);
+          OUT.println("invalidated " + words[1]);
+        }
+        case "sell" -> sell(words[2], Path.of(words[3]), Integer.parseInt(words[4]));
+        default -> throw new IllegalArgumentException("unknown verb " + words[0]);
+      }
+    } catch (ExecutionException e) {
+      report(e.getCause());
+    } catch (InterruptedException | IOException | RuntimeException e) {
+      report(e);
+    }
+  }
+
+  private void say(String event, Object rest) {
+    OUT.println(event + " " + words[1] + " " + rest);
+  }
+
+  private void report(Throwable error) {
+    String kind = "other";
+    if (error instanceof InterruptedException || error instanceof CancellationException) {
+      kind = "cancelled";
+    } else if (error == LOADER_FAILED) {
+      kind = "loader";
+    } else if (error instanceof LockBusyException) {
+      kind = "busy";
+    } else if (error instanceof BrokerUnavailableException) {
+      kind = "unavailable";
+    } else if (error instanceof LockLostException) {
+      kind = "lost";
+    }
+    say("error", kind + " " + error.toString().replace('\n', ' '));
+  }
+
+  private void lock(String... names) throws InterruptedException {
+    Map<String, String> given = options(words);
+    LockOptions options = LockOptions.defaults().also(Arrays.copyOfRange(names, 1, names.length))
+        .reentryKey(given.getOrDefault("reentry", "")).label(given.getOrDefault("label", ""))
+        .lease(millis(given, "lease")).maxHold(millis(given, "max_hold"));
+    if (given.containsKey("wait")) {
+      options = options.waitAtMost(millis(given, "wait"));
+    }
+    options = switch (given.getOrDefault("mode", "exclusive")) {
+      case "shared" -> options.shared();
+      case "semaphore" -> options.semaphore(number(given, "capacity"), number(given, "permits"));
+      default -> options;
+    };
+    serve(client.lock(names[0], options), names);
+  }
+
+  private void serve(Hold hold, String... names) throws InterruptedException {
+    say("granted", Arrays.stream(names).map(name -> Long.toString(hold.fence(name)))
+        .collect(Collectors.joining(" ")));
+    hold.lost().thenRun(() -> OUT.println("lost " + words[1]));
+    try (hold) {
+      String[] order = orders.take();
+      for (; order[0].equals("check"); order = orders.take()) {
+        say("valid", hold.isValid());
+      }
+      hold.releaseAndKeep(millis(options(order), "keep"));
+      say("unlocked", "held");
+    } catch (LockLostException e) {
+      say("unlocked", "lost");
+    }
+  }
+
+  private void load() throws InterruptedException, IOException {
+    Map<String, String> given = options(words);
+    LoadOptions options = LoadOptions.defaults().ttl(millis(given, "ttl"));
+    if (given.containsKey("wait")) {
+      options = options.waitAtMost(millis(given, "wait"));
+    }
+    client.getOrLoad(words[2], options, this::loader).ifPresentOrElse(
+        value -> say("value", new String(value, UTF_8)), () -> OUT.println("absent " + words[1]));
+  }
+
+  private Optional<byte[]> loader() throws IOException {
+    OUT.println("loading " + words[1]);
+    try {
+      String[] order = orders.take();
+      return switch (order[0]) {
+        case "return" -> Optional.of(order[2].getBytes(UTF_8));
+        case "return-absent" -> Optional.empty();
+        default -> throw LOADER_FAILED;
+      };
+    } catch (InterruptedException e) {
+      throw new CancellationException();
+    }
+  }
+
+  @SuppressWarnings("try")
+  private void sell(String name, Path file, int count) throws InterruptedException, IOException {
+    int sales = 0;
+    for (int i = 0; i < count; i++) {
+      try (Hold hold = client.lock(name)) {
+        int stock = Integer.parseInt(Files.readString(file).strip());
+        if (stock > 0) {
+          Thread.sleep(1);
+          Files.writeString(file, Integer.toString(stock - 1));
+          sales++;
+        }
+      }
+    }
+    say("sold", sales);
+  }
+
+  private static Map<String, String> options(String[] line) {
+    return Arrays.stream(line).map(word -> word.split("=", 2)).filter(pair -> pair.length == 2)
+        .collect(Collectors.toMap(pair -> pair[0], pair -> pair[1]));
+  }
+
+  private static int number(Map<String, String> given, String option) {
+    return Integer.parseInt(given.getOrDefault(option, "0"));
+  }
+
+  private static Duration millis(Map<String, String> given, String option) {
+    return Duration.ofMillis(number(given, option));
+  }
+}
