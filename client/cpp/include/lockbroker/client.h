@@ -59,7 +59,8 @@ struct LockOptions {
 // Its const members are thread-safe. It may outlive its Client, whose end loses it.
 class Hold {
  public:
-  Hold() = default;  // holds nothing
+  // Holds nothing. As after a move, fence(), lost() and release_async() throw std::logic_error.
+  Hold() = default;
   Hold(Hold&&) noexcept = default;
   Hold& operator=(Hold&& other) noexcept;
   // Releases and ignores errors. It waits for the broker's answer, except inside a callback.

@@ -68,7 +68,8 @@ class Result {
   std::variant<T, Error> outcome_;
 };
 
-// Called exactly once, on the client's thread, never inside the call that was given it.
+// Called exactly once, on the client's thread, never inside the call that was given it
+// (unless the Client has been destroyed).
 // It must not throw or block. It may start asynchronous calls, which leave as one batch.
 template <class T = std::monostate>
 using Callback = std::function<void(Result<T>)>;
