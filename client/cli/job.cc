@@ -1,0 +1,156 @@
+#include "client/cli/job.h"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+#include <sstream>
+#include <thread>
+
+namespace lockctl {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Process {
+  pid_t id = 0;
+  char state = 0;
+  pid_t parent = 0;
+  pid_t group = 0;
+  pid_t session = 0;
+};
+
+std::vector<Process> all_processes() {
+  std::vector<Process> processes;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
+    Process process;
+    if (!(std::istringstream(entry.path().filename()) >> process.id)) continue;
+    // "id (name) state parent group session ...", where the name may hold anything.
+    const std::string stat =
+        Descriptor(open((entry.path() / "stat").c_str(), O_RDONLY | O_CLOEXEC)).receive();
+    std::istringstream fields(stat.substr(stat.rfind(')') + 1));
+    if (fields >> process.state >> process.parent >> process.group >> process.session) {
+      processes.push_back(process);
+    }
+  }
+  return processes;
+}
+
+[[noreturn]] void become_command(const Arguments& arguments, const sigset_t& signal_mask,
+                                 const Descriptor& gate) {
+  const std::string fence = gate.receive();
+  if (fence.empty()) _exit(kExitFailure);
+  setenv("LOCK_FENCE", fence.c_str(), 1);
+  sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
+  const std::vector<char*> argv = arguments.argv();
+  execvp(argv.front(), argv.data());
+  _exit(report_exec_failure(argv.front(), errno));
+}
+
+// When one end of a pipe closes, the kernel signals the owner of the other. With both ends here,
+// that happens however this process ends, and in the same instant as its stream closes.
+void kill_group_on_close(const Pipe& pipe, pid_t group) {
+  constexpr const char* kWhat = "cannot tie the command's life to lockctl's";
+  for (const int end : {pipe.reader.get(), pipe.writer.get()}) {
+    checked(fcntl(end, F_SETOWN, -group), kWhat);
+    checked(fcntl(end, F_SETSIG, SIGKILL), kWhat);
+    checked(fcntl(end, F_SETFL, O_ASYNC), kWhat);
+  }
+}
+
+}  // namespace
+
+Job::Job(const Arguments& arguments, const sigset_t& signal_mask, pid_t caller_group)
+    : caller_group_(caller_group), terminal_(open("/dev/tty", O_RDWR | O_CLOEXEC)) {
+  // Orphans become our children, so that we see them end.
+  checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt the command's children");
+  Pipe gate;
+  group_ = checked(fork(), "cannot start a process");
+  if (group_ == 0) {
+    gate.writer.close();
+    become_command(arguments, signal_mask, gate.reader);
+  }
+  gate_ = std::move(gate.writer);
+  checked(setpgid(group_, group_), "cannot create a process group");
+  kill_group_on_close(tripwire_.emplace(), group_);
+  // In a pipeline or a script, others in lockctl's group need the terminal too, and the command
+  // gets it only once it has been stopped for using it.
+  wants_terminal_ =
+      caller_group == getppid() && isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0;
+}
+
+void Job::start(int64_t fence) {
+  if (wants_terminal_) pass_terminal(caller_group_, group_);
+  gate_.send(std::to_string(fence));
+}
+
+void Job::forward(int signal) {
+  if (signal == SIGTSTP || signal == SIGCONT) suspended_ = signal == SIGTSTP;
+  if (signal == SIGCONT && wants_terminal_) pass_terminal(caller_group_, group_);
+  signal_group(signal);
+  // A stopped process would not act on these.
+  if (signal == SIGTERM || signal == SIGHUP || signal == SIGINT) signal_group(SIGCONT);
+}
+
+void Job::reap() {
+  int wait_status = 0;
+  pid_t child = 0;
+  while ((child = waitpid(-1, &wait_status, WNOHANG | WUNTRACED)) > 0) {
+    if (child != group_) continue;
+    if (WIFSTOPPED(wait_status)) {
+      on_stop(WSTOPSIG(wait_status));
+    } else {
+      status_ = exit_status(wait_status);
+    }
+  }
+  has_children_ = child == 0;
+}
+
+void Job::on_stop(int signal) {
+  if (signal == SIGSTOP || terminal_.get() < 0 || suspended_) return;
+  if (signal != SIGTSTP) {
+    wants_terminal_ = true;
+    if (pass_terminal(caller_group_, group_)) return signal_group(SIGCONT);
+  }
+  // The shell knows only lockctl's group, so that must stop too.
+  pass_terminal(group_, caller_group_);
+  ::kill(-caller_group_, SIGTSTP);
+}
+
+bool Job::signal_all(int signal) {
+  signal_group(signal);
+  reap();
+  if (!has_children_) return false;
+  const pid_t self = getpid();
+  const pid_t session = getsid(0);
+  bool found = !status_;
+  for (const Process& process : all_processes()) {
+    const bool adopted = process.parent == self && process.session == session;
+    if (adopted && process.group != group_) ::kill(process.id, signal);
+    found = found || adopted || (process.group == group_ && process.state != 'Z');
+  }
+  return found;
+}
+
+void Job::kill() {
+  suspended_ = true;  // a stop no longer concerns the shell
+  for (Millis pause = 1ms; signal_all(SIGKILL); pause = std::min(pause * 2, 100ms)) {
+    std::this_thread::sleep_for(pause);
+  }
+  has_children_ = false;
+  pass_terminal(group_, caller_group_);
+}
+
+// Once the group is empty, its id may go to a stranger.
+void Job::signal_group(int signal) const {
+  if (has_children_) ::kill(-group_, signal);
+}
+
+bool Job::pass_terminal(pid_t from, pid_t to) const {
+  return tcgetpgrp(terminal_.get()) == from && tcsetpgrp(terminal_.get(), to) == 0;
+}
+
+}  // namespace lockctl

@@ -1,0 +1,121 @@
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <sstream>
+
+#include "client/cli/broker.h"
+#include "client/cli/render.h"
+#include "client/cli/report.h"
+#include "client/cli/verbs.h"
+
+namespace lockctl {
+namespace {
+
+struct Size {
+  size_t lines = 40;
+  size_t columns = 200;
+};
+
+// The terminal's alternate screen, with single key presses, until the end or a fatal signal.
+class Screen {
+ public:
+  Screen() {
+    tcgetattr(STDOUT_FILENO, &original);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+      std::signal(signal, [](int number) {
+        restore();
+        _exit(kExitSignal + number);
+      });
+    }
+    std::signal(SIGWINCH, [](int) {});  // interrupts the pause
+    termios keys = original;
+    keys.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
+    keys.c_cc[VSUSP] = _POSIX_VDISABLE;
+    tcsetattr(STDOUT_FILENO, TCSANOW, &keys);
+    print("\x1b[?1049h\x1b[?25l");
+  }
+  Screen(const Screen&) = delete;
+  Screen& operator=(const Screen&) = delete;
+  ~Screen() { restore(); }
+
+  [[nodiscard]] static Size size() {
+    winsize window{};
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+    return window.ws_row > 0 && window.ws_col > 0 ? Size{window.ws_row, window.ws_col} : Size{};
+  }
+
+  static void draw(const std::string& frame) {
+    const auto [lines, columns] = size();
+    std::string output = "\x1b[H";
+    std::istringstream stream(frame);
+    std::string line;
+    for (size_t drawn = 0; drawn < lines && std::getline(stream, line); ++drawn) {
+      output += (drawn > 0 ? "\n" : "") + clip(line, columns - 1) + "\x1b[K";
+    }
+    print(output + "\x1b[J");
+  }
+
+  // True if the user pressed q. Any other key ends the pause early.
+  [[nodiscard]] static bool pause(Millis duration) {
+    pollfd keyboard{.fd = isatty(STDIN_FILENO) != 0 ? STDIN_FILENO : -1, .events = POLLIN};
+    char key = 0;
+    if (poll(&keyboard, 1, static_cast<int>(duration.count())) <= 0) return false;
+    return read(STDIN_FILENO, &key, 1) <= 0 || key == 'q';
+  }
+
+ private:
+  static void restore() {
+    constexpr std::string_view kLeave = "\x1b[?25h\x1b[?1049l";
+    [[maybe_unused]] const auto written = write(STDOUT_FILENO, kLeave.data(), kLeave.size());
+    tcsetattr(STDOUT_FILENO, TCSANOW, &original);
+  }
+
+  static inline termios original{};
+};
+
+std::string frame(const Broker& broker, const Arguments& arguments, Size size,
+                  const std::string& hint) {
+  constexpr size_t kHeadingLines = 3;
+  const v1::BrokerStatus status = broker.status();
+  const auto locks = broker.list(arguments.subject, {});
+  int64_t holders = 0;
+  int64_t waiters = 0;
+  for (const v1::LockState& lock : locks) {
+    holders += lock.holder_count();
+    waiters += lock.waiter_count();
+  }
+  return printable(status.id() + " at " + broker.address() + ", " + status.topology() + ", " +
+                   granting_phrase(status)) +
+         "\nlocks: " + std::to_string(locks.size()) + "   holders: " + std::to_string(holders) +
+         "   waiters: " + std::to_string(waiters) + hint + "\n\n" +
+         top_tables(locks, std::max(size.lines, kHeadingLines) - kHeadingLines, size.columns);
+}
+
+}  // namespace
+
+int top(const Arguments& arguments) {
+  if (arguments.json) return list(arguments);
+  const Broker broker(arguments);
+  if (arguments.once || isatty(STDOUT_FILENO) == 0) {
+    print(frame(broker, arguments, {}, ""));
+    return 0;
+  }
+  const Millis interval = std::max(arguments.interval, Millis(100));
+  const std::string hint = "   (every " + format_duration(interval) + "; q quits)";
+  // A first failure is an error. Later ones are shown until they pass.
+  std::string current = frame(broker, arguments, Screen::size(), hint);
+  const Screen screen;
+  for (Screen::draw(current); !Screen::pause(interval); Screen::draw(current)) {
+    try {
+      current = frame(broker, arguments, Screen::size(), hint);
+    } catch (const lockbroker::Error& error) {
+      current = printable(error.what()) + "\ntrying again" + hint;
+    }
+  }
+  return 0;
+}
+
+}  // namespace lockctl

@@ -1,0 +1,22 @@
+// lockctl's verbs. Each returns the exit status, or throws.
+#pragma once
+
+#include "client/cli/arguments.h"
+
+namespace lockctl {
+
+int run(const Arguments& arguments);
+int acquire(const Arguments& arguments);
+int renew(const Arguments& arguments);
+int release(const Arguments& arguments);
+int list(const Arguments& arguments);
+int inspect(const Arguments& arguments);
+int watch(const Arguments& arguments);
+int top(const Arguments& arguments);
+int force_release(const Arguments& arguments);
+int cache_get(const Arguments& arguments);
+int cache_invalidate(const Arguments& arguments);
+int status(const Arguments& arguments);
+int health(const Arguments& arguments);
+
+}  // namespace lockctl

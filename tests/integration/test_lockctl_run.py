@@ -1,0 +1,224 @@
+"""`lockctl run`: a command runs only while its lock is held."""
+
+import os
+import signal
+import time
+
+import pytest
+
+from tests.integration.lockctl import BUSY, LOST, Lockctl, Terminal, lockctl, state
+from tests.support import Broker, Redis, eventually, throughout
+
+pytestmark = pytest.mark.xdist_group("lockctl_run")
+
+# Prints the ids of the keeper, the shell, a grandchild that ignores SIGTERM, and one that
+# timeout(1) has moved to another process group. Then it waits for a line.
+FAMILY = """
+echo $PPID; echo $$
+sh -c 'trap "" TERM; echo $$; exec sleep 120' &
+timeout 120 sh -c 'echo $$; exec sleep 120' &
+read line
+"""
+
+
+@pytest.fixture(scope="module")
+def shared(own_for_module):
+    return own_for_module(Broker(own_for_module(Redis(opened=True)), lease=3))
+
+
+def start_family(own, address, name, *flags):
+    running = own(Lockctl(address, "run", name, *flags, "--", "sh", "-c", FAMILY))
+    keeper, *family = (int(running.stdout.line()) for _ in range(4))
+    return running, keeper, family
+
+
+def queue_behind(own, broker, name):
+    successor = own(broker.hold(name, wait_ms=-1))
+    eventually(lambda: broker.inspect(name).waiter_count)
+    return successor
+
+
+def alive(family):
+    return [pid for pid in family if state(pid)]
+
+
+def test_the_command_gets_the_fence_and_the_pipes_and_gives_the_status(shared, name):
+    script = "echo $LOCK_FENCE; tr a-z A-Z; echo oops >&2; exit 3"
+    done = lockctl(shared.address, "run", name, "--", "sh", "-c", script, feed=b"hello")
+    fence, shout = done.out.split()
+    assert (done.code, shout, done.err) == (3, "HELLO", "oops\n")
+    assert shared.acquire(name).fence > int(fence) > 0
+
+
+@pytest.mark.parametrize(
+    ("command", "code"),
+    [(["sh", "-c", "kill -9 $$"], 137), (["no-such-program"], 127), (["/dev/null"], 126)],
+)
+def test_statuses_are_a_shells(shared, name, command, code):
+    assert lockctl(shared.address, "run", name, "--", *command).code == code
+    assert not shared.inspect(name).holders
+
+
+@pytest.mark.parametrize("flags", [(), ("--wait", "300ms")])
+def test_a_busy_lock_runs_nothing_and_names_its_holder(own, shared, name, flags):
+    own(shared.hold(name, label="the other job")).expect("granted")
+    done = lockctl(shared.address, "run", name, *flags, "--", "echo", "ran")
+    assert (done.code, done.out) == (BUSY, "")
+    assert "held by the other job" in done.err
+
+
+def test_a_wait_says_who_holds_the_lock_and_then_runs(own, shared, name):
+    grant = shared.acquire(name, label="the other job", lease_ms=60_000)
+    waiting = own(Lockctl(shared.address, "run", name, "--wait", "1m", "--", "echo", "ran"))
+    assert "held by the other job" in waiting.stderr.line()
+    shared.release(grant.token)
+    assert (waiting.finish().code, waiting.out) == (0, "ran\n")
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_signal_ends_a_wait(own, shared, name, number):
+    shared.acquire(name, lease_ms=60_000)
+    waiting = own(Lockctl(shared.address, "run", name, "--wait", "forever", "--", "echo", "ran"))
+    eventually(lambda: shared.inspect(name).waiter_count)
+    waiting.process.send_signal(number)
+    assert waiting.finish().code in (128 + number, -signal.SIGKILL)
+    assert waiting.out == ""
+    eventually(lambda: not shared.inspect(name).waiter_count)
+
+
+def test_a_job_that_is_kept_does_not_run_again(shared, name):
+    job = ("run", name, "--keep", "1m", "--", "echo", "ran")
+    assert lockctl(shared.address, *job).out == "ran\n"
+    late = lockctl(shared.address, *job)
+    assert (late.code, late.out) == (BUSY, "")
+    assert "kept by" in late.err
+
+
+@pytest.mark.parametrize("signal_name", ["TERM", "INT", "HUP", "USR1"])
+def test_signals_reach_the_command_which_keeps_the_lock_to_clean_up(own, shared, name, signal_name):
+    script = f"trap 'echo caught; read line; exit 7' {signal_name}; echo up; sleep 120 & wait"
+    running = own(Lockctl(shared.address, "run", name, "--grace", "0", "--", "sh", "-c", script))
+    running.stdout.until("up")
+    running.process.send_signal(signal.Signals[f"SIG{signal_name}"])
+    running.stdout.until("caught")
+    assert shared.inspect(name).holders
+    assert running.finish(b"\n").code == 7
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_when_lockctl_is_killed_the_lock_outlasts_the_whole_family(own, shared, name, kill):
+    running, keeper, family = start_family(own, shared.address, name)
+    successor = queue_behind(own, shared, name)
+    kill(running.pid, signal.SIGKILL)
+    successor.expect("granted")
+    assert not alive(family)
+    eventually(lambda: not state(keeper))
+
+
+def test_the_kernel_kills_the_group_if_every_lockctl_process_is_killed(own, shared, name):
+    script = "sleep 120 & echo $PPID $$ $!; wait"
+    running = own(Lockctl(shared.address, "run", name, "--", "sh", "-c", script))
+    keeper, *family = map(int, running.stdout.line().split())
+    os.kill(running.pid, signal.SIGSTOP)
+    os.kill(keeper, signal.SIGKILL)
+    os.kill(running.pid, signal.SIGKILL)
+    eventually(lambda: not alive(family))
+
+
+def test_what_the_command_leaves_behind_dies_before_the_lock_is_freed(own, shared, name):
+    running, _, family = start_family(own, shared.address, name, "--grace", "500ms")
+    successor = queue_behind(own, shared, name)
+    started = time.monotonic()
+    os.write(running.process.stdin.fileno(), b"\n")
+    successor.expect("granted")
+    assert not alive(family)
+    assert time.monotonic() - started >= 0.5
+    assert running.finish().code == 0
+
+
+def test_a_daemon_that_has_left_the_session_is_left_alone(shared, name):
+    script = "echo $(setsid sh -c 'echo $$; exec sleep 120 >&- 2>&-' &)"
+    daemon = int(lockctl(shared.address, "run", name, "--", "sh", "-c", script).out)
+    assert state(daemon)
+    os.kill(daemon, signal.SIGKILL)
+
+
+def test_a_forced_release_kills_the_family(own, shared, name):
+    running, _, family = start_family(own, shared.address, name)
+    shared.force_release(name)
+    assert running.process.wait(30) == LOST
+    assert not alive(family)
+    assert "by force; the command was killed" in running.finish().err
+
+
+def test_max_hold_ends_a_hung_command(shared, name):
+    assert (
+        lockctl(shared.address, "run", name, "--max-hold", "1s", "--", "sleep", "120").code == LOST
+    )
+
+
+def test_with_its_broker_frozen_the_family_dies_before_another_is_granted(own, redis, name):
+    near, far = (own(Broker(redis, lease=5)) for _ in range(2))
+    running, _, family = start_family(own, near.address, name)
+    successor = queue_behind(own, far, name)
+    near.freeze()
+    successor.expect("granted")
+    assert not alive(family)
+    assert running.finish().code == LOST
+
+
+def test_a_frozen_lockctl_keeps_its_lock_and_still_guards_the_command(own, shared, name):
+    running, keeper, family = start_family(own, shared.address, name)
+    os.killpg(running.pid, signal.SIGSTOP)
+    throughout(shared.lease + 1, lambda: shared.inspect(name).holders and alive(family) == family)
+    shared.force_release(name)
+    eventually(lambda: not alive([keeper, *family]))
+    os.killpg(running.pid, signal.SIGCONT)
+    assert running.finish().code == LOST
+
+
+def test_a_frozen_keeper_is_thawed(own, shared, name):
+    running, keeper, _ = start_family(own, shared.address, name, "--grace", "0")
+    os.kill(keeper, signal.SIGSTOP)
+    assert running.finish(b"\n").code == 0
+
+
+@pytest.fixture
+def terminal(own, shared):
+    return own(Terminal(shared.address))
+
+
+@pytest.mark.parametrize(
+    "form", ["{}", "{} | cat", 'bash -c "{}; true"'], ids=["alone", "pipeline", "script"]
+)
+def test_the_command_reads_the_terminal(terminal, name, form):
+    terminal.type(form.format(f"lockctl run {name} -- sh -c 'echo up; head -n1 | rev'") + "\n")
+    terminal.until("up")
+    terminal.type("hello\n")
+    terminal.until("olleh")
+    assert terminal.status() == 0
+
+
+@pytest.mark.parametrize("form", ["{}", 'bash -c "{}; echo went on"'], ids=["alone", "script"])
+def test_control_c_interrupts(terminal, shared, name, form):
+    terminal.type(form.format(f"lockctl run {name} -- sh -c 'echo up; exec sleep 120'") + "\n")
+    terminal.until("up")
+    terminal.type("\x03")
+    assert terminal.status() == 130
+    assert not shared.inspect(name).holders
+
+
+@pytest.mark.parametrize("suffix", ["", "| cat"], ids=["alone", "pipeline"])
+def test_control_z_suspends_the_command_and_keeps_the_lock(terminal, shared, name, suffix):
+    terminal.type(f"lockctl run {name} -- sh -c 'echo pid $$; exec sleep 120' {suffix}\n")
+    terminal.until("pid ")
+    command = int(terminal.until("\n"))
+    terminal.type("\x1a")
+    terminal.until("Stopped")
+    terminal.until("prompt> ")
+    eventually(lambda: state(command) == "T")
+    assert shared.inspect(name).holders
+    terminal.type("fg\n")
+    eventually(lambda: state(command) == "S")
+    terminal.type("\x03")
+    assert terminal.status() == 130

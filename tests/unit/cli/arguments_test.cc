@@ -1,0 +1,67 @@
+#include "client/cli/arguments.h"
+
+#include <catch2/catch.hpp>
+
+#include "client/cli/report.h"
+#include "client/cli/verbs.h"
+
+namespace lockctl {
+namespace {
+
+using namespace std::chrono_literals;
+using Words = std::vector<std::string>;
+
+Arguments parsed(Words words) { return std::get<Arguments>(parse_arguments(std::move(words))); }
+
+}  // namespace
+
+TEST_CASE("All that follows -- belongs to the command") {
+  const Arguments arguments = parsed({"run", "a", "list", "--", "ls", "--json", "--", "--help"});
+  CHECK(arguments.verb == run);
+  CHECK(arguments.subject == "a");
+  CHECK(arguments.lock.extra_names == Words{"list"});
+  CHECK(arguments.command == Words{"ls", "--json", "--", "--help"});
+  CHECK_FALSE(arguments.json);
+}
+
+TEST_CASE("Without a command, -- protects a name that looks like an option") {
+  CHECK(parsed({"inspect", "--", "--json"}).subject == "--json");
+}
+
+TEST_CASE("A name is taken as typed") {
+  const std::string name = GENERATE("[a,b]", "a,b", "{}", "[]", "a b", "status");
+  CHECK(parsed({"inspect", name}).subject == name);
+}
+
+TEST_CASE("A lock is tried once unless there is a wait") {
+  CHECK(parsed({"acquire", "a"}).lock.wait == 0ms);
+  CHECK(parsed({"acquire", "a", "--wait", "2m"}).lock.wait == 2min);
+  CHECK_FALSE(parsed({"acquire", "-w", "forever", "a"}).lock.wait);
+}
+
+TEST_CASE("Flags choose the mode") {
+  CHECK(parsed({"acquire", "a"}).lock.mode == lockbroker::Mode::kExclusive);
+  CHECK(parsed({"acquire", "a", "--shared"}).lock.mode == lockbroker::Mode::kShared);
+  const auto semaphore = parsed({"acquire", "a", "--capacity", "5", "--permits", "2"}).lock;
+  CHECK(semaphore.mode == lockbroker::Mode::kSemaphore);
+  CHECK(semaphore.capacity == 5);
+  CHECK(semaphore.permits == 2);
+}
+
+TEST_CASE("Global options go before or after the verb") {
+  CHECK(parsed({"--json", "status"}).json);
+  CHECK(parsed({"cache", "invalidate", "k", "--address", "b:1"}).connection.address == "b:1");
+}
+
+TEST_CASE("Mistakes are usage errors") {
+  const Words words = GENERATE(
+      Words{"run", "a", "echo"}, Words{"run", "--", "echo"}, Words{"inspect"}, Words{"cache"},
+      Words{"inspect", "a", "b"}, Words{"inspect", "\xff"}, Words{"acquire", "a", "--wait", "30"},
+      Words{"acquire", "a", "--lease", "25d"}, Words{"acquire", "a", "--permits", "2"},
+      Words{"acquire", "a", "--shared", "--capacity", "2"}, Words{"frobnicate"},
+      Words{"run", "a", "--wiat", "--", "true"});
+  CAPTURE(words);
+  CHECK(std::get<int>(parse_arguments(words)) == kExitUsage);
+}
+
+}  // namespace lockctl
