@@ -5,3 +5,10 @@ add_subdirectory(store)
 add_subdirectory(core)
 add_subdirectory(api)
 add_subdirectory(ops)
+
+add_library(lockbroker_main OBJECT daemon.cc main.cc)
+target_link_libraries(lockbroker_main PUBLIC lockbroker_api lockbroker_ops)
+target_compile_definitions(lockbroker_main PRIVATE LOCKBROKER_VERSION="${PROJECT_VERSION}")
+
+add_executable(lockbroker)
+target_link_libraries(lockbroker PRIVATE lockbroker_main)

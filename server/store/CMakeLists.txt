@@ -6,5 +6,7 @@ add_custom_command(
           -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
   DEPENDS ${scripts} embed.cmake)
 
-add_library(lockbroker_store STATIC ${embedded} batch.cc ids.cc layout.cc)
+add_library(lockbroker_store STATIC
+  ${embedded} ballot.cc batch.cc gate.cc gates.cc ids.cc layout.cc quiet_period.cc redis_cache.cc
+  redis_locks.cc redlock.cc site.cc storage.cc)
 target_link_libraries(lockbroker_store PUBLIC lockbroker_base lockbroker_redis)

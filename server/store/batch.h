@@ -14,13 +14,13 @@ namespace lockbroker::store {
 struct BatchHeader {
   bool cluster = false;
   redis::Slot slot = 0;
-  bool closed = false;      // grant nothing
-  int64_t opens_at = 0;     // if closed, restore until then; by Redis's clock, like void_after
-  int64_t void_after = 0;   // an acquire that runs later does nothing
-  Fence fence_floor = 0;    // grant only above this
-  bool quorum = false;      // one node of a Redlock
-  bool sharded = false;     // publish with SPUBLISH
-  int64_t channels = 0;     // about how many channels have subscribers
+  bool closed = false;     // grant nothing
+  int64_t opens_at = 0;    // if closed, restore until then; by Redis's clock, like void_after
+  int64_t void_after = 0;  // an acquire that runs later does nothing
+  Fence fence_floor = 0;   // grant only above this
+  bool quorum = false;     // one node of a Redlock
+  bool sharded = false;    // publish with SPUBLISH
+  int64_t channels = 0;    // about how many channels have subscribers
   uint32_t queue_limit = 0;
   bool with_source = false;  // Redis does not have the script
 };

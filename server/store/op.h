@@ -78,7 +78,8 @@ struct Result {
   int64_t granted_at = 0;  // by Redis's clock, in ms
   Millis age{0};
   std::string detail;  // the cause of a failure, in words
-  // From a renewal of a hold that another call took: what it takes to restore it.
+  // From a release that keeps, and a renewal of a hold that another call took:
+  // what it takes to restore it.
   std::shared_ptr<const std::pair<Party, std::string>> party_and_label;
   std::shared_ptr<const LockView> view;  // from kInspect and kEvict
 };

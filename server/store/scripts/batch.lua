@@ -140,9 +140,7 @@ local function tell_watchers(plainly_freed, first_acquire, last_acquire)
   if not anyone_listens(channel_prefix .. 'watch:*') then return end
   local prefix = channel_prefix .. 'watch:{' .. slot_tag .. '}'
   for index = 1, plainly_freed do pcall_redis(publish, prefix .. batch.freed[index], '') end
-  for index = first_acquire, last_acquire do
-    if not opened[KEYS[index]] then pcall_redis(publish, prefix .. KEYS[index], '') end
-  end
+  for index = first_acquire, last_acquire do pcall_redis(publish, prefix .. KEYS[index], '') end
   for _, key in ipairs(batch.changed) do pcall_redis(publish, prefix .. key, '') end
 end
 

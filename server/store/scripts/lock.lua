@@ -86,8 +86,9 @@ local function lock_module(fields, expiries, record)
   end
   locks.reentry = reentry
 
-  -- Whether a holder would be let in beside the others. Only restoring can make that false.
+  -- Whether a holder may be beside the others. Only restoring can make that false.
   function locks.still_fits(lock, party)
+    if lock.mended == 0 then return true end
     count(lock, party, -1)
     local fit = fits(lock, party) or group_of(lock, party) == party.fence
     count(lock, party, 1)
@@ -154,7 +155,11 @@ local function lock_module(fields, expiries, record)
     while lock.head ~= NONE and closed == 0 do
       local party = find(lock, lock.head)
       local expires = math.max(party.expires, lock.spared_until)
-      if expires > now and not (fits(lock, party) or reentry(lock, party)) then return end
+      if expires > now and not fits(lock, party) then
+        -- A re-entry gets no reservation, which could outlast the hold that it re-enters.
+        if reentry(lock, party) then batch.notices[party.ticket] = 'W' end
+        return
+      end
       remove(lock, party)
       if expires > now then
         locks.enter(lock, party, RESERVED, expires)
@@ -189,8 +194,9 @@ local function lock_module(fields, expiries, record)
     local party, offset = record.read_party(sole, 1)
     party.fence, party.since = struct.unpack(STAMP, sole, offset)
     party.note = note
-    -- A live key can show a TTL of 0.
-    locks.enter(lock, party, HELD, now + math.max(call('PTTL', lock.key), 1))
+    -- PTTL counts from this moment, which may be well after `now`. A live key can show 0.
+    local left, time = math.max(call('PTTL', lock.key), 1), call('TIME')
+    locks.enter(lock, party, HELD, time[1] * 1000 + math.floor(time[2] / 1000) + left)
     locks.note_restored(lock, party) -- this form does not say whether it was
     lock.stored, lock.stored_expires = 'sole', lock.expires
     lock.touched, lock.holders_changed = false, false

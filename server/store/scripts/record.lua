@@ -10,7 +10,7 @@ local function record_module(fields)
   local WATCHED = 4 -- added to the mode of a hold that lives on a stream
   local PARTY = 'c12c14BI4I4c12I4'
   local RECORD = '>BBI7I6I6c12c12' .. PARTY
-  local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7'
+  local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7B'
   local record = { NONE = NONE }
 
   -- The party at `offset` of `text`, and the offset after it.
@@ -72,6 +72,7 @@ local function record_module(fields)
       expires = 0, -- the key's
       heard = 0, spared_until = 0, -- see spare_waiters in lock.lua
       restored = { 0, 0, 0 }, -- the highest restored fence of each mode
+      mended = 0, -- 1 once a hold has been restored
       touched = false, holders_changed = false, stored_expires = 0,
       stored = false, -- 'sole' or 'full'
       compact = true, -- whether the sole form could still say everything
@@ -82,7 +83,7 @@ local function record_module(fields)
     local restored, offset = lock.restored, 1
     lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders, lock.waiters, lock.head,
       lock.tail, lock.next_due, lock.expires, lock.heard, lock.spared_until, restored[1],
-      restored[2], restored[3], offset = unpack_struct(STATE, text, offset)
+      restored[2], restored[3], lock.mended, offset = unpack_struct(STATE, text, offset)
     while offset < #text do
       local capacity, count
       capacity, count, offset = unpack_struct('>I4I4', text, offset)
@@ -100,7 +101,7 @@ local function record_module(fields)
     local restored = lock.restored
     local state = pack(STATE, lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders,
       lock.waiters, lock.head, lock.tail, lock.next_due, lock.expires, lock.heard,
-      lock.spared_until, restored[1], restored[2], restored[3])
+      lock.spared_until, restored[1], restored[2], restored[3], lock.mended)
     for capacity, count in pairs(lock.capacities) do
       state = state .. pack('>I4I4', capacity, count)
     end

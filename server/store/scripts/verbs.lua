@@ -76,7 +76,8 @@ local function verbs_module(expiries, record, locks)
 
     if not op.waits then return refusal(lock, BUSY, party) end
     if queued then
-      extend(lock, party, now + locks.WAITER_LIFE)
+      party.expires = math.max(party.expires, now + locks.WAITER_LIFE)
+      save(lock, party) -- its ticket may be new
     elseif lock.waiters >= queue_limit and not reserved then
       return result(QUEUE_FULL)
     else
@@ -105,6 +106,7 @@ local function verbs_module(expiries, record, locks)
       save(lock, party)
     end
     locks.note_restored(lock, party)
+    lock.mended = 1
   end
 
   -- The party that the operation means, in any state; a fence of 0 means any with the id.
@@ -146,6 +148,7 @@ local function verbs_module(expiries, record, locks)
     if held and op.lease > 0 then
       party.ticket, party.watched = op.party.ticket, false
       locks.enter(lock, party, KEPT, now + op.lease)
+      return holding(party, true, record.party_text(party) .. party.note)
     elseif restoring and not find(lock, op.party.id) and (held or op.fence > 0) then
       op.party.fence = op.fence
       locks.enter(lock, op.party, ENDED, opens_at)

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <absl/container/flat_hash_set.h>
+#include <grpcpp/completion_queue.h>
+#include <grpcpp/server_context.h>
+
+#include <array>
+
+#include "server/api/access.h"
+#include "server/core/broker.h"
+
+namespace lockbroker {
+class Loop;
+}
+
+namespace lockbroker::api {
+
+class Call;
+
+// What all calls share. Use it only within a turn.
+struct Service {
+  Loop& loop;
+  const config::Settings& settings;
+  core::Broker& broker;
+  Stats& stats;
+  std::function<Snapshot()> snapshot;  // without the oldest hold
+  std::function<Readiness()> readiness;
+
+  absl::flat_hash_set<Call*> calls;  // that have begun and are not done
+  size_t streams = 0;
+  // The broker is ending the streams, so their clients may still be at work.
+  bool stopping = false;
+};
+
+// The listeners of one gRPC server: the local ones, or the others.
+struct Endpoint {
+  Service& service;
+  bool local;
+  grpc::ServerCompletionQueue* queue = nullptr;
+  bool closed = false;  // nothing more may be put on the queue
+};
+
+// One gRPC call. It deletes itself when gRPC has handed back all its tags.
+class Call : public core::Stream {
+ public:
+  // Takes a tag from the completion queue.
+  static void dispatch(void* tag, bool ok);
+
+  // Tells the client of its losses, and ends the call.
+  void shut_down(Time now);
+
+ protected:
+  enum Step : uint8_t { kAccepted, kRead, kWritten, kDone, kSteps };
+  enum class Kind : uint8_t { kUnary, kStream };
+
+  Call(Endpoint& endpoint, Access access, Kind kind);
+
+  // Makes another call of this kind wait for the next client.
+  virtual void accept_next() = 0;
+  virtual void begin(Time now) = 0;
+  virtual void on_read(bool /*ok*/, Time /*now*/) {}
+  // Starts one write, of one event or more; or leaves them for end_with().
+  virtual void write_events(Time now) = 0;
+  // Called when a write has ended.
+  virtual void on_written() {}
+  virtual void finish(const grpc::Status& status) = 0;
+
+  // The tag for an operation that is being started. A write's also holds back the next one.
+  [[nodiscard]] void* tag(Step step);
+  // The same for the call's last operation.
+  [[nodiscard]] void* finishing_tag();
+  // Finishes once the events have gone. The first status stands.
+  void end_with(grpc::Status status);
+  void flush_soon();
+  // Whether operations may still be started.
+  [[nodiscard]] bool is_open() const { return !finished_ && !done_ && !endpoint_.closed; }
+
+  Endpoint& endpoint_;
+  Service& service_;
+  grpc::ServerContext context_;
+  Time deadline_ = Time::max();
+  bool half_closed_ = false;  // or so it seems: only kDone tells that from a cut
+
+ private:
+  struct Tag {
+    Call* call;
+    Step step;
+  };
+
+  void on_event() override { flush_soon(); }
+  void on_accepted(Time now);
+  void on_done(Time now);
+  void flush();
+  void unref();
+
+  std::array<Tag, kSteps> tags_{
+      {{this, kAccepted}, {this, kRead}, {this, kWritten}, {this, kDone}}};
+  Access access_;
+  Kind kind_;
+  int references_ = 0;
+  std::optional<grpc::Status> ending_;
+  bool counted_ = false;
+  bool flush_due_ = false;
+  bool writing_ = false;
+  bool finished_ = false;
+  bool done_ = false;
+};
+
+}  // namespace lockbroker::api

@@ -1,0 +1,335 @@
+#include "server/api/commands.h"
+
+#include <fmt/format.h>
+#include <google/protobuf/unknown_field_set.h>
+
+#include <algorithm>
+
+#include "server/api/arena.h"
+#include "server/base/random.h"
+#include "server/store/ids.h"
+#include "server/store/layout.h"
+
+namespace lockbroker::api {
+namespace {
+
+using core::Command;
+using core::Failed;
+
+constexpr Millis kShortestLease{10};
+constexpr Millis kLongestTtl = std::chrono::years(100);
+
+// Reads the fields of one request. The first fault is kept, and later reads give harmless values.
+class Fields {
+ public:
+  explicit Fields(const Reading& reading) : reading_(reading), limits_(reading.settings.limits) {}
+
+  void require(bool holds, std::string_view field, std::string_view complaint) {
+    if (!holds && !fault_)
+      fault_ = Failed{Refusal::kMalformed, fmt::format("{} {}", field, complaint)};
+  }
+
+  void bound(size_t size, size_t limit, std::string_view field, std::string_view setting) {
+    if (size <= limit || fault_) return;
+    fault_ = Failed{Refusal::kLimit,
+                    fmt::format("{} is over its limit: {}, where lockbroker.limits.{} is {}", field,
+                                size, setting, limit)};
+  }
+
+  const std::string& name(const std::string& text, std::string_view field) {
+    bound(text.size(), limits_.name_bytes, field, "name-bytes");
+    return text;
+  }
+
+  const std::string& label(const std::string& text, std::string_view field) {
+    bound(text.size(), limits_.label_bytes, field, "label-bytes");
+    return text;
+  }
+
+  std::string key(std::string_view prefix, const std::string& text, std::string_view field) {
+    require(!name(text, field).empty(), field, "is empty");
+    if (fault_) return {};
+    std::string key = prefix.empty() ? text : std::string(prefix) + text;
+    require(!text.starts_with(store::kReservedPrefix) && !key.starts_with(store::kReservedPrefix),
+            field, "begins with \"lockbroker:\", which is reserved");
+    return key;
+  }
+
+  std::string lock_key(const std::string& text, std::string_view field) {
+    return key(reading_.settings.key_prefix, text, field);
+  }
+
+  Millis span(int64_t ms, std::string_view field) {
+    require(ms >= 0, field, "is negative");
+    return Millis(std::max<int64_t>(ms, 0));
+  }
+
+  Millis keep(int32_t ms, std::string_view field) {
+    const Millis length = span(ms, field);
+    bound(length.count(), limits_.lease.count(), field, "lease");
+    return length;
+  }
+
+  Millis lease(int32_t ms) {
+    require(ms != -1, "lease_ms", "is -1; for a lock that is renewed for you, use Hold or Session");
+    require(ms <= 0 || ms >= kShortestLease.count(), "lease_ms", "is below 10");
+    return ms == 0 ? reading_.settings.lease : keep(ms, "lease_ms");
+  }
+
+  Time deadline(int64_t wait_ms) {
+    require(wait_ms >= -1, "wait_ms", "is negative, and not -1");
+    return wait_ms < 0 ? Time::max() : reading_.now + Millis(wait_ms);
+  }
+
+  std::optional<core::Token> token(const std::string& text, bool required) {
+    require(!text.empty() || !required, "token", "is empty");
+    if (text.empty()) return std::nullopt;
+    auto token = core::decode_token(text);
+    require(token.has_value(), "token", "is not one that a broker gave out");
+    if (token) bound(token->members.size(), limits_.names, "token", "names");
+    return token;
+  }
+
+  [[nodiscard]] std::optional<Failed>& fault() { return fault_; }
+  [[nodiscard]] Command or_fault(Command command) {
+    if (fault_) return std::move(*fault_);
+    return command;
+  }
+
+ private:
+  const Reading& reading_;
+  const config::Limits& limits_;
+  std::optional<Failed> fault_;
+};
+
+store::Party read_party(const v1::AcquireRequest& request, Fields& fields) {
+  store::Party party;
+  fields.require(v1::LockMode_IsValid(request.mode()), "mode", "is not one that this broker knows");
+  fields.name(request.reentry_key(), "reentry_key");
+  if (request.mode() == v1::LOCK_MODE_SEMAPHORE) {
+    fields.require(request.capacity() > 0, "capacity", "must be at least 1 for a semaphore");
+    fields.require(request.permits() >= 0, "permits", "is negative");
+    fields.require(request.permits() <= request.capacity(), "permits", "is more than capacity");
+    party.mode = Mode::kSemaphore;
+    party.capacity = request.capacity();
+    party.permits = std::max(request.permits(), 1);
+    return party;
+  }
+  fields.require(request.capacity() == 0, "capacity", "is only for LOCK_MODE_SEMAPHORE");
+  fields.require(request.permits() == 0, "permits", "is only for LOCK_MODE_SEMAPHORE");
+  if (request.mode() == v1::LOCK_MODE_SHARED) party.mode = Mode::kShared;
+  if (!request.reentry_key().empty()) party.reentry = store::derived_id(request.reentry_key());
+  return party;
+}
+
+void read_members(const v1::AcquireRequest& request, const Reading& reading, Fields& fields,
+                  core::Acquire& acquire) {
+  core::Members& members = acquire.hold.members;
+  members.push_back({fields.lock_key(request.name(), "name")});
+  if (request.extra_names().empty()) return;
+  fields.bound(request.extra_names_size() + 1, reading.settings.limits.names, "extra_names",
+               "names");
+  if (fields.fault()) return;
+  const std::string primary = members[0].key;
+  for (const std::string& name : request.extra_names()) {
+    members.push_back({fields.lock_key(name, "extra_names")});
+    acquire.lists_primary = acquire.lists_primary || name == request.name();
+  }
+  std::ranges::sort(members, {}, &core::Member::key);
+  members.erase(std::ranges::unique(members, {}, &core::Member::key).begin(), members.end());
+  acquire.primary = std::ranges::find(members, primary, &core::Member::key) - members.begin();
+}
+
+// A request_id that is used again for something else must not return this hold.
+store::Id repeatable_id(const std::string& request_id, const core::Hold& hold) {
+  std::string text = fmt::format("{}:{}:{}:{}", static_cast<int>(hold.party.mode),
+                                 hold.party.permits, request_id.size(), request_id);
+  for (const core::Member& member : hold.members) {
+    text += fmt::format("{}:{}", member.key.size(), member.key);
+  }
+  return store::derived_id(text);
+}
+
+Command acquire_command(const v1::AcquireRequest& request, const Reading& reading, bool watched) {
+  Fields fields(reading);
+  Command command(std::in_place_type<core::Acquire>);
+  auto& acquire = std::get<core::Acquire>(command);
+  core::Hold& hold = acquire.hold;
+  read_members(request, reading, fields, acquire);
+  acquire.arrived = reading.now;
+  acquire.deadline = fields.deadline(request.wait_ms());
+  hold.lease = fields.lease(request.lease_ms());
+  hold.party = read_party(request, fields);
+  acquire.max_hold = fields.span(request.max_hold_ms(), "max_hold_ms");
+  fields.require(acquire.max_hold == Millis(0) || acquire.max_hold >= kShortestLease, "max_hold_ms",
+                 "is below 10");
+  fields.label(request.label(), "label");
+  fields.name(request.request_id(), "request_id");
+  if (fields.fault()) {
+    command = std::move(*fields.fault());
+    return command;
+  }
+  if (!watched && acquire.max_hold > Millis(0)) hold.lease = std::min(hold.lease, acquire.max_hold);
+  hold.label = request.label();
+  hold.owned = true;
+  hold.party.watched = watched;
+  hold.party.repeatable = !request.request_id().empty();
+  hold.party.id =
+      hold.party.repeatable ? repeatable_id(request.request_id(), hold) : store::random_id();
+  return command;
+}
+
+Command release_command(const v1::ReleaseRequest& request, const Reading& reading,
+                        bool needs_token) {
+  Fields fields(reading);
+  return fields.or_fault(core::Free{fields.token(request.token(), needs_token),
+                                    fields.keep(request.keep_ms(), "keep_ms")});
+}
+
+Command fill_command(const v1::FillRequest& request, const Reading& reading, bool needs_token) {
+  Fields fields(reading);
+  const config::Cache& cache = reading.settings.cache;
+  core::Fill fill{.token = fields.token(request.token(), needs_token),
+                  .ttl = fields.span(request.ttl_ms(), "ttl_ms")};
+  fields.require(!fill.token || fill.token->kind == core::Token::Kind::kTurn, "token",
+                 "is that of a lock, not of a load");
+  fields.require(fill.ttl <= kLongestTtl, "ttl_ms", "is over 100 years");
+  fields.require(!request.absent() || request.value().empty(), "value", "is set, and so is absent");
+  fields.bound(request.value().size(), reading.settings.limits.value_bytes, "value", "value-bytes");
+  fill.refusal = std::move(fields.fault());
+  if (fill.refusal) return fill;
+  if (fill.ttl == Millis(0)) fill.ttl = request.absent() ? cache.absent_ttl : cache.ttl;
+  const auto most_cut = static_cast<int64_t>(static_cast<double>(fill.ttl.count()) * cache.jitter);
+  fill.ttl = std::max(fill.ttl - Millis(random_between(0, most_cut)), Millis(1));
+  if (!request.absent()) fill.value = std::make_shared<std::string>(request.value());
+  return fill;
+}
+
+Command session_command(const v1::SessionCommand& command, const Reading& reading) {
+  switch (command.kind_case()) {
+    case v1::SessionCommand::kAcquire:
+      return acquire_command(command.acquire(), reading, true);
+    case v1::SessionCommand::kRelease:
+      return release_command(command.release(), reading, false);
+    case v1::SessionCommand::kGetOrLoad:
+      return read_get_or_load(command.get_or_load(), reading);
+    case v1::SessionCommand::kFill:
+      return fill_command(command.fill(), reading, false);
+    case v1::SessionCommand::kInvalidate:
+      return read_invalidate(command.invalidate(), reading);
+    case v1::SessionCommand::KIND_NOT_SET:
+      break;
+  }
+  return Failed{Refusal::kMalformed, "kind is not set, or is not one that this broker knows"};
+}
+
+// Protobuf refuses a whole message for one text that is not UTF-8, so take the commands singly.
+bool parse_leniently(std::string_view bytes, v1::SessionRequest& request,
+                     std::vector<int64_t>& bad) {
+  google::protobuf::UnknownFieldSet fields;
+  if (!fields.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return false;
+  request.Clear();
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const google::protobuf::UnknownField& field = fields.field(i);
+    if (field.number() == v1::SessionRequest::kClientTimeMsFieldNumber &&
+        field.type() == field.TYPE_VARINT) {
+      request.set_client_time_ms(static_cast<int64_t>(field.varint()));
+    } else if (field.number() == v1::SessionRequest::kCommandsFieldNumber &&
+               field.type() == field.TYPE_LENGTH_DELIMITED &&
+               !request.add_commands()->ParseFromString(field.length_delimited())) {
+      bad.push_back(request.commands().rbegin()->id());
+      request.mutable_commands()->RemoveLast();
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Command read_acquire(const v1::AcquireRequest& request, const Reading& reading) {
+  return acquire_command(request, reading, false);
+}
+
+Command read_hold(const v1::AcquireRequest& request, const Reading& reading) {
+  return acquire_command(request, reading, true);
+}
+
+Command read_renew(const v1::RenewRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  core::Renew renew{fields.token(request.token(), true).value_or(core::Token{}),
+                    fields.lease(request.lease_ms())};
+  fields.require(renew.token.kind != core::Token::Kind::kTurn, "token",
+                 "is that of a load, which its stream renews");
+  return fields.or_fault(std::move(renew));
+}
+
+Command read_release(const v1::ReleaseRequest& request, const Reading& reading) {
+  return release_command(request, reading, true);
+}
+
+Command read_get_or_load(const v1::GetOrLoadRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  return fields.or_fault(core::GetOrLoad{
+      fields.key("", request.key(), "key"),
+      fields.deadline(request.has_wait_ms() ? request.wait_ms()
+                                            : reading.settings.cache.wait.count())});
+}
+
+Command read_fill(const v1::FillRequest& request, const Reading& reading) {
+  return fill_command(request, reading, true);
+}
+
+Command read_invalidate(const v1::InvalidateRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  return fields.or_fault(core::Invalidate{fields.key("", request.key(), "key")});
+}
+
+Command read_inspect(const v1::InspectRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), false});
+}
+
+Command read_watch(const v1::InspectRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), true});
+}
+
+Command read_list(const v1::ListRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  return fields.or_fault(
+      core::List{reading.settings.key_prefix + fields.name(request.prefix(), "prefix"),
+                 fields.span(request.min_age_ms(), "min_age_ms")});
+}
+
+Command read_force_release(const v1::ForceReleaseRequest& request, const Reading& reading) {
+  Fields fields(reading);
+  fields.require(request.fence() >= 0 && request.fence() < core::kFenceLimit, "fence",
+                 "is negative, or above every fence");
+  return fields.or_fault(core::Evict{fields.lock_key(request.name(), "name"), request.fence(),
+                                     fields.label(request.reason(), "reason")});
+}
+
+std::optional<int64_t> run_session_request(std::string_view bytes, core::Broker& broker,
+                                           core::Stream& stream, const Reading& reading) {
+  Scratch<v1::SessionRequest> request;
+  std::vector<int64_t> bad;
+  if (!request->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
+      !parse_leniently(bytes, *request, bad)) {
+    return std::nullopt;
+  }
+  for (const int64_t id : bad) {
+    broker.run({&stream, id},
+               Failed{Refusal::kMalformed, "a name, key or label is not valid UTF-8"}, reading.now);
+  }
+  Fields batch(reading);
+  batch.bound(request->commands_size(), reading.settings.limits.batch, "commands", "batch");
+  for (const v1::SessionCommand& command : request->commands()) {
+    // A release is never refused, or the client would think that it had let go.
+    const bool refused = batch.fault() && !command.has_release();
+    broker.run({&stream, command.id()},
+               refused ? Command(*batch.fault()) : session_command(command, reading), reading.now);
+  }
+  return request->client_time_ms();
+}
+
+}  // namespace lockbroker::api

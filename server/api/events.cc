@@ -1,0 +1,174 @@
+#include "server/api/events.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace lockbroker::api {
+namespace {
+
+// Clients refuse a message above 4 MiB unless told otherwise.
+constexpr size_t kMostListedBytes = size_t{3} << 20;
+
+int32_t valid_ms(Time valid_until, const Writing& writing) {
+  const auto left =
+      std::chrono::floor<Millis>(std::min(valid_until, writing.deadline) - writing.now);
+  return static_cast<int32_t>(
+      std::clamp<int64_t>(left.count(), 0, std::numeric_limits<int32_t>::max()));
+}
+
+void set(core::Granted& granted, const Writing& writing, v1::Grant& out) {
+  out.set_token(std::move(granted.token));
+  out.set_fence(granted.fence);
+  out.set_valid_ms(valid_ms(granted.valid_until, writing));
+  out.set_waited_ms(std::chrono::floor<Millis>(writing.now - granted.arrived).count());
+  for (const auto& [name, fence] : granted.extra_fences)
+    (*out.mutable_extra_fences())[name] = fence;
+}
+
+void set(const core::Renewed& renewed, const Writing& writing, v1::Renewed& out) {
+  out.set_valid_ms(valid_ms(renewed.valid_until, writing));
+}
+
+void set(const core::Released& released, const Writing& /*writing*/, v1::Released& out) {
+  out.set_was_held(released.was_held);
+}
+
+void set(const core::Lost& lost, const Writing& /*writing*/, v1::Lost& out) {
+  out.set_reason(static_cast<v1::Lost::Reason>(static_cast<int>(lost.cause) + 1));
+}
+
+void set(core::Failed& failed, const Writing& /*writing*/, v1::Failed& out) {
+  out.set_code(code_of(failed.refusal));
+  out.set_message(std::move(failed.message));
+  out.set_opens_in_ms(static_cast<int32_t>(failed.opens_in.count()));
+}
+
+void set(const core::Cached& cached, const Writing& /*writing*/, v1::Cached& out) {
+  cached.value ? out.set_value(*cached.value) : out.set_absent(true);
+}
+
+void set(const core::Filled& filled, const Writing& /*writing*/, v1::Filled& out) {
+  out.set_stored(filled.stored);
+}
+
+void set(const core::Done& /*done*/, const Writing& /*writing*/, v1::Invalidated& /*out*/) {}
+
+void list(const std::vector<store::Listed>& parties, size_t& bytes,
+          google::protobuf::RepeatedPtrField<v1::Party>& out) {
+  for (const store::Listed& party : parties) {
+    bytes += party.label.size() + party.broker.size() + 48;
+    if (bytes > kMostListedBytes) return;
+    v1::Party& shown = *out.Add();
+    shown.set_label(party.label);
+    shown.set_broker(party.broker);
+    shown.set_mode(static_cast<v1::LockMode>(static_cast<int>(party.mode) + 1));
+    shown.set_permits(static_cast<int32_t>(party.permits));
+    shown.set_fence(party.fence);
+    shown.set_age_ms(party.age.count());
+    shown.set_expires_in_ms(party.expires_in.count());
+    shown.set_kept(party.kept);
+  }
+}
+
+void set(core::State& state, const Writing& /*writing*/, v1::LockState& out) {
+  const store::LockView& view = *state.view;
+  size_t bytes = 0;
+  out.set_name(std::move(state.name));
+  list(view.holders, bytes, *out.mutable_holders());
+  list(view.waiters, bytes, *out.mutable_waiters());
+  out.set_capacity(static_cast<int32_t>(view.capacity));
+  out.set_foreign(view.foreign);
+  out.set_holder_count(view.holder_count);
+  out.set_waiter_count(view.waiter_count);
+}
+
+void set(const core::State& state, const Writing& /*writing*/, v1::Evicted& out) {
+  size_t bytes = 0;
+  list(state.view->holders, bytes, *out.mutable_holders());
+}
+
+// Fills the message if the event is a `Body`.
+template <class Body, class Message>
+bool as(core::Event& event, const Writing& writing, Message& out) {
+  auto* body = std::get_if<Body>(&event.body);
+  if (body != nullptr) set(*body, writing, out);
+  return body != nullptr;
+}
+
+// The same for one field of a oneof.
+template <class Body, class Message, class Field>
+bool as(core::Event& event, const Writing& writing, Message& out, Field* (Message::*field)()) {
+  return std::holds_alternative<Body>(event.body) && as<Body>(event, writing, *(out.*field)());
+}
+
+template <class Message>
+bool as_watched(core::Event& event, const Writing& writing, Message& out) {
+  return as<core::Granted>(event, writing, out, &Message::mutable_granted) ||
+         as<core::Renewed>(event, writing, out, &Message::mutable_renewed) ||
+         as<core::Lost>(event, writing, out, &Message::mutable_lost);
+}
+
+template <class Message>
+bool as_load(core::Event& event, const Writing& writing, Message& out) {
+  return as<core::Cached>(event, writing, out, &Message::mutable_cached) ||
+         as<core::Filled>(event, writing, out, &Message::mutable_filled);
+}
+
+}  // namespace
+
+grpc::StatusCode code_of(Refusal refusal) {
+  constexpr std::array<grpc::StatusCode, kRefusalNames.size()> kCodes{
+      grpc::ABORTED,          grpc::NOT_FOUND,          grpc::FAILED_PRECONDITION,
+      grpc::INVALID_ARGUMENT, grpc::RESOURCE_EXHAUSTED, grpc::UNAVAILABLE,
+      grpc::UNAVAILABLE};
+  return kCodes[static_cast<size_t>(refusal)];
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Grant& out) {
+  return as<core::Granted>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Renewed& out) {
+  return as<core::Renewed>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Released& out) {
+  return as<core::Released>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Filled& out) {
+  return as<core::Filled>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Invalidated& out) {
+  return as<core::Done>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::LockState& out) {
+  return as<core::State>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Evicted& out) {
+  return as<core::State>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::HoldEvent& out) {
+  return as_watched(event, writing, out) ||
+         as<core::Released>(event, writing, out, &v1::HoldEvent::mutable_released);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::LoadEvent& out) {
+  return as_watched(event, writing, out) || as_load(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::SessionEvent& out) {
+  using Out = v1::SessionEvent;
+  out.set_id(event.id);
+  return as_watched(event, writing, out) ||
+         as<core::Released>(event, writing, out, &Out::mutable_released) ||
+         as<core::Failed>(event, writing, out, &Out::mutable_failed) ||
+         as_load(event, writing, out) ||
+         as<core::Done>(event, writing, out, &Out::mutable_invalidated);
+}
+
+}  // namespace lockbroker::api

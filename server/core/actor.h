@@ -1,0 +1,92 @@
+#pragma once
+
+#include <utility>
+
+#include "server/core/stream.h"
+
+namespace lockbroker::core {
+
+class Context;
+
+// A state machine that the context owns. Redis's answers, notices and its one timer drive it.
+class Actor {
+ public:
+  Actor(Context& context, store::Serial serial) : context_(context), serial_(serial) {}
+  Actor(const Actor&) = delete;
+  Actor& operator=(const Actor&) = delete;
+  virtual ~Actor() = default;
+
+  [[nodiscard]] store::Serial serial() const { return serial_; }
+
+  // Does whatever is due. It starts the actor, and is what its timer calls.
+  virtual void step(Time now) = 0;
+  virtual void on_notice(store::Notice /*notice*/, Time /*now*/) {}
+  // A quiet period has begun, perhaps for its locks.
+  virtual void on_closed(Time /*now*/) {}
+  // When its hold was granted, if it has one.
+  [[nodiscard]] virtual Time held_since() const { return Time::max(); }
+
+ protected:
+  void wake_at(Time due);
+  // After this nothing calls the actor, and it is destroyed once the turn is over.
+  void end();
+  [[nodiscard]] bool awaits_redis() const { return calls_ > 0; }
+
+  // Wraps a callback, which must then be called once. It is skipped if the actor has ended.
+  template <class Callback>
+  auto reply_to(Callback callback) {
+    ++calls_;
+    return [this, callback](auto&&... results) {
+      --calls_;
+      ended_ ? bury() : callback(std::forward<decltype(results)>(results)...);
+    };
+  }
+
+  Context& context_;
+
+ private:
+  friend class Context;
+  void bury();
+
+  store::Serial serial_;
+  Time due_ = Time::max();
+  uint32_t calls_ = 0;
+  bool ended_ = false;
+};
+
+// Where a command came from. The stream is null once nobody is listening.
+struct Caller {
+  Stream* stream = nullptr;
+  int64_t id = 0;
+};
+
+// An actor that serves one command of a stream.
+class Task : public Actor {
+ public:
+  Task(Context& context, store::Serial serial, Caller caller);
+
+  // The client asks to end it. By default it is about to end anyway, and gives its one answer.
+  virtual void release(Millis /*keep*/, Time /*now*/) {}
+  // The stream has ended. With `frees`, its client is known to have let go.
+  virtual void orphan(bool frees, Time now);
+  // The broker is about to exit.
+  virtual void shut_down(Time now);
+  // Whether the client may use its id for a new command.
+  [[nodiscard]] virtual bool is_over() const { return false; }
+
+ protected:
+  [[nodiscard]] Stream* stream() const { return caller_.stream; }
+  void tell(Event::Body body, bool last = false);
+  // Tells the last event, and leaves the stream.
+  void answer(Event::Body body);
+  void leave_stream();
+  // For the task that succeeds this one.
+  [[nodiscard]] Caller pass_caller() { return std::exchange(caller_, {}); }
+  // If the stream is congested, arranges a step() for when it is not, and returns true.
+  bool stall(size_t bytes);
+
+ private:
+  Caller caller_;
+};
+
+}  // namespace lockbroker::core

@@ -1,0 +1,182 @@
+#include "server/core/broker.h"
+
+#include "server/core/fixed_lease.h"
+#include "server/core/inspection.h"
+#include "server/core/load.h"
+#include "server/core/release.h"
+#include "server/core/turn.h"
+
+namespace lockbroker::core {
+namespace {
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+// Ending one task ends no other of its stream, but it does change the map.
+std::vector<Task*> tasks_of(const Stream& stream) {
+  std::vector<Task*> tasks;
+  tasks.reserve(stream.tasks.size());
+  for (const auto& [id, task] : stream.tasks) tasks.push_back(task);
+  return tasks;
+}
+
+bool uses_cache(const Command& command) {
+  const auto* free = std::get_if<Free>(&command);
+  return std::holds_alternative<GetOrLoad>(command) || std::holds_alternative<Fill>(command) ||
+         std::holds_alternative<Invalidate>(command) ||
+         (free != nullptr && free->token && free->token->kind == Token::Kind::kTurn);
+}
+
+}  // namespace
+
+Broker::Broker(Environment environment) : context_(std::move(environment)) {
+  const auto pass_on = [this](store::Notice notice, store::Serial serial, Time now) {
+    if (Actor* actor = context_.find(serial)) actor->on_notice(notice, now);
+  };
+  context_.locks.set_events({
+      .notice = pass_on,
+      .closed =
+          [this](Time now) {
+            context_.for_each_actor([now](Actor& actor) { actor.on_closed(now); });
+          },
+      .missed = [this](Time now) { context_.lines.step_all(now); },
+  });
+  if (context_.cache != nullptr) context_.cache->set_notice_handler(pass_on);
+}
+
+void Broker::run(Caller caller, Command command, Time now) {
+  const auto found = caller.stream->tasks.find(caller.id);
+  if (found != caller.stream->tasks.end() && !std::holds_alternative<Failed>(command)) {
+    Task& task = *found->second;
+    if (const auto* free = std::get_if<Free>(&command)) return task.release(free->keep, now);
+    const auto* fill = std::get_if<Fill>(&command);
+    if (auto* turn = fill != nullptr ? dynamic_cast<Turn*>(&task) : nullptr) {
+      if (!fill->refusal) return turn->fill(fill->value, fill->ttl, now);
+      task.orphan(true, now);
+    } else if (task.is_over()) {
+      task.orphan(false, now);
+    } else {
+      command = Failed{Refusal::kMalformed, "id is that of a command still pending or held"};
+    }
+  }
+  if (auto refusal = refusal_of(command)) command = std::move(*refusal);
+  start(caller, std::move(command), now);
+}
+
+std::optional<Failed> Broker::refusal_of(const Command& command) const {
+  const config::Limits& limits = context_.settings.limits;
+  if (const auto* acquire = std::get_if<Acquire>(&command)) {
+    if (acquire->hold.party.mode == Mode::kSemaphore && !context_.locks.has_queues()) {
+      return Failed{Refusal::kImpossible,
+                    "a Redlock has no semaphores, since majorities do not bound the permits"};
+    }
+    if (context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
+      return Failed{Refusal::kLimit, "this broker has too many holds (lockbroker.limits.holds)"};
+    }
+  }
+  if (uses_cache(command) && context_.cache == nullptr) {
+    return Failed{Refusal::kImpossible,
+                  "with a Redlock, cached values need a server under spring.data.redis"};
+  }
+  if (std::holds_alternative<GetOrLoad>(command) && context_.readers >= limits.waiters) {
+    return Failed{Refusal::kLimit, "this broker has too many waiters (lockbroker.limits.waiters)"};
+  }
+  // Releases and the like pile up only while Redis is away.
+  if (context_.actor_count() > 2 * (limits.holds + limits.waiters) + limits.streams) {
+    return Failed{Refusal::kLimit, "this broker has too many commands under way"};
+  }
+  return std::nullopt;
+}
+
+void Broker::start(Caller caller, Command command, Time now) {
+  const store::Serial serial = context_.new_serial();
+  const auto answer = [&](Event::Body body) { context_.tell(caller, std::move(body), true); };
+  std::visit(
+      Overloaded{
+          [&](Failed& failure) { answer(std::move(failure)); },
+          [&](Acquire& acquire) {
+            context_.start<Waiter>(serial, now, caller, std::move(acquire));
+          },
+          [&](Renew& renew) {
+            context_.start<Renewal>(serial, now, caller, std::move(renew.token), renew.lease);
+          },
+          [&](Free& free) {
+            if (!free.token) return answer(Released{false});
+            release_token(caller, std::move(*free.token), free.keep, now);
+          },
+          [&](GetOrLoad& get) {
+            context_.start<Reader>(serial, now, caller, std::move(get.key), now, get.deadline);
+          },
+          [&](Fill& fill) {
+            if (fill.refusal) return answer(std::move(*fill.refusal));
+            if (!fill.token) return answer(Filled{false});
+            start_cache_command(caller,
+                                {.verb = store::CacheVerb::kFill,
+                                 .key = std::move(fill.token->members[0].key),
+                                 .id = fill.token->id,
+                                 .ttl = fill.ttl,
+                                 .value = std::move(fill.value)},
+                                now);
+          },
+          [&](Invalidate& invalidate) {
+            start_cache_command(
+                caller, {.verb = store::CacheVerb::kInvalidate, .key = std::move(invalidate.key)},
+                now);
+          },
+          [&](Inspect& inspect) {
+            context_.start<Inspection>(serial, now, caller, std::move(inspect.key),
+                                       inspect.follows);
+          },
+          [&](List& list) {
+            context_.start<Listing>(serial, now, caller, std::move(list.prefix), list.min_age);
+          },
+          [&](Evict& evict) {
+            context_.start<Eviction>(serial, now, caller, std::move(evict.key), evict.fence,
+                                     std::move(evict.reason));
+          },
+      },
+      command);
+}
+
+void Broker::release_token(Caller caller, Token token, Millis keep, Time now) {
+  if (token.kind == Token::Kind::kTurn) {
+    return start_cache_command(
+        caller,
+        {.verb = store::CacheVerb::kYield, .key = std::move(token.members[0].key), .id = token.id},
+        now);
+  }
+  Hold hold = Hold::from(std::move(token));
+  FixedLease* known = FixedLease::find(context_, hold);
+  context_.start<Release>(known != nullptr ? known->serial() : context_.new_serial(), now, caller,
+                          known != nullptr ? known->take(now) : std::move(hold),
+                          Release::Terms{.asked = true, .keep = keep});
+}
+
+void Broker::start_cache_command(Caller caller, store::CacheOp op, Time now) {
+  context_.start<CacheCommand>(context_.new_serial(), now, caller, std::move(op));
+}
+
+void Broker::close(Stream& stream, bool frees, Time now) {
+  for (Task* task : tasks_of(stream)) task->orphan(frees, now);
+}
+
+void Broker::shut_down(Stream& stream, Time now) {
+  for (Task* task : tasks_of(stream)) task->shut_down(now);
+}
+
+bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.readers > 0; }
+
+int64_t Broker::waiters() const { return static_cast<int64_t>(context_.lines.waiters()); }
+
+Duration Broker::oldest_hold(Time now) const {
+  Time oldest = now;
+  context_.for_each_actor(
+      [&](const Actor& actor) { oldest = std::min(oldest, actor.held_since()); });
+  return now - oldest;
+}
+
+}  // namespace lockbroker::core

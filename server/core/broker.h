@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "server/core/context.h"
+#include "server/core/token.h"
+#include "server/core/waiter.h"
+
+namespace lockbroker::core {
+
+// Commands, already validated; see also Acquire. Keys have their prefix.
+struct Renew {
+  Token token;
+  Millis lease;
+};
+struct Free {
+  std::optional<Token> token;  // without one, it means the command that has the caller's id
+  Millis keep;
+};
+struct GetOrLoad {
+  std::string key;
+  Time deadline;
+};
+struct Fill {
+  std::optional<Token> token;  // as in Free
+  store::Value value;          // null if the thing does not exist
+  Millis ttl;
+  std::optional<Failed> refusal;  // the value is unusable; a turn on the stream still ends
+};
+struct Invalidate {
+  std::string key;
+};
+struct Inspect {
+  std::string key;
+  bool follows = false;
+};
+struct List {
+  std::string prefix;
+  Millis min_age;
+};
+struct Evict {
+  std::string key;
+  store::Fence fence;
+  std::string reason;
+};
+// Failed stands for a command that was refused unread.
+using Command =
+    std::variant<Failed, Acquire, Renew, Free, GetOrLoad, Fill, Invalidate, Inspect, List, Evict>;
+
+// All that the broker does for its clients. It has no sockets, threads or clock, and is not
+// thread-safe. Every call of the API is a stream with one command or more.
+class Broker {
+ public:
+  explicit Broker(Environment environment);
+
+  // The caller's stream gets the command's events, up to a `last` one.
+  void run(Caller caller, Command command, Time now);
+  // Events have been taken from the stream.
+  void resume(Stream& stream, Time now) { context_.resume(stream, now); }
+  // Ends the stream's waits. Its holds are freed if `frees`, and otherwise left to expire.
+  static void close(Stream& stream, bool frees, Time now);
+
+  void tick(Time now) { context_.tick(now); }
+
+  // Tells the stream's holders that they have lost, and leaves their holds to expire.
+  static void shut_down(Stream& stream, Time now);
+  // Whether any client holds or awaits anything.
+  [[nodiscard]] bool is_in_use() const;
+  [[nodiscard]] bool is_releasing() const { return context_.releases > 0; }
+
+  [[nodiscard]] int64_t holds() const { return static_cast<int64_t>(context_.holds); }
+  [[nodiscard]] int64_t waiters() const;
+  // Takes time in proportion to the holds.
+  [[nodiscard]] Duration oldest_hold(Time now) const;
+
+ private:
+  [[nodiscard]] std::optional<Failed> refusal_of(const Command& command) const;
+  void start(Caller caller, Command command, Time now);
+  void release_token(Caller caller, Token token, Millis keep, Time now);
+  void start_cache_command(Caller caller, store::CacheOp op, Time now);
+
+  Context context_;
+};
+
+}  // namespace lockbroker::core

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/flat_hash_map.h>
+
+#include <functional>
+#include <memory>
+
+#include "server/base/timing.h"
+#include "server/config/settings.h"
+#include "server/core/actor.h"
+#include "server/core/lines.h"
+#include "server/store/locks.h"
+
+namespace lockbroker::core {
+
+class FixedLease;
+class Load;
+
+// What core needs of the world.
+struct Environment {
+  const config::Settings& settings;
+  Timing timing;
+  store::Locks& locks;
+  store::Cache* cache;  // may be null
+  Stats& stats;
+  // Asks for Broker::tick() at this time, in place of any later one asked for.
+  std::function<void(Time)> set_alarm;
+  // Runs the function once the current call into core has returned.
+  std::function<void(std::function<void()>)> defer;
+};
+
+// Owns the actors, their timers, and all that they share.
+class Context : public Environment {
+ public:
+  explicit Context(Environment environment) : Environment(std::move(environment)), lines(locks) {}
+
+  [[nodiscard]] store::Serial new_serial() { return ++last_serial_; }
+
+  // Makes an actor. One that has the serial already is ended.
+  template <class Kind, class... Arguments>
+  Kind& make(store::Serial serial, Arguments&&... arguments) {
+    auto actor = std::make_unique<Kind>(*this, serial, std::forward<Arguments>(arguments)...);
+    return static_cast<Kind&>(add(std::move(actor)));
+  }
+  // The same, and takes its first step.
+  template <class Kind, class... Arguments>
+  void start(store::Serial serial, Time now, Arguments&&... arguments) {
+    make<Kind>(serial, std::forward<Arguments>(arguments)...).step(now);
+  }
+  [[nodiscard]] Actor* find(store::Serial serial) const;
+  [[nodiscard]] size_t actor_count() const { return actors_.size(); }
+  // Actors that start or end meanwhile may be missed.
+  void for_each_actor(const std::function<void(Actor&)>& visit) const;
+
+  // Steps the actors whose time has come, oldest first among equals.
+  void tick(Time now);
+
+  void tell(Caller caller, Event::Body body, bool last);
+  // Steps some of the tasks that waited for the stream's events to go.
+  void resume(Stream& stream, Time now) const;
+
+  // Renewals take turns, so that a million due at once do not queue as a million operations.
+  // False means wait: the actor is stepped again when there is room.
+  [[nodiscard]] bool begin_renewal(const Actor& actor);
+  // Wraps the callback of a renewal that has begun.
+  template <class Callback>
+  auto ending_renewal(Callback callback) {
+    return [this, callback](const store::Result& result) {
+      callback(result);
+      end_renewal(result.now);
+    };
+  }
+
+  Lines lines;
+  absl::flat_hash_map<store::Id, FixedLease*> fixed_leases;
+  absl::flat_hash_map<std::string_view, Load*> loads;
+  size_t holds = 0;     // watched, fixed, and loaders' turns
+  size_t acquires = 0;  // under way, waiting or not
+  size_t readers = 0;   // get_or_load commands under way
+  size_t releases = 0;  // that Redis has yet to answer
+
+ private:
+  friend class Actor;
+
+  Actor& add(std::unique_ptr<Actor> actor);
+  void schedule(Actor& actor, Time due);
+  void remove(Actor& actor);
+  void retire(std::unique_ptr<Actor> actor);
+  void bury(Actor& actor);
+  void end_renewal(Time now);
+
+  store::Serial last_serial_ = 0;
+  absl::btree_map<std::pair<Time, store::Serial>, Actor*> agenda_;
+  Time alarm_ = Time::max();
+  size_t renewals_ = 0;
+  Fifo<store::Serial> renewal_backlog_;
+  // Last, since their destructors use the rest.
+  absl::flat_hash_map<store::Serial, std::unique_ptr<Actor>> actors_;
+  absl::flat_hash_map<Actor*, std::unique_ptr<Actor>> awaiting_redis_;
+  std::vector<std::unique_ptr<Actor>> ended_;
+};
+
+// The first multiple of `period` after `time`. Timers that share it fire together, as one batch.
+[[nodiscard]] inline Time next_multiple(Time time, Duration period) {
+  return time + period - time.time_since_epoch() % period;
+}
+
+}  // namespace lockbroker::core

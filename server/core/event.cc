@@ -1,0 +1,29 @@
+#include "server/core/event.h"
+
+namespace lockbroker::core {
+
+Failed failed(const store::Result& result) {
+  using store::Outcome;
+  switch (result.outcome) {
+    case Outcome::kQueued:
+    case Outcome::kBusy:
+    case Outcome::kForeign:
+      return {Refusal::kBusy, "the lock is busy"};
+    case Outcome::kClosed:
+      return {Refusal::kQuiet, result.detail, result.left};
+    case Outcome::kFull:
+      return {Refusal::kLimit, result.detail};
+    case Outcome::kImpossible:
+      return {Refusal::kImpossible, result.detail};
+    case Outcome::kGone:
+      return {Refusal::kNotHeld, "the token holds nothing any more"};
+    case Outcome::kDone:
+      return {Refusal::kUnavailable, "Redis answered too late for the lease to be of use"};
+    case Outcome::kInterrupted:
+    case Outcome::kUnavailable:
+      break;
+  }
+  return {Refusal::kUnavailable, result.detail};
+}
+
+}  // namespace lockbroker::core

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "server/base/timing.h"
+#include "server/core/token.h"
+#include "server/store/locks.h"
+
+namespace lockbroker::core {
+
+// What is known of one hold. It passes from a Waiter to a Holder or a FixedLease to a Release.
+struct Hold {
+  store::Party party;
+  bool owned = false;  // it was taken under the serial of the actor that has it
+  Members members;     // sorted by key
+  std::string label;
+  Millis lease{0};
+  Time granted;
+  Time valid_until = Time::min();
+  // Until then, an acquire that got no answer may still reach Redis.
+  Time doubt_until = Time::min();
+
+  [[nodiscard]] static Hold from(Token token);
+
+  // Fills in what a token does not say, if Redis's answer has it.
+  void learn_party(const store::Result& result);
+
+  [[nodiscard]] store::Op op(store::Verb verb, store::Serial serial, size_t member) const;
+  // Until when a client may rely on a grant or a renewal that Redis has confirmed.
+  [[nodiscard]] Time validity(const store::Result& result, const Timing& timing) const;
+  [[nodiscard]] bool is_closed(const store::Locks& locks, Time now) const;
+  // For the log.
+  [[nodiscard]] std::string describe() const;
+};
+
+using Reply = std::function<void(const store::Result&)>;
+
+// Makes `count` callbacks out of one, which gets the worst result once all have been called; of
+// successes, the one that ends first.
+[[nodiscard]] Reply gather(size_t count, Reply done);
+
+// Submits make_op(0) to make_op(count - 1), and gathers their results.
+template <class MakeOp>
+void submit_all(store::Locks& locks, size_t count, const MakeOp& make_op, Reply done) {
+  if (count > 1) done = gather(count, std::move(done));
+  for (size_t member = 0; member < count; ++member) {
+    store::Op op = make_op(member);
+    op.done = done;
+    locks.submit(std::move(op));
+  }
+}
+
+}  // namespace lockbroker::core

@@ -1,0 +1,163 @@
+#include "server/core/inspection.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "server/core/context.h"
+#include "server/store/ids.h"
+
+namespace lockbroker::core {
+namespace {
+
+using store::Outcome;
+
+// A busy lock's watchers see its latest state, not every one.
+constexpr Millis kShortestGap{5};
+constexpr Millis kForeignPoll{500};
+
+}  // namespace
+
+void Look::orphan(bool /*frees*/, Time /*now*/) {
+  leave_stream();
+  end();
+}
+
+std::string Look::name_of(const std::string& key) const {
+  return key.substr(context_.settings.key_prefix.size());
+}
+
+void Look::finish(Event::Body last) {
+  answer(std::move(last));
+  end();
+}
+
+Inspection::Inspection(Context& context, store::Serial serial, Caller caller, std::string key,
+                       bool follows)
+    : Look(context, serial, caller), key_(std::move(key)) {
+  if (!follows) return;
+  changes_ =
+      context.locks.listen(store::Topic::kHolders, key_, [this](Time now) { on_change(now); });
+}
+
+void Inspection::on_change(Time now) {
+  changed_ = true;
+  if (awaits_redis() || stream() == nullptr) return;
+  now < looked_at_ + kShortestGap ? wake_at(looked_at_ + kShortestGap) : step(now);
+}
+
+void Inspection::step(Time now) {
+  if (awaits_redis()) return;
+  // A client that does not read has at most one state waiting for it.
+  if (stream()->has_events()) return wake_at(now + context_.timing.retry_period());
+  wake_at(Time::max());
+  told_at_ = std::min(told_at_, now);
+  looked_at_ = now;
+  changed_ = false;
+  context_.locks.submit(
+      {.key = key_, .done = reply_to([this](const store::Result& result) { on_result(result); })});
+}
+
+void Inspection::on_result(const store::Result& result) {
+  const Time now = result.now;
+  const Timing& timing = context_.timing;
+  if (result.outcome != Outcome::kDone) {
+    const bool passing = result.outcome == Outcome::kInterrupted ||
+                         (told_ && result.outcome == Outcome::kUnavailable);
+    if (!passing || now > told_at_ + timing.lease) return finish(failed(result));
+    return wake_at(next_multiple(now, timing.retry_period()));
+  }
+  if (!changes_) return finish(State{name_of(key_), result.view});
+
+  const store::LockView& view = *result.view;
+  const Duration heartbeat = timing.lease * 3 / 4;
+  if (!told_ || differs(view) || now >= told_at_ + heartbeat) {
+    tell(State{name_of(key_), result.view});
+    told_ = result.view;
+    told_at_ = now;
+  }
+  Time next = told_at_ + heartbeat;
+  for (const store::Listed& holder : view.holders) next = std::min(next, now + holder.expires_in);
+  if (!view.foreign.empty()) next = std::min(next, now + kForeignPoll);
+  wake_at(std::max(changed_ ? now : next, looked_at_ + kShortestGap));
+}
+
+bool Inspection::differs(const store::LockView& view) const {
+  const auto same = [](const store::Listed& a, const store::Listed& b) {
+    return a.fence == b.fence && a.kept == b.kept && a.mode == b.mode;
+  };
+  return view.holder_count != told_->holder_count ||
+         view.foreign.empty() != told_->foreign.empty() ||
+         !std::ranges::equal(view.holders, told_->holders, same);
+}
+
+Listing::Listing(Context& context, store::Serial serial, Caller caller, std::string prefix,
+                 Millis min_age)
+    : Look(context, serial, caller), prefix_(std::move(prefix)), min_age_(min_age) {}
+
+void Listing::step(Time /*now*/) {
+  if (awaits_redis() || stall(0)) return;
+  if (last_page_) return finish(Done{});
+  context_.locks.scan(prefix_, cursor_, reply_to([this](store::ScanPage page, Time now) {
+                        on_page(std::move(page), now);
+                      }));
+}
+
+void Listing::on_page(store::ScanPage page, Time now) {
+  if (!page.failure.empty()) return finish(Failed{Refusal::kUnavailable, std::move(page.failure)});
+  cursor_ = std::move(page.next);
+  last_page_ = page.last;
+  for (const std::string& key : page.keys) {
+    context_.locks.submit(
+        {.background = true, .key = key, .done = reply_to([this, key](const store::Result& result) {
+                                           on_state(key, result);
+                                         })});
+  }
+  step(now);
+}
+
+void Listing::on_state(const std::string& key, const store::Result& result) {
+  // A key that is damaged, or of a newer layout, does not hide the rest.
+  if (result.outcome != Outcome::kDone && result.outcome != Outcome::kImpossible) {
+    return finish(failed(result));
+  }
+  if (const auto& view = result.view) {
+    const auto old_enough = [&](const store::Listed& holder) { return holder.age >= min_age_; };
+    const bool wanted = std::ranges::any_of(view->holders, old_enough) ||
+                        (min_age_ == Millis(0) && !view->waiters.empty());
+    if (wanted && seen_.insert(store::derived_id(key)).second) tell(State{name_of(key), view});
+  }
+  step(result.now);
+}
+
+Eviction::Eviction(Context& context, store::Serial serial, Caller caller, std::string key,
+                   store::Fence fence, std::string reason)
+    : Task(context, serial, caller),
+      key_(std::move(key)),
+      fence_(fence),
+      reason_(std::move(reason)) {}
+
+void Eviction::step(Time now) {
+  started_ = std::min(started_, now);
+  context_.locks.submit(
+      {.verb = store::Verb::kEvict,
+       .fence = fence_,
+       .key = key_,
+       .done = reply_to([this](const store::Result& result) { on_result(result); })});
+}
+
+void Eviction::on_result(const store::Result& result) {
+  // A second try at all holders could evict the successors of those that the first one did.
+  if (result.outcome == Outcome::kInterrupted && (!result.may_have_run || fence_ != 0) &&
+      result.now < started_ + context_.timing.patience()) {
+    return wake_at(result.now + context_.timing.retry_period());
+  }
+  const bool done = result.outcome == Outcome::kDone;
+  spdlog::warn("force-release of \"{}\": {}; reason: \"{}\"", key_,
+               done ? fmt::format("evicted {}", result.view->holders.size()) : result.detail,
+               reason_);
+  done ? answer(State{key_, result.view}) : answer(failed(result));
+  end();
+}
+
+}  // namespace lockbroker::core

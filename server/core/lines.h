@@ -1,0 +1,45 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include <string>
+
+#include "server/store/locks.h"
+
+namespace lockbroker::core {
+
+class Actor;
+
+// This broker's waiters for each lock, in arrival order.
+//
+// Redis keeps the real queue, and a line only names the waiter to try after a release. Behind a
+// foreign key, and on a Redlock, there is no such queue: the line is then parked, and keeps the
+// order.
+class Lines {
+ public:
+  explicit Lines(store::Locks& locks) : locks_(locks) {}
+
+  // `parked` says whether Redis turned out to have no queue. Returns whether the waiter is first.
+  bool join(const std::string& key, Actor& waiter, bool parked, Time now);
+  void leave(const std::string& key, const Actor& waiter, Time now);
+
+  // Whether a parked waiter is ahead of the one with this serial.
+  [[nodiscard]] bool must_yield(const std::string& key, store::Serial serial) const;
+  // The first waiter of a line that is not parked, or null.
+  [[nodiscard]] Actor* first_queued(const std::string& key) const;
+  void step_all(Time now);
+  [[nodiscard]] size_t waiters() const { return waiters_; }
+
+ private:
+  struct Line {
+    absl::btree_map<store::Serial, Actor*> waiters;
+    store::Subscription parked;
+  };
+
+  store::Locks& locks_;
+  absl::node_hash_map<std::string, Line> lines_;
+  size_t waiters_ = 0;
+};
+
+}  // namespace lockbroker::core

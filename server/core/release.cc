@@ -1,0 +1,103 @@
+#include "server/core/release.h"
+
+#include <spdlog/spdlog.h>
+
+#include <limits>
+
+#include "server/core/context.h"
+#include "server/core/fixed_lease.h"
+#include "server/core/waiter.h"
+
+namespace lockbroker::core {
+
+using store::Outcome;
+
+Release::Release(Context& context, store::Serial serial, Caller caller, Hold hold, Terms terms)
+    : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {
+  ++context_.releases;
+}
+
+Release::~Release() { --context_.releases; }
+
+void Release::step(Time now) {
+  if (awaits_redis()) return;
+  if (now < terms_.not_before) return wake_at(terms_.not_before);
+  if (terms_.lost) leave_stream();
+  started_ = std::min(started_, now);
+  sent_ = now;
+  submit_all(
+      context_.locks, hold_.members.size(), [&](size_t member) { return op(member, now); },
+      reply_to([this](const store::Result& result) { on_result(result); }));
+  if (hold_.party.mode == Mode::kShared || terms_.keep > Millis(0)) return;
+  // If the next waiter is ours, it is granted in the same batch.
+  for (const Member& member : hold_.members) {
+    if (Actor* next = context_.lines.first_queued(member.key))
+      static_cast<Waiter*>(next)->nudge(now);
+  }
+}
+
+store::Op Release::op(size_t member, Time now) const {
+  const bool shared_id = hold_.party.repeatable && !terms_.asked;
+  store::Op op = hold_.op(shared_id ? store::Verb::kUndo : store::Verb::kRelease, serial(), member);
+  op.lease = terms_.keep;
+  op.attempt = std::numeric_limits<uint32_t>::max();
+  op.restorable = now < hold_.valid_until;
+  return op;
+}
+
+void Release::release(Millis /*keep*/, Time now) {
+  if (!std::exchange(terms_.lost, false)) return;
+  terms_.answer = Released{false};
+  terms_.not_before = now;
+  wake_at(Time::max());
+  step(now);
+}
+
+void Release::orphan(bool frees, Time now) {
+  leave_stream();
+  if (frees) release(Millis(0), now);
+}
+
+void Release::shut_down(Time /*now*/) {}
+
+void Release::on_result(const store::Result& result) {
+  const Time now = result.now;
+  const bool settled = result.outcome == Outcome::kDone || result.outcome == Outcome::kGone;
+  if (!settled || result.may_have_run) return on_failure(result);
+
+  const bool was_valid = started_ < std::exchange(hold_.valid_until, Time::min());
+  // A try that got no answer may be what ended it.
+  const bool was_held = result.outcome == Outcome::kDone || (retried_ && was_valid);
+  if (was_valid && !was_held && terms_.asked && hold_.party.watched) {
+    ++context_.stats.losses[static_cast<size_t>(Loss::kGone)];
+    spdlog::warn("lost {}: Redis no longer had it when it was released (gone)", hold_.describe());
+  }
+  answer(terms_.answer ? std::move(*terms_.answer) : Released{was_held});
+  if (was_held && terms_.keep > Millis(0)) {
+    hold_.learn_party(result);
+    return context_.start<FixedLease>(serial(), now, std::move(hold_), now + terms_.keep, true);
+  }
+  if (sent_ >= hold_.doubt_until) return end();
+  wake_at(terms_.not_before = hold_.doubt_until);
+}
+
+void Release::on_failure(const store::Result& result) {
+  const Time now = result.now;
+  const Timing& timing = context_.timing;
+  const bool hopeless = result.outcome == Outcome::kImpossible;
+  if (terms_.answer) {
+    answer(std::move(*terms_.answer));
+  } else if (hopeless) {
+    answer(failed(result));
+  } else if (now > started_ + timing.patience()) {
+    answer(Failed{
+        Refusal::kUnavailable,
+        "Redis has not confirmed the release, and the broker keeps trying: " + result.detail});
+  }
+  // By then the hold has most likely expired.
+  if (hopeless || now > std::max(hold_.valid_until, started_) + 6 * timing.lease) return end();
+  const bool soon = !std::exchange(retried_, true) && result.outcome == Outcome::kInterrupted;
+  wake_at(soon ? now : next_multiple(now, timing.retry_period()));
+}
+
+}  // namespace lockbroker::core

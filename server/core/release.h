@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "server/core/actor.h"
+#include "server/core/hold.h"
+
+namespace lockbroker::core {
+
+// Frees a hold, or what a waiter has left in Redis. It goes on after its caller has gone.
+class Release final : public Task {
+ public:
+  struct Terms {
+    // A client asked for it, so it ends the hold even if a repeated request_id shares that.
+    bool asked = false;
+    Millis keep{0};
+    std::optional<Event::Body> answer;  // in place of Released
+    Time not_before = Time::min();
+    // The caller has had its last event. It can still let go, which frees the hold at once.
+    bool lost = false;
+  };
+
+  Release(Context& context, store::Serial serial, Caller caller, Hold hold, Terms terms);
+  ~Release() override;
+
+  void step(Time now) override;
+  void release(Millis keep, Time now) override;
+  void orphan(bool frees, Time now) override;
+  void shut_down(Time now) override;
+  [[nodiscard]] bool is_over() const override { return terms_.lost; }
+
+ private:
+  [[nodiscard]] store::Op op(size_t member, Time now) const;
+  void on_result(const store::Result& result);
+  void on_failure(const store::Result& result);
+
+  Hold hold_;
+  Terms terms_;
+  Time started_ = Time::max();
+  Time sent_;
+  bool retried_ = false;
+};
+
+}  // namespace lockbroker::core

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <optional>
+
+#include "server/base/fifo.h"
+#include "server/core/event.h"
+
+namespace lockbroker::core {
+
+class Task;
+
+// One call of a client: the commands that it has under way, and the events not yet sent to it.
+class Stream {
+ public:
+  Stream() = default;
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  virtual ~Stream() = default;
+
+  void push(Event event);
+  // Large values come last, so that they delay no renewal.
+  [[nodiscard]] std::optional<Event> pop();
+
+  [[nodiscard]] bool has_events() const { return !events_.empty() || !values_.empty(); }
+  // The client reads too slowly: take no more commands, and queue no more values.
+  [[nodiscard]] bool is_congested() const { return bytes_ > kMostBytes; }
+  // A mark for the events queued so far, large values aside, and whether they have all been taken.
+  [[nodiscard]] uint32_t mark() const { return pushed_; }
+  [[nodiscard]] bool has_passed(uint32_t mark) const { return pushed_ - mark >= events_.size(); }
+
+  absl::flat_hash_map<int64_t, Task*> tasks;
+  // Tasks to wake when the events have gone, and how many bytes each will add.
+  Fifo<std::pair<store::Serial, size_t>> stalled;
+
+  // About how much memory, and how much of a message, the event takes.
+  [[nodiscard]] static size_t size_of(const Event& event);
+
+ protected:
+  // There is an event to pop. It must not call back into core.
+  virtual void on_event() = 0;
+
+ private:
+  static constexpr size_t kMostBytes = size_t{8} << 20;
+
+  Fifo<Event> events_;
+  Fifo<Event> values_;
+  size_t bytes_ = 0;
+  uint32_t pushed_ = 0;
+};
+
+}  // namespace lockbroker::core

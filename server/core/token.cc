@@ -1,0 +1,51 @@
+#include "server/core/token.h"
+
+#include <absl/strings/escaping.h>
+
+#include "server/base/bytes.h"
+#include "server/store/layout.h"
+
+namespace lockbroker::core {
+
+std::string encode_token(Token::Kind kind, const store::Id& id, int64_t ends_at,
+                         std::span<const Member> members) {
+  thread_local std::string bytes;
+  bytes.clear();
+  put<1>(bytes, static_cast<uint8_t>(kind));
+  bytes.append(id.data(), id.size());
+  put<6>(bytes, ends_at);
+  put<3>(bytes, members.size());
+  for (const Member& member : members) {
+    put<7>(bytes, member.fence);
+    put<3>(bytes, member.key.size());
+    bytes += member.key;
+  }
+  return absl::WebSafeBase64Escape(bytes);
+}
+
+std::optional<Token> decode_token(std::string_view text) {
+  std::string bytes;
+  if (!absl::WebSafeBase64Unescape({text.data(), text.size()}, &bytes)) return std::nullopt;
+  ByteReader reader(bytes);
+  Token token{.kind = static_cast<Token::Kind>(reader.number<1>())};
+  reader.fill(token.id);
+  token.ends_at = reader.number<6>();
+  const int64_t count = reader.number<3>();
+  if (token.kind < Token::Kind::kHold || token.kind > Token::Kind::kTurn || count == 0 ||
+      (token.kind == Token::Kind::kTurn && count > 1)) {
+    return std::nullopt;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    const store::Fence fence = reader.number<7>();
+    const std::string_view key = reader.text(reader.number<3>());
+    if (fence == 0 || fence >= kFenceLimit || key.empty() ||
+        key.starts_with(store::kReservedPrefix)) {
+      return std::nullopt;
+    }
+    token.members.push_back({std::string(key), fence});
+  }
+  if (reader.overran() || reader.left() > 0) return std::nullopt;
+  return token;
+}
+
+}  // namespace lockbroker::core

@@ -1,0 +1,89 @@
+#include "server/core/turn.h"
+
+#include "server/core/context.h"
+
+namespace lockbroker::core {
+
+using store::CacheVerb;
+using store::Outcome;
+
+store::CacheOp Turn::op(CacheVerb verb) const {
+  return {.verb = verb,
+          .key = hold_.members[0].key,
+          .id = hold_.party.id,
+          .serial = serial(),
+          .ttl = hold_.lease};
+}
+
+void Turn::renew(Reply done) {
+  store::CacheOp renewal = op(CacheVerb::kRenew);
+  renewal.done = std::move(done);
+  context_.cache->submit(std::move(renewal));
+}
+
+void Turn::on_notice(store::Notice notice, Time /*now*/) {
+  if (notice == store::Notice::kWake) return;
+  answer(Filled{notice == store::Notice::kStored});
+  end();
+}
+
+void Turn::release(Millis /*keep*/, Time now) {
+  context_.start<CacheCommand>(serial(), now, pass_caller(), op(CacheVerb::kYield));
+}
+
+void Turn::fill(const store::Value& value, Millis ttl, Time now) {
+  store::CacheOp filling = op(CacheVerb::kFill);
+  filling.value = value;
+  filling.ttl = ttl;
+  context_.start<CacheCommand>(serial(), now, pass_caller(), std::move(filling));
+}
+
+// Even if the loader is unaware: its fill then stores nothing.
+void Turn::orphan(bool /*frees*/, Time now) {
+  leave_stream();
+  release(Millis(0), now);
+}
+
+void Turn::on_lost(Loss /*cause*/, Time now) { orphan(true, now); }
+
+CacheCommand::CacheCommand(Context& context, store::Serial serial, Caller caller, store::CacheOp op)
+    : Task(context, serial, caller), op_(std::move(op)) {
+  op_.serial = serial;
+  ++context_.releases;
+}
+
+CacheCommand::~CacheCommand() { --context_.releases; }
+
+void CacheCommand::step(Time now) {
+  if (awaits_redis()) return;
+  started_ = std::min(started_, now);
+  store::CacheOp op = op_;
+  op.done = reply_to([this](const store::Result& result) { on_result(result); });
+  context_.cache->submit(std::move(op));
+}
+
+void CacheCommand::on_result(const store::Result& result) {
+  const Time now = result.now;
+  const bool done = result.outcome == Outcome::kDone;
+  if (done || result.outcome == Outcome::kGone) {
+    if (op_.verb == CacheVerb::kFill) answer(Filled{done});
+    if (op_.verb == CacheVerb::kYield) answer(Released{done});
+    if (op_.verb == CacheVerb::kInvalidate) answer(Done{});
+    return end();
+  }
+  const bool patient = now < started_ + context_.timing.patience();
+  if (result.outcome == Outcome::kInterrupted && patient) {
+    return wake_at(now + context_.timing.retry_period() / 4);
+  }
+  answer(failed(result));
+  if (op_.verb == CacheVerb::kInvalidate || now > started_ + context_.timing.lease ||
+      result.outcome == Outcome::kImpossible) {
+    return end();
+  }
+  // The waiters should not have to sit out the turn's lease.
+  op_.verb = CacheVerb::kYield;
+  op_.value.reset();
+  wake_at(now + (result.outcome == Outcome::kFull ? Millis(1) : context_.timing.retry_period()));
+}
+
+}  // namespace lockbroker::core

@@ -1,0 +1,234 @@
+#include "server/core/waiter.h"
+
+#include <fmt/format.h>
+
+#include "server/core/context.h"
+#include "server/core/fixed_lease.h"
+#include "server/core/holder.h"
+#include "server/core/release.h"
+#include "server/store/ids.h"
+
+namespace lockbroker::core {
+namespace {
+
+using store::Outcome;
+using store::Result;
+
+// Wake-ups can be lost, and Redis drops a waiter that misses three re-checks.
+constexpr Millis kRecheck{950};
+constexpr Millis kRecheckGrid{50};
+// Most other lock clients announce no release.
+constexpr Millis kForeignPoll{100};
+constexpr uint32_t kMostSplitVotes = 5;
+
+}  // namespace
+
+Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire acquire)
+    : Task(context, serial, caller), acquire_(std::move(acquire)) {
+  ++context_.acquires;
+}
+
+Waiter::~Waiter() { --context_.acquires; }
+
+void Waiter::step(Time now) {
+  step_again_ = awaits_redis();
+  if (step_again_) return;
+  wake_at(Time::max());
+  if (taken_ == hold().members.size() || now >= renew_at_) return renew_taken();
+  try_next(now);
+}
+
+void Waiter::nudge(Time now) {
+  if (!awaits_redis()) step(now);
+}
+
+void Waiter::on_notice(store::Notice notice, Time now) {
+  if (notice != store::Notice::kWake && taken_ > 0) renew_at_ = now;
+  step(now);
+}
+
+void Waiter::on_closed(Time /*now*/) { missed_closing_ = awaits_redis(); }
+
+void Waiter::release(Millis /*keep*/, Time now) {
+  cancelled_ = true;
+  if (!awaits_redis()) give_up(Released{}, now);
+}
+
+void Waiter::orphan(bool /*frees*/, Time now) {
+  leave_stream();
+  release(Millis(0), now);
+}
+
+// Part of a hold is never left for longer than a broker's lease.
+Millis Waiter::taking_lease() const {
+  const Hold& wanted = acquire_.hold;
+  return wanted.members.size() > 1 ? std::min(wanted.lease, context_.timing.lease) : wanted.lease;
+}
+
+void Waiter::try_next(Time now) {
+  store::Op op = hold().op(store::Verb::kAcquire, serial(), taken_);
+  last_try_ = now >= acquire_.deadline;
+  op.yields = context_.lines.must_yield(op.key, serial());
+  op.waits = !last_try_ && !op.yields;
+  op.lease = taking_lease();
+  if (!context_.locks.has_queues()) op.attempt = ++attempts_;
+  op.done = reply_to([this](const Result& result) { on_tried(result); });
+  context_.locks.submit(std::move(op));
+}
+
+void Waiter::on_tried(const Result& result) {
+  const Outcome outcome = result.outcome;
+  if (result.may_have_run) hold().doubt_until = result.now + context_.timing.void_after();
+  if (outcome <= Outcome::kClosed) {
+    in_redis_ = outcome <= Outcome::kQueued || (outcome == Outcome::kClosed && !last_try_);
+  }
+  in_redis_ = in_redis_ || result.now < hold().doubt_until;
+  if (cancelled_) return give_up(Released{}, result.now);
+  if (outcome == Outcome::kDone) return on_taken(result);
+  if (outcome <= Outcome::kClosed) return on_refused(result);
+  retry_or_fail(result);
+}
+
+void Waiter::on_taken(const Result& result) {
+  if (acquire_.max_hold > Millis(0)) {
+    ends_ = result.sent - result.age + acquire_.max_hold;
+    ends_at_ = result.granted_at + acquire_.max_hold.count();
+  }
+  const bool alone = hold().members.size() == 1;
+  if (alone && std::min(hold().validity(result, context_.timing), ends_) <= result.now) {
+    return retry_or_fail(result);
+  }
+  leave_line(result.now);
+  hold().members[taken_++].fence = result.fence;
+  in_redis_ = false;
+  if (alone) return grant(result);
+  renew_at_ = std::min(renew_at_, result.sent + std::min(result.left, taking_lease()) / 3);
+  step(result.now);
+}
+
+void Waiter::on_refused(const Result& result) {
+  const Time now = result.now;
+  const bool parked = result.outcome == Outcome::kForeign;
+  const bool split_vote = parked && result.left > Millis(0) && attempts_ < kMostSplitVotes;
+  if (last_try_ && !split_vote) {
+    Failed refusal = failed(result);
+    if (refusal.refusal == Refusal::kBusy) {
+      const bool foreign = parked && context_.locks.has_queues();
+      refusal.message = fmt::format("\"{}\" is busy{}", hold().members[taken_].key,
+                                    foreign ? ": something other than a broker wrote its key" : "");
+    }
+    return give_up(std::move(refusal), now);
+  }
+  if (!in_line_ && context_.lines.waiters() >= context_.settings.limits.waiters) {
+    return give_up(
+        Failed{Refusal::kLimit, "this broker has too many waiters (lockbroker.limits.waiters)"},
+        now);
+  }
+  in_line_ = true;
+  faults_ = 0;
+  // kBusy here means that it yielded, and still has no place in Redis.
+  const bool first = context_.lines.join(hold().members[taken_].key, *this,
+                                         parked || result.outcome == Outcome::kBusy, now);
+  Time next = next_multiple(now + (first && !in_redis_ ? kForeignPoll : kRecheck), kRecheckGrid);
+  if (result.left > Millis(0) && (first || !parked)) next = std::min(next, now + result.left);
+  // All go again together at the end of a quiet period, in arrival order.
+  if (result.outcome == Outcome::kClosed) next = next_multiple(next, kRecheckGrid);
+  sleep_until(std::min(next, last_try_ ? next : acquire_.deadline), now);
+}
+
+void Waiter::renew_taken() {
+  const bool complete = taken_ == hold().members.size();
+  const auto make_op = [&](size_t member) {
+    store::Op op = hold().op(store::Verb::kRenew, serial(), member);
+    if (!complete) op.lease = taking_lease();
+    if (complete && !hold().party.watched) op.ends_at = ends_at_;
+    return op;
+  };
+  submit_all(context_.locks, taken_, make_op,
+             reply_to([this](const Result& result) { on_renewed(result); }));
+}
+
+void Waiter::on_renewed(const Result& result) {
+  const Time now = result.now;
+  if (cancelled_) return give_up(Released{}, now);
+  if (result.outcome == Outcome::kGone || result.outcome == Outcome::kClosed) {
+    if (now >= acquire_.deadline) {
+      return give_up(Failed{Refusal::kUnavailable, "a lock was lost before the rest were taken"},
+                     now);
+    }
+    // Taking it again while holding later ones could deadlock, so start afresh.
+    Acquire again = acquire_;
+    for (Member& member : again.hold.members) member.fence = 0;
+    if (!again.hold.party.repeatable) again.hold.party.id = store::random_id();
+    const Caller caller = pass_caller();
+    give_up(Done{}, now);
+    return context_.start<Waiter>(context_.new_serial(), now, caller, std::move(again));
+  }
+  if (result.outcome != Outcome::kDone) return retry_or_fail(result);
+  if (taken_ < hold().members.size()) {
+    renew_at_ = result.sent + taking_lease() / 3;
+    return try_next(now);
+  }
+  if (std::min(hold().validity(result, context_.timing), ends_) <= now)
+    return retry_or_fail(result);
+  grant(result);
+}
+
+void Waiter::retry_or_fail(const Result& result) {
+  const Time now = result.now;
+  const bool passing = result.outcome == Outcome::kInterrupted || result.outcome == Outcome::kDone;
+  const bool in_time = now - (passing ? context_.timing.patience() : Millis(0)) < acquire_.deadline;
+  if (result.outcome > Outcome::kUnavailable || !in_time) return give_up(failed(result), now);
+  const Millis period = context_.timing.retry_period();
+  wake_at(next_multiple(now, passing && ++faults_ < 4 ? period / 16 : period));
+}
+
+void Waiter::sleep_until(Time time, Time now) {
+  if (step_again_) return step(now);
+  wake_at(std::min(time, renew_at_));
+}
+
+void Waiter::leave_line(Time now) {
+  if (std::exchange(in_line_, false)) context_.lines.leave(hold().members[taken_].key, *this, now);
+}
+
+void Waiter::grant(const Result& result) {
+  const Time now = result.now;
+  Hold& taken = hold();
+  taken.granted = now;
+  taken.valid_until = std::min(taken.validity(result, context_.timing), ends_);
+  const auto kind = taken.party.repeatable ? Token::Kind::kRepeatableHold : Token::Kind::kHold;
+  Granted granted{encode_token(kind, taken.party.id, ends_at_, taken.members),
+                  taken.members[acquire_.primary].fence, acquire_.arrived, taken.valid_until};
+  for (size_t i = 0; i < taken.members.size(); ++i) {
+    if (i == acquire_.primary && !acquire_.lists_primary) continue;
+    granted.extra_fences.emplace_back(
+        taken.members[i].key.substr(context_.settings.key_prefix.size()), taken.members[i].fence);
+  }
+  ++context_.stats.grants[static_cast<size_t>(taken.party.mode)];
+  context_.stats.wait_seconds.add(now - acquire_.arrived);
+
+  if (taken.party.watched) {
+    tell(std::move(granted));
+    const Time renew_at = Watched::renewal_time(result, taken.valid_until, context_.timing);
+    context_.start<Holder>(serial(), now, pass_caller(), std::move(taken), renew_at, ends_);
+  } else {
+    answer(std::move(granted));
+    FixedLease::remember(context_, serial(), std::move(taken), result.sent + result.left, now);
+  }
+  // The grant may be from before a loss of data that this broker has since heard of.
+  if (Actor* next = missed_closing_ ? context_.find(serial()) : nullptr) next->on_closed(now);
+}
+
+void Waiter::give_up(Event::Body answer_for_caller, Time now) {
+  leave_line(now);
+  hold().members.resize(taken_ + (in_redis_ ? 1 : 0));
+  if (hold().members.empty()) {
+    answer(std::move(answer_for_caller));
+    return end();
+  }
+  context_.start<Release>(serial(), now, pass_caller(), std::move(hold()),
+                          Release::Terms{.answer = std::move(answer_for_caller)});
+}
+
+}  // namespace lockbroker::core

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "server/base/timing.h"
+#include "server/core/actor.h"
+#include "server/core/hold.h"
+
+namespace lockbroker::core {
+
+// The watchdog: renews a hold or a loader's turn for as long as its stream wants it.
+class Watched : public Task {
+ public:
+  // `ends` is when max_hold_ms runs out.
+  Watched(Context& context, store::Serial serial, Caller caller, Hold hold, Time renew_at,
+          Time ends);
+  ~Watched() override;
+
+  // When to renew what Redis has just confirmed.
+  [[nodiscard]] static Time renewal_time(const store::Result& result, Time valid_until,
+                                         const Timing& timing);
+
+  void step(Time now) final;
+  void shut_down(Time now) final;
+  [[nodiscard]] Time held_since() const final { return hold_.granted; }
+
+ protected:
+  virtual void renew(Reply done) = 0;
+  // The client has been told. The actor must end.
+  virtual void on_lost(Loss cause, Time now) = 0;
+
+  void renew_now(Time now);
+  void lose(Loss cause, Time now);
+
+  Hold hold_;
+
+ private:
+  void on_renewed(const store::Result& result);
+
+  Time renew_at_;
+  Time ends_;
+  uint32_t told_;  // the stream's mark after the last event
+  bool renew_again_ = false;
+};
+
+}  // namespace lockbroker::core

@@ -1,0 +1,128 @@
+#include "server/daemon.h"
+
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+
+#include "server/config/values.h"
+
+namespace lockbroker {
+namespace {
+
+constexpr Millis kDrainPoll{10};
+// An application that is still at work takes its next lock within this.
+constexpr Millis kLull{1000};
+constexpr Millis kLastReleases{1000};
+
+}  // namespace
+
+Daemon::Daemon(const config::Settings& settings, bool dev)
+    : settings_(settings),
+      signals_(loop_.executor(), SIGTERM, SIGINT),
+      alarm_(loop_.executor()),
+      drain_timer_(loop_.executor()) {
+  for (const config::Listener& listener : settings.listen) {
+    if (!listener.unix_path.empty()) sockets_.emplace_back(listener.unix_path);
+  }
+  {
+    const Loop::Turn turn(loop_);
+    const Timing timing(settings.lease, settings.redis ? settings.redis->timeout : std::nullopt);
+    storage_.emplace(loop_, settings, timing, dev, stats_);
+    broker_.emplace(core::Environment{
+        .settings = settings,
+        .timing = timing,
+        .locks = storage_->locks(),
+        .cache = storage_->cache(),
+        .stats = stats_,
+        .set_alarm = [this](Time due) { set_alarm(due); },
+        .defer = [this](std::function<void()> work) { loop_.defer(std::move(work)); }});
+  }
+  server_.emplace(api::Server::Parts{loop_, settings, *broker_, stats_,
+                                     [this] { return snapshot(); },
+                                     [this] { return readiness(); }});
+  for (ops::SocketClaim& socket : sockets_) socket.set_mode(settings.socket_mode);
+  if (settings.management) {
+    const auto measure = [this] {
+      const Loop::Turn turn(loop_);
+      Snapshot all = snapshot();
+      all.oldest_hold = broker_->oldest_hold(Clock::now());
+      return all;
+    };
+    management_.emplace(*settings.management, measure, [this] {
+      const Loop::Turn turn(loop_);
+      return readiness();
+    });
+  }
+  for (const config::Listener& listener : settings.listen) {
+    spdlog::info("listening on {}", config::format(listener));
+  }
+}
+
+void Daemon::run() {
+  await_signal();
+  loop_.run();
+}
+
+void Daemon::set_alarm(Time due) {
+  alarm_.expires_at(due);
+  alarm_.async_wait([this](asio::error_code cancelled) {
+    if (!cancelled) broker_->tick(Clock::now());
+  });
+}
+
+Readiness Daemon::readiness() const {
+  if (grace_ends_) return {.detail = "draining: the broker is shutting down"};
+  return storage_->locks().readiness(Clock::now());
+}
+
+Snapshot Daemon::snapshot() const {
+  Snapshot snapshot{.stats = stats_,
+                    .readiness = readiness(),
+                    .streams = static_cast<int64_t>(server_->streams()),
+                    .holds = broker_->holds(),
+                    .waiters = broker_->waiters()};
+  storage_->describe(snapshot);
+  return snapshot;
+}
+
+void Daemon::await_signal() {
+  signals_.async_wait([this](asio::error_code cancelled, int /*signal*/) {
+    if (cancelled) return;
+    if (grace_ends_) {
+      grace_ends_ = Clock::now();
+      return;
+    }
+    grace_ends_ = Clock::now() + settings_.shutdown_grace;
+    if (broker_->is_in_use()) {
+      spdlog::info(
+          "draining: serving {} holds and {} waiters for up to {:.0f}s; signal again to stop now",
+          broker_->holds(), broker_->waiters(),
+          std::chrono::duration<double>(settings_.shutdown_grace).count());
+    }
+    await_signal();
+    drain(Time::min());
+  });
+}
+
+// The application beside a sidecar may be working on after the signal, under its locks.
+void Daemon::drain(Time last_in_use) {
+  const Time now = Clock::now();
+  if (broker_->is_in_use()) last_in_use = now;
+  const bool idle = last_in_use < now && (server_->streams() == 0 || last_in_use + kLull < now);
+  if (idle || now >= *grace_ends_) {
+    spdlog::info("shutting down");
+    server_->end_calls(now);
+    return stop(now + kLastReleases);
+  }
+  drain_timer_.expires_after(kDrainPoll);
+  drain_timer_.async_wait([this, last_in_use](asio::error_code) { drain(last_in_use); });
+}
+
+void Daemon::stop(Time deadline) {
+  drain_timer_.expires_after(kDrainPoll);
+  drain_timer_.async_wait([this, deadline](asio::error_code) {
+    broker_->is_releasing() && Clock::now() < deadline ? stop(deadline) : loop_.stop();
+  });
+}
+
+}  // namespace lockbroker

@@ -1,0 +1,112 @@
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <iostream>
+
+#include "server/config/load.h"
+#include "server/config/values.h"
+#include "server/daemon.h"
+#include "server/ops/dev_redis.h"
+#include "server/ops/logging.h"
+
+namespace lockbroker {
+namespace {
+
+constexpr int kBadConfiguration = 78;  // EX_CONFIG
+
+std::map<std::string, std::string> environment() {
+  std::map<std::string, std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    const size_t equals = text.find('=');
+    if (equals != std::string_view::npos)
+      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
+  }
+  return variables;
+}
+
+std::string list(const std::vector<config::Address>& addresses) {
+  std::vector<std::string> texts;
+  texts.reserve(addresses.size());
+  for (const config::Address& address : addresses) texts.push_back(config::format(address));
+  return fmt::format("{}", fmt::join(texts, ", "));
+}
+
+void log_settings(const config::Loaded& loaded) {
+  const config::Settings& settings = loaded.settings;
+  spdlog::info("lockbroker {}; active profiles: {}", LOCKBROKER_VERSION,
+               fmt::join(loaded.profiles, ", "));
+  for (const config::RedisServer& node : settings.redlock_nodes) {
+    spdlog::info("Redlock node {}, database {}", config::format(node.address), node.database);
+  }
+  if (const auto& redis = settings.redis; redis && redis->sentinel) {
+    spdlog::info("Redis master \"{}\" by the Sentinels {}, database {}", redis->sentinel->master,
+                 list(redis->sentinel->nodes), redis->server.database);
+  } else if (redis && !redis->cluster_nodes.empty()) {
+    spdlog::info("Redis Cluster {}, database 0", list(redis->cluster_nodes));
+  } else if (redis) {
+    spdlog::info("Redis {}, database {}", config::format(redis->server.address),
+                 redis->server.database);
+  }
+  if (settings.redis && (settings.redis->sentinel || !settings.redis->cluster_nodes.empty())) {
+    spdlog::info(
+        "holds survive a failover of up to {:.1f}s, half the lease; Redis's stock failure "
+        "detection "
+        "(Sentinel 30s, Cluster 15s) takes longer, and holders are then told of a loss",
+        std::chrono::duration<double>(settings.lease).count() / 2);
+  }
+  for (const std::string& note : loaded.notes) spdlog::info("{}", note);
+}
+
+int serve(config::Loaded loaded, bool dev) {
+  std::signal(SIGPIPE, SIG_IGN);
+  ops::start_logging(loaded.settings.log);
+  int status = EXIT_SUCCESS;
+  try {
+    std::optional<ops::DevRedis> redis;
+    if (dev) {
+      loaded.settings.redis = redis.emplace().settings();
+      loaded.settings.redlock_nodes.clear();
+    }
+    log_settings(loaded);
+    Daemon(loaded.settings, dev).run();
+  } catch (const std::exception& error) {
+    spdlog::critical("{}", error.what());
+    status = EXIT_FAILURE;
+  }
+  ops::stop_logging();
+  return status;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Distributed locks over gRPC, kept in Redis.", "lockbroker");
+  config::Sources sources{.environment = environment()};
+  std::string file;
+  bool check = false;
+  app.add_option("-c,--config", file, "A Spring-style application.yml")->type_name("FILE");
+  app.add_flag("--dev", sources.dev, "Use a private Redis that ends with the broker");
+  app.add_flag("--check-config", check, "Print the effective settings, secrets masked, and exit");
+  app.set_version_flag("--version", "lockbroker " LOCKBROKER_VERSION);
+  CLI11_PARSE(app, argc, argv);
+  if (app.count("--config") > 0) sources.file = file;
+
+  config::Loaded loaded = config::load(sources);
+  if (!check) return serve(std::move(loaded), sources.dev);
+  for (const std::string& note : loaded.notes) std::cerr << "note: " << note << '\n';
+  std::cout << config::describe(loaded.settings);
+  return EXIT_SUCCESS;
+}
+
+}  // namespace
+}  // namespace lockbroker
+
+int main(int argc, char** argv) {
+  try {
+    return lockbroker::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "lockbroker: " << error.what() << '\n';
+    return lockbroker::kBadConfiguration;
+  }
+}

@@ -1,0 +1,108 @@
+#include "server/store/ballot.h"
+
+#include <algorithm>
+
+namespace lockbroker::store {
+namespace {
+
+bool is_done(const Result& vote) { return vote.outcome == Outcome::kDone; }
+
+}  // namespace
+
+size_t Ballot::count(Outcome outcome) const {
+  return std::ranges::count(votes_, outcome, &Result::outcome);
+}
+
+size_t Ballot::answered() const {
+  return votes_.size() - count(Outcome::kInterrupted) - count(Outcome::kUnavailable);
+}
+
+size_t Ballot::old_fences() const {
+  return std::ranges::count_if(votes_, [](auto& vote) { return is_done(vote) && vote.old_fence; });
+}
+
+bool Ballot::agrees_on(Fence fence) const {
+  const auto has_it = [&](const Result& vote) { return is_done(vote) && vote.fence == fence; };
+  return static_cast<size_t>(std::ranges::count_if(votes_, has_it)) >= majority();
+}
+
+bool Ballot::may_have_taken() const {
+  return votes_.size() < nodes_ ||
+         std::ranges::any_of(votes_, [](auto& vote) { return is_done(vote) || vote.may_have_run; });
+}
+
+bool Ballot::is_decided() const {
+  const size_t done = count(Outcome::kDone);
+  if (votes_.size() == nodes_) return true;
+  if (verb_ == Verb::kInspect || verb_ == Verb::kEvict) return false;
+  if (verb_ != Verb::kAcquire) return done >= majority() || count(Outcome::kGone) >= majority();
+  return old_fences() >= majority() || done - old_fences() >= majority() || !is_split();
+}
+
+Result Ballot::verdict() const {
+  const size_t done = count(Outcome::kDone);
+  const bool lists = verb_ == Verb::kInspect || verb_ == Verb::kEvict;
+  Result result = done < majority() ? refusal() : lists ? listing() : success();
+  result.now = votes_.back().now;
+  return result;
+}
+
+Result Ballot::success() const {
+  // An old fence on a minority may be a leftover, and lower than later grants'.
+  const bool old_fence = old_fences() >= majority();
+  Result result = *std::ranges::find_if(votes_, is_done);
+  result.old_fence = old_fence;
+  result.fence = 0;
+  for (const Result& vote : votes_) {
+    if (!is_done(vote)) continue;
+    if (vote.sent + vote.left < result.sent + result.left) {
+      result.sent = vote.sent;
+      result.left = vote.left;
+    }
+    if (!old_fence || vote.old_fence) result.fence = std::max(result.fence, vote.fence);
+    if (vote.party_and_label) result.party_and_label = vote.party_and_label;
+  }
+  return result;
+}
+
+Result Ballot::refusal() const {
+  const auto first = [&](Outcome outcome) {
+    return *std::ranges::find(votes_, outcome, &Result::outcome);
+  };
+  const size_t spare = nodes_ - majority();
+  for (const Outcome outcome : {Outcome::kGone, Outcome::kImpossible, Outcome::kFull}) {
+    if (count(outcome) > spare) return first(outcome);
+  }
+  const bool releases = verb_ == Verb::kRelease || verb_ == Verb::kUndo;
+  if (releases && count(Outcome::kDone) + count(Outcome::kGone) >= majority()) {
+    return first(Outcome::kDone);
+  }
+  if (busy() > 0 && busy() + count(Outcome::kDone) >= majority())
+    return {.outcome = Outcome::kBusy};
+
+  Result result{.outcome = Outcome::kInterrupted, .detail = "the Redlock nodes disagree"};
+  for (const Outcome outcome : {Outcome::kClosed, Outcome::kInterrupted, Outcome::kUnavailable,
+                                Outcome::kFull, Outcome::kImpossible}) {
+    if (count(outcome) == 0) continue;
+    result = first(outcome);
+    // One node's lasting refusal is not the majority's.
+    result.outcome = std::min(outcome, Outcome::kUnavailable);
+    break;
+  }
+  result.may_have_run = true;
+  return result;
+}
+
+// An eviction reports the most that any node had; Inspect shows the middle node's view.
+Result Ballot::listing() const {
+  std::vector<const Result*> views;
+  for (const Result& vote : votes_) {
+    if (is_done(vote)) views.push_back(&vote);
+  }
+  std::ranges::sort(views, {}, [](const Result* vote) {
+    return std::pair(vote->view->holder_count, !vote->view->foreign.empty());
+  });
+  return verb_ == Verb::kEvict ? *views.back() : *views[views.size() / 2];
+}
+
+}  // namespace lockbroker::store

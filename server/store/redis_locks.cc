@@ -1,0 +1,312 @@
+#include "server/store/redis_locks.h"
+
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server/base/loop.h"
+
+namespace lockbroker::store {
+namespace {
+
+using redis::Lane;
+
+// Bounds the time for which a batch keeps Redis from its other clients.
+constexpr size_t kBatch = 256;
+constexpr int kMostInFlight = 4;
+// Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
+constexpr Duration kLongTrip = std::chrono::microseconds(400);
+constexpr uint8_t kMostRedirects = 8;
+
+void fail_all(std::vector<Op>& ops, const Result& result) {
+  for (const Op& op : ops) op.done(result);
+}
+
+}  // namespace
+
+struct RedisLocks::Flight {
+  std::shared_ptr<Queue> queue;
+  std::vector<Call> calls;
+  Identity identity;
+  Time sent;
+  Time trusted_until;
+  bool asking;
+};
+
+RedisLocks::RedisLocks(Loop& loop, Site& site, const Options& options, Stats& stats)
+    : loop_(loop),
+      site_(site),
+      options_(options),
+      stats_(stats),
+      gates_({.loop = loop,
+              .site = site,
+              .timing = options.timing,
+              .allow_eviction = options.allow_eviction,
+              .trust_first_master = options.trust_first_master,
+              .stats = stats,
+              .checked =
+                  [this](bool closed) {
+                    if (closed) events_.closed(Clock::now());
+                    flush_soon();
+                  }}),
+      notices_(site.listen(site.layout().channel_prefix() + "broker:" + site.layout().instance(),
+                           false, [this](std::string_view message) {
+                             message.empty() ? events_.missed(Clock::now()) : deliver(message);
+                           })) {}
+
+void RedisLocks::submit(Op op) {
+  submitted_.push_back(std::move(op));
+  flush_soon();
+}
+
+void RedisLocks::flush_soon() {
+  if (!std::exchange(flush_due_, true)) loop_.defer([this] { flush(); });
+}
+
+void RedisLocks::flush() {
+  flush_due_ = false;
+  std::swap(submitted_, routing_);
+  for (Op& op : routing_) route(std::move(op));
+  routing_.clear();
+  for (const auto& queue : queues_) drain(queue);
+  std::erase_if(queues_, [](const auto& queue) { return queue->gate->is_retired(); });
+}
+
+void RedisLocks::route(Op op) {
+  const auto gate = gates_.find(site_.topology().master_of(site_.slot_of(op.key)));
+  if (!gate) return op.done(failure(Outcome::kUnavailable, site_.no_master()));
+  const Lane lane = op.background             ? Lane::kScan
+                    : op.verb == Verb::kRenew ? Lane::kUpkeep
+                                              : Lane::kMain;
+  auto queue = queue_for(gate, lane);
+  // A release overtakes a backlog of acquires. Not so on a Redlock node, where its own may be
+  // there.
+  if (op.verb == Verb::kRelease && queue->ops.size() > 4 * kBatch && !options_.quorum) {
+    queue = queue_for(gate, Lane::kUpkeep);
+  }
+  queue->ops.push_back(std::move(op));
+}
+
+std::shared_ptr<RedisLocks::Queue> RedisLocks::queue_for(const std::shared_ptr<Gate>& gate,
+                                                         Lane lane) {
+  for (const auto& queue : queues_) {
+    if (queue->gate == gate && queue->lane == lane) return queue;
+  }
+  return queues_.emplace_back(std::make_shared<Queue>(Queue{gate, lane}));
+}
+
+void RedisLocks::drain(const std::shared_ptr<Queue>& queue) {
+  const Gate& gate = *queue->gate;
+  if (gate.is_retired()) {
+    for (Op& op : std::exchange(queue->ops, {})) submit(std::move(op));
+    return;
+  }
+  if (gate.is_doubted() || gates_.is_starting()) return;
+  while (!queue->ops.empty()) {
+    const bool worth_it = queue->ops.size() >= kBatch || shortest_trip_ > kLongTrip;
+    if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
+    auto calls = take_calls(*queue, Clock::now());
+    if (!calls.empty()) send(queue, std::move(calls), false);
+  }
+}
+
+// One call for each slot; what cannot be sent is answered here.
+std::vector<RedisLocks::Call> RedisLocks::take_calls(Queue& queue, Time now) {
+  const Gate& gate = *queue.gate;
+  const Result obstacle = gates_.obstacle(gate, now);
+  const bool broken = gate.fault().outcome != Outcome::kDone;
+  std::vector<Call> calls;
+  absl::flat_hash_map<redis::Slot, size_t> call_of_slot;
+  const size_t count = std::min(kBatch, queue.ops.size());
+  for (size_t i = 0; i < count; ++i, queue.ops.pop_front()) {
+    Op& op = queue.ops.front();
+    const redis::Slot slot = site_.slot_of(op.key);
+    const bool acquires = op.verb == Verb::kAcquire;
+    if (broken || (acquires && obstacle.outcome != Outcome::kDone)) {
+      op.done(obstacle);
+      continue;
+    }
+    if (acquires && gates_.came_unchecked(slot, now) && gates_.closure(gate, slot).until <= now) {
+      op.done(failure(Outcome::kInterrupted, "the lock's slot is changing masters"));
+      continue;
+    }
+    const size_t index =
+        site_.is_cluster() ? call_of_slot.emplace(slot, calls.size()).first->second : 0;
+    if (index == calls.size()) {
+      calls.push_back({Batch({}), slot, gates_.closure(gate, slot)});
+      if (!site_.is_cluster()) calls.back().batch.ops().reserve(count);
+    }
+    calls[index].batch.ops().push_back(std::move(op));
+  }
+  return calls;
+}
+
+void RedisLocks::send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking) {
+  const Gate& gate = *queue->gate;
+  const Time now = Clock::now();
+  BatchHeader header{.cluster = site_.is_cluster(),
+                     .void_after = gate.redis_time(now + options_.timing.void_after()),
+                     .fence_floor = gates_.context().highest_fence,
+                     .quorum = options_.quorum,
+                     .sharded = gate.has_shard_channels(),
+                     .channels = gate.channels(),
+                     .queue_limit = options_.queue_limit};
+  redis::Request request{.run_id = gate.identity().run_id};
+  size_t size = 0;
+  for (Call& call : calls) {
+    header.slot = call.slot;
+    header.closed = now < call.closure.until;
+    header.opens_at = call.closure.opens_at;
+    header.with_source = std::exchange(queue->lacks_script, false);
+    if (asking) request.add({"ASKING"});
+    call.batch.write(site_.layout(), header, request);
+    size += call.batch.ops().size();
+  }
+  // A master can fail over and back without dropping this connection.
+  if (site_.topology().kind() != redis::Topology::Kind::kStandalone) {
+    request.add({"INFO", "replication"});
+  }
+  stats_.batch_size.add(static_cast<double>(size));
+  ++queue->in_flight;
+  auto flight = std::make_shared<Flight>(
+      Flight{queue, std::move(calls), gate.identity(), now, gates_.trusted_until(gate), asking});
+  gate.node().send(queue->lane, std::move(request),
+                   [this, flight](const redis::Response& response) { land(*flight, response); });
+}
+
+void RedisLocks::land(Flight& flight, const redis::Response& response) {
+  Gate& gate = *flight.queue->gate;
+  --flight.queue->in_flight;
+  flush_soon();
+  const size_t stride = flight.asking ? 2 : 1;
+  const size_t info = flight.calls.size() * stride;
+  if (!response.failure.empty() || gate.is_retired() ||
+      (info < response.replies.size() && !flight.identity.continues_in(response[info].text()))) {
+    ++stats_.redis_errors;
+    gate.doubt();
+    Result result = failure_of(response);
+    if (response.failure.empty()) {
+      result.may_have_run = true;
+      result.detail = fmt::format("Redis at {} is changing roles", gate.node().address());
+    }
+    for (Call& call : flight.calls) fail_all(call.batch.ops(), result);
+    return;
+  }
+
+  Result common{.now = Clock::now(), .sent = flight.sent, .trusted_until = flight.trusted_until};
+  const Duration trip = common.now - flight.sent;
+  stats_.redis_seconds.add(trip);
+  // It creeps up, so as to follow a Redis that has moved further away.
+  shortest_trip_ = trip < shortest_trip_ ? trip : shortest_trip_ + shortest_trip_ / 1024;
+  Fence& highest_fence = gates_.context().highest_fence;
+  for (size_t i = 0; Call & call : flight.calls) {
+    const redis::Reply reply = response[++i * stride - 1];
+    if (reply.is_error()) {
+      redirect(flight.queue, call, reply.text());
+      continue;
+    }
+    Millis opens_in{0};
+    if (flight.sent < call.closure.until) {
+      const Time shown = std::min(common.now, call.closure.until - Millis(1));
+      opens_in = std::chrono::ceil<Millis>(call.closure.until - shown);
+      common.detail = describe(call.closure, shown);
+    }
+    const Batch::Summary summary = call.batch.finish(reply, common, opens_in);
+    gate.note_clock(summary.redis_now, flight.sent);
+    highest_fence = std::max(highest_fence, summary.highest_fence);
+    deliver(summary.notices);
+  }
+}
+
+// Handles an error reply, which for all but Fault::kOther means that the script did nothing.
+void RedisLocks::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error) {
+  const Fault fault = fault_of(error);
+  const bool follows = fault == Fault::kMoved || fault == Fault::kAsk;
+  const auto target = follows ? gates_.find(site_.topology().follow(error)) : nullptr;
+  if (fault == Fault::kFlushed) queue->gate->doubt();
+  if (fault == Fault::kNoScript) queue->lacks_script = true;
+  if (fault == Fault::kOther) ++stats_.redis_errors;
+
+  const bool alone = call.batch.ops().size() == 1;
+  const auto send_alone = [&](const std::shared_ptr<Gate>& gate, Op op, bool asking) {
+    std::vector<Call> calls;
+    calls.push_back({Batch({}), call.slot, gates_.closure(*gate, call.slot)});
+    calls.back().closure.include(call.closure);
+    calls.back().batch.ops().push_back(std::move(op));
+    send(queue_for(gate, queue->lane), std::move(calls), asking);
+  };
+  for (Op& op : call.batch.ops()) {
+    // An acquire names the fence counter too, so it must wait until its slot has moved.
+    const bool can_go_alone = op.verb != Verb::kAcquire;
+    const bool persists = op.redirects++ < kMostRedirects;
+    if (persists && (fault == Fault::kNoScript || fault == Fault::kFlushed ||
+                     (fault == Fault::kMoved && target))) {
+      submit(std::move(op));
+    } else if (persists && can_go_alone && !alone &&
+               (fault == Fault::kAsk || fault == Fault::kTryAgain)) {
+      send_alone(queue->gate, std::move(op), false);
+    } else if (persists && can_go_alone && fault == Fault::kAsk && target &&
+               !target->is_doubted() && target->fault().outcome == Outcome::kDone) {
+      send_alone(target, std::move(op), true);
+    } else {
+      op.done(failure_of(error, site_, queue->gate->node()));
+    }
+  }
+}
+
+void RedisLocks::deliver(std::string_view notices) {
+  if (notices.empty()) return;
+  for_each_notice(notices, [this, now = Clock::now()](Notice notice, Serial serial) {
+    events_.notice(notice, serial, now);
+  });
+}
+
+bool RedisLocks::is_closed(std::string_view key, Time now) const {
+  const redis::Slot slot = site_.slot_of(key);
+  const auto gate = gates_.find(site_.topology().master_of(slot));
+  return !gate || now < gates_.closure(*gate, slot).until;
+}
+
+Subscription RedisLocks::listen(Topic topic, const std::string& key,
+                                std::function<void(Time)> heard) {
+  const auto hear = [heard = std::move(heard)](std::string_view) { heard(Clock::now()); };
+  if (topic == Topic::kHolders) {
+    return site_.listen(site_.layout().watch_channel(site_.tag_of(key), key), true, hear);
+  }
+  return std::make_shared<std::array<Subscription, 2>>(
+      std::array{site_.listen(Layout::redisson_channel("redisson_lock__channel", key), true, hear),
+                 site_.listen(Layout::redisson_channel("redisson_rwlock", key), true, hear)});
+}
+
+void RedisLocks::scan(std::string_view prefix, ScanCursor cursor,
+                      std::function<void(ScanPage, Time)> done) {
+  const auto& masters = site_.topology().masters();
+  if (cursor.master >= masters.size()) {
+    return loop_.defer([this, done] { done({.failure = site_.no_master()}, Clock::now()); });
+  }
+  const std::string pattern =
+      absl::StrReplaceAll(
+          std::string(prefix),
+          {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"]", "\\]"}}) +
+      "*";
+  redis::Request request;
+  request.add({"SCAN", cursor.position, "MATCH", pattern, "COUNT", "2000", "TYPE", "hash"});
+  masters[cursor.master]->send(
+      Lane::kScan, std::move(request),
+      [cursor, count = masters.size(), done = std::move(done)](const redis::Response& response) {
+        ScanPage page{.failure = response.failure, .next = cursor};
+        if (page.failure.empty() && response[0].is_error()) page.failure = response[0].text();
+        if (page.failure.empty()) {
+          page.next.position = response[0][0].text();
+          if (page.next.position == "0") page.last = ++page.next.master == count;
+          for (size_t i = 0; i < response[0][1].size(); ++i) {
+            const std::string_view key = response[0][1][i].text();
+            if (!key.starts_with(kReservedPrefix)) page.keys.emplace_back(key);
+          }
+        }
+        done(std::move(page), Clock::now());
+      });
+}
+
+}  // namespace lockbroker::store

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <array>
+#include <deque>
+#include <memory>
+
+#include "server/store/batch.h"
+#include "server/store/gates.h"
+#include "server/store/locks.h"
+
+namespace lockbroker::store {
+
+// Locks on one site. What is submitted while a master is busy goes to it as the next batch.
+class RedisLocks final : public Locks {
+ public:
+  struct Options {
+    Timing timing;
+    bool allow_eviction = false;
+    bool trust_first_master = false;
+    bool quorum = false;  // the site is one node of a Redlock
+    uint32_t queue_limit = 0;
+  };
+
+  RedisLocks(Loop& loop, Site& site, const Options& options, Stats& stats);
+
+  void set_events(const Events& events) override { events_ = events; }
+  void submit(Op op) override;
+  Subscription listen(Topic topic, const std::string& key,
+                      std::function<void(Time)> heard) override;
+  void scan(std::string_view prefix, ScanCursor cursor,
+            std::function<void(ScanPage, Time)> done) override;
+  [[nodiscard]] bool is_closed(std::string_view key, Time now) const override;
+  [[nodiscard]] Readiness readiness(Time now) const override { return gates_.readiness(now); }
+  [[nodiscard]] bool has_queues() const override { return true; }
+
+ private:
+  // The operations bound for one master on one lane.
+  struct Queue {
+    std::shared_ptr<Gate> gate;
+    redis::Lane lane;
+    std::deque<Op> ops;
+    int in_flight = 0;
+    bool lacks_script = false;
+  };
+  struct Call {
+    Batch batch;
+    redis::Slot slot;
+    Closure closure;
+  };
+  struct Flight;
+
+  void flush_soon();
+  void flush();
+  void route(Op op);
+  std::shared_ptr<Queue> queue_for(const std::shared_ptr<Gate>& gate, redis::Lane lane);
+  void drain(const std::shared_ptr<Queue>& queue);
+  [[nodiscard]] std::vector<Call> take_calls(Queue& queue, Time now);
+  void send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking);
+  void land(Flight& flight, const redis::Response& response);
+  void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error);
+  void deliver(std::string_view notices);
+
+  Loop& loop_;
+  Site& site_;
+  Options options_;
+  Stats& stats_;
+  Events events_;
+  std::vector<Op> submitted_;
+  std::vector<Op> routing_;
+  std::vector<std::shared_ptr<Queue>> queues_;
+  bool flush_due_ = false;
+  Duration shortest_trip_ = Duration::max();
+  Gates gates_;
+  Subscription notices_;
+};
+
+}  // namespace lockbroker::store

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <asio/steady_timer.hpp>
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "server/store/ballot.h"
+#include "server/store/locks.h"
+
+namespace lockbroker {
+class Loop;
+}
+
+namespace lockbroker::store {
+
+// Locks on a majority of independent masters. An acquire that fails is undone, and never queues.
+class Redlock final : public Locks {
+ public:
+  Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes);
+
+  void set_events(const Events& events) override;
+  void submit(Op op) override;
+  Subscription listen(Topic topic, const std::string& key,
+                      std::function<void(Time)> heard) override;
+  void scan(std::string_view prefix, ScanCursor cursor,
+            std::function<void(ScanPage, Time)> done) override;
+  [[nodiscard]] bool is_closed(std::string_view key, Time now) const override;
+  [[nodiscard]] Readiness readiness(Time now) const override;
+  [[nodiscard]] bool has_queues() const override { return false; }
+
+ private:
+  struct Round {
+    Op op;
+    Ballot ballot;
+    bool over = false;
+    bool timed = false;
+  };
+
+  void count_vote(const std::shared_ptr<Round>& round, const Result& vote);
+  void await_stragglers();
+  void conclude(Round& round);
+  void conclude_acquire(Round& round, Result verdict);
+  void undo(const Op& acquire);
+
+  std::vector<std::unique_ptr<Locks>> nodes_;
+  asio::steady_timer timer_;
+  std::deque<std::pair<Time, std::weak_ptr<Round>>> undecided_;
+};
+
+}  // namespace lockbroker::store

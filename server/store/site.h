@@ -1,0 +1,61 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/base/timing.h"
+#include "server/redis/topology.h"
+#include "server/store/layout.h"
+#include "server/store/locks.h"
+
+namespace lockbroker::store {
+
+// One Redis (a server, a Sentinel group or a Cluster), shared by all that is stored in it.
+class Site {
+ public:
+  // The message is empty when one may have been missed.
+  using Heard = std::function<void(std::string_view message)>;
+
+  Site(Loop& loop, const config::Redis& settings, std::string_view broker_id, const Timing& timing);
+
+  [[nodiscard]] redis::Topology& topology() const { return *topology_; }
+  [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] bool is_cluster() const { return cluster_; }
+  [[nodiscard]] redis::Slot slot_of(std::string_view key) const {
+    return cluster_ ? redis::slot_of(key) : 0;
+  }
+  [[nodiscard]] std::string_view tag_of(std::string_view key) const {
+    return cluster_ ? redis::tag_of(redis::slot_of(key)) : "";
+  }
+  // Why a slot has no master.
+  [[nodiscard]] std::string no_master() const;
+
+  // The subscription must not outlive the site.
+  [[nodiscard]] Subscription listen(const std::string& channel, bool sharded, Heard heard);
+  void on_change(std::function<void()> changed) { changed_ = std::move(changed); }
+
+ private:
+  struct Listener;
+  void dispatch(std::string_view channel, std::string_view message);
+
+  Layout layout_;
+  std::function<void()> changed_;
+  absl::flat_hash_map<std::string, absl::flat_hash_set<Listener*>> listeners_;
+  std::unique_ptr<redis::Topology> topology_;
+  bool cluster_;
+};
+
+// What an error reply means for the command that got it.
+enum class Fault : uint8_t { kNoScript, kMoved, kAsk, kTryAgain, kFlushed, kOther };
+[[nodiscard]] Fault fault_of(std::string_view error);
+
+// The result of a command that is not sent again here. It may make the site look for its master.
+[[nodiscard]] Result failure_of(std::string_view error, Site& site, redis::Node& node);
+[[nodiscard]] Result failure_of(const redis::Response& response);
+[[nodiscard]] Result failure(Outcome outcome, std::string detail);
+
+}  // namespace lockbroker::store
