@@ -14,6 +14,8 @@ using store::Outcome;
 
 // A busy lock's watchers see its latest state, not every one.
 constexpr Millis kShortestGap{5};
+// Some twenty times what listing one costs Redis.
+constexpr std::chrono::microseconds kGapPerParty{100};
 constexpr Millis kForeignPoll{500};
 
 }  // namespace
@@ -43,7 +45,7 @@ Inspection::Inspection(Context& context, store::Serial serial, Caller caller, st
 void Inspection::on_change(Time now) {
   changed_ = true;
   if (awaits_redis() || stream() == nullptr) return;
-  now < looked_at_ + kShortestGap ? wake_at(looked_at_ + kShortestGap) : step(now);
+  now < not_before_ ? wake_at(not_before_) : step(now);
 }
 
 void Inspection::step(Time now) {
@@ -52,7 +54,6 @@ void Inspection::step(Time now) {
   if (stream()->has_events()) return wake_at(now + context_.timing.retry_period());
   wake_at(Time::max());
   told_at_ = std::min(told_at_, now);
-  looked_at_ = now;
   changed_ = false;
   context_.locks.submit(
       {.key = key_, .done = reply_to([this](const store::Result& result) { on_result(result); })});
@@ -79,7 +80,8 @@ void Inspection::on_result(const store::Result& result) {
   Time next = told_at_ + heartbeat;
   for (const store::Listed& holder : view.holders) next = std::min(next, now + holder.expires_in);
   if (!view.foreign.empty()) next = std::min(next, now + kForeignPoll);
-  wake_at(std::max(changed_ ? now : next, looked_at_ + kShortestGap));
+  not_before_ = now + kShortestGap + kGapPerParty * (view.holders.size() + view.waiters.size());
+  wake_at(std::max(changed_ ? now : next, not_before_));
 }
 
 bool Inspection::differs(const store::LockView& view) const {

@@ -35,7 +35,7 @@ class Inspection final : public Look {
   store::Subscription changes_;
   std::shared_ptr<const store::LockView> told_;
   Time told_at_ = Time::max();
-  Time looked_at_ = Time::min();
+  Time not_before_ = Time::min();
   bool changed_ = false;
 };
 

@@ -6,7 +6,7 @@ local function lock_module(fields, expiries, record)
   -- hold released with keep_ms. ENDED takes none, and bars a released hold from being restored.
   local WAITING, RESERVED, HELD, KEPT, ENDED = 1, 2, 3, 4, 5
   local WAITER_LIFE = 3000 -- three re-checks
-  local MOST_CAPACITIES = 64
+  local MOST_CAPACITIES, MOST_SEARCHED = 64, 128
   local locks = {
     EXCLUSIVE = EXCLUSIVE, WAITING = WAITING, RESERVED = RESERVED, HELD = HELD, KEPT = KEPT,
     ENDED = ENDED, WAITER_LIFE = WAITER_LIFE,
@@ -135,6 +135,17 @@ local function lock_module(fields, expiries, record)
     link(lock, party.id, behind)
   end
 
+  -- A long lease that has ended must not keep the key, and so other lock clients, waiting.
+  -- Leases of like length are not worth the look, and a crowd of holders would make it O(n).
+  local function shorten(lock)
+    local like = lock.expires - lock.next_due < lock.next_due - now + WAITER_LIFE
+    if lock.entries > 0 and (like or lock.entries > MOST_SEARCHED) then return end
+    lock.expires = lock.waiters > 0 and now + WAITER_LIFE or 0
+    for position = 1, lock.entries do
+      lock.expires = math.max(lock.expires, find(lock, expiries.id_at(lock, position)).expires)
+    end
+  end
+
   local function remove(lock, party)
     if party.state == WAITING then
       link(lock, party.ahead, party.behind)
@@ -143,27 +154,43 @@ local function lock_module(fields, expiries, record)
       count(lock, party, -1)
       expiries.remove(lock, party.id)
       if party.state == HELD or party.state == KEPT then lock.holders_changed = true end
-      -- A long lease that has ended must not keep the key, and other lock clients, waiting.
-      if lock.entries == 0 then lock.expires = lock.waiters > 0 and now + WAITER_LIFE or 0 end
+      if party.expires >= lock.expires then shorten(lock) end
     end
     record.erase(lock, party)
   end
   locks.remove = remove
 
+  local function waiter_expiry(lock, party)
+    return math.max(party.expires, lock.spared_until)
+  end
+  locks.waiter_expiry = waiter_expiry
+
+  -- Or a broker that keeps crashing could fill the queue of a lock that is held for long.
+  function locks.drop_dead_behind(lock, party)
+    while party.behind ~= NONE and waiter_expiry(lock, find(lock, party.behind)) <= now do
+      remove(lock, find(lock, party.behind))
+    end
+  end
+
+  -- The locks of one hold share a ticket, and news of its end matters more.
+  local function wake(party)
+    batch.notices[party.ticket] = batch.notices[party.ticket] or 'W'
+  end
+
   -- Reserves the lock for the waiters at the head of the queue that may enter, and wakes them.
   function locks.advance(lock)
     while lock.head ~= NONE and closed == 0 do
       local party = find(lock, lock.head)
-      local expires = math.max(party.expires, lock.spared_until)
+      local expires = waiter_expiry(lock, party)
       if expires > now and not fits(lock, party) then
         -- A re-entry gets no reservation, which could outlast the hold that it re-enters.
-        if reentry(lock, party) then batch.notices[party.ticket] = 'W' end
+        if reentry(lock, party) then wake(party) end
         return
       end
       remove(lock, party)
       if expires > now then
         locks.enter(lock, party, RESERVED, expires)
-        batch.notices[party.ticket] = 'W'
+        wake(party)
       end
     end
   end

@@ -70,12 +70,13 @@ local function verbs_module(expiries, record, locks)
       if not fence then batch.fence = batch.fence + 1 end
       party.fence, party.since = fence or batch.fence, now
       locks.enter(lock, party, HELD, lease_end(op))
-      batch.notices[party.ticket] = nil
+      if batch.notices[party.ticket] == 'W' then batch.notices[party.ticket] = nil end
       return holding(party, fence)
     end
 
     if not op.waits then return refusal(lock, BUSY, party) end
     if queued then
+      if party.expires < now + locks.WAITER_LIFE * 3 / 4 then locks.drop_dead_behind(lock, party) end
       party.expires = math.max(party.expires, now + locks.WAITER_LIFE)
       save(lock, party) -- its ticket may be new
     elseif lock.waiters >= queue_limit and not reserved then
@@ -210,7 +211,7 @@ local function verbs_module(expiries, record, locks)
     local id = lock.head
     for _ = 1, math.min(lock.waiters, MOST_LISTED) do
       local party = find(lock, id)
-      if party.state == WAITING and math.max(party.expires, lock.spared_until) > now then
+      if party.state == WAITING and locks.waiter_expiry(lock, party) > now then
         parties[#parties + 1] = party
       end
       id = party.behind
