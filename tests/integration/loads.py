@@ -5,8 +5,10 @@ import contextlib
 from tests.support import eventually
 
 
-def await_waiters(brokers, count):
-    eventually(lambda: sum(broker.status().waiters for broker in brokers) == count, interval=0.01)
+def assert_waiting(callers):
+    callers[-1].expect_nothing(0.1)
+    for caller in callers:
+        caller.expect_nothing()
 
 
 def next_loader(callers):

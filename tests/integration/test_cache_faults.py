@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.claims import FOREVER
 from tests.integration.holder import Holder
-from tests.integration.loads import await_waiters, next_loader
+from tests.integration.loads import assert_waiting, next_loader
 from tests.support import Broker, Proxy, Redis, eventually, refused
 
 MEGABYTE = 1 << 20
@@ -17,7 +17,7 @@ def test_exactly_one_waiter_takes_over_from_a_dead_loader(own, redis, broker, ot
     doomed = own(Broker(redis))
     loader = own(Holder(doomed, "GetOrLoad", key=name))
     waiters = [own(through.get_or_load(name, wait_ms=FOREVER)) for through in (broker, other) * 3]
-    await_waiters([broker, other], 6)
+    assert_waiting(waiters)
     (loader.close if victim == "loader" else doomed.kill)()
     _, grant = next_loader(waiters)
     waiters[0].expect_nothing(0.2)

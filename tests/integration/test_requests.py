@@ -1,5 +1,7 @@
 """Malformed requests, limits, and what each status means."""
 
+import queue
+
 import grpc
 import pytest
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
@@ -24,14 +26,12 @@ pytestmark = pytest.mark.xdist_group("requests")
 TOO_LONG = "é" * 513  # limits count bytes
 WEEK_MS = 7 * 24 * 3_600_000
 
-MALFORMED_ACQUIRES = [
+MALFORMED = [
     ("name", {"name": ""}),
     ("name", {"name": "lockbroker:master"}),
-    ("name", {"name": TOO_LONG}),
     ("wait_ms", {"wait_ms": -2}),
     ("lease_ms", {"lease_ms": -1}),
     ("lease_ms", {"lease_ms": 9}),
-    ("lease_ms", {"lease_ms": WEEK_MS + 1}),
     ("mode", {"mode": 9}),
     ("capacity", semaphore(0)),
     ("capacity", semaphore(-1)),
@@ -39,17 +39,22 @@ MALFORMED_ACQUIRES = [
     ("permits", semaphore(2, 3)),
     ("permits", semaphore(2, -1)),
     ("permits", {"permits": 2, **SHARED}),
-    ("reentry_key", {"reentry_key": "k", **semaphore(2)}),
-    ("reentry_key", {"reentry_key": TOO_LONG}),
-    ("label", {"label": TOO_LONG}),
     ("extra_names", {"extra_names": [""]}),
     ("extra_names", {"extra_names": ["lockbroker:1:fence"]}),
-    ("extra_names", {"extra_names": [TOO_LONG]}),
-    ("extra_names", {"extra_names": [f"n{n}" for n in range(1024)]}),
     ("max_hold_ms", {"max_hold_ms": -1}),
     ("max_hold_ms", {"max_hold_ms": 9}),
+]
+OVERSIZED = [
+    ("name", {"name": TOO_LONG}),
+    ("lease_ms", {"lease_ms": WEEK_MS + 1}),
+    ("reentry_key", {"reentry_key": TOO_LONG}),
+    ("label", {"label": TOO_LONG}),
+    ("extra_names", {"extra_names": [TOO_LONG]}),
+    ("extra_names", {"extra_names": [f"n{n}" for n in range(1024)]}),
     ("request_id", {"request_id": TOO_LONG}),
 ]
+REFUSED_ACQUIRES = [("INVALID_ARGUMENT", *case) for case in MALFORMED]
+REFUSED_ACQUIRES += [("RESOURCE_EXHAUSTED", *case) for case in OVERSIZED]
 
 
 @pytest.fixture(scope="module")
@@ -69,40 +74,55 @@ def limited(own, redis):
     )
 
 
-@pytest.mark.parametrize(
-    ("field", "fields"), MALFORMED_ACQUIRES, ids=[field for field, _ in MALFORMED_ACQUIRES]
-)
-def test_a_malformed_acquire_is_refused_by_its_field(claims, broker, name, field, fields):
+@pytest.mark.parametrize(("code", "field", "fields"), REFUSED_ACQUIRES)
+def test_a_bad_acquire_is_refused_by_its_field(claims, broker, name, code, field, fields):
     for call in (Unary, Hold, InSession):
-        with refused("INVALID_ARGUMENT", field):
+        with refused(code, field):
             claims.take(broker, call=call, **{"name": name} | fields)
     assert_free(broker, name)
 
 
-def test_a_malformed_command_harms_no_other_in_its_batch(own, redis, broker, name):
+def test_a_bad_command_harms_no_other_in_its_batch(own, redis, broker, name):
     redis.client.rpush(f"{name}:list", "item")
     session = own(broker.session())
     with session.batch():
         good = [session.acquire(f"{name}:first")]
-        bad = [session.acquire(**{"name": name} | fields) for _, fields in MALFORMED_ACQUIRES]
-        bad += [
-            session.command().send(),
-            session.get_or_load(""),
-            session.command().release(token="nonsense"),
+        bad = [
+            (code, session.acquire(**{"name": name} | fields))
+            for code, _, fields in REFUSED_ACQUIRES
         ]
         good += [session.get_or_load(f"{name}:value")]
-        wrong_type, foreign = session.get_or_load(f"{name}:list"), session.acquire(f"{name}:list")
+        bad += [
+            ("INVALID_ARGUMENT", session.command().send()),
+            ("INVALID_ARGUMENT", session.get_or_load("")),
+            ("INVALID_ARGUMENT", session.command().release(token="nonsense")),
+            ("FAILED_PRECONDITION", session.get_or_load(f"{name}:list")),
+            ("ABORTED", session.acquire(f"{name}:list")),
+        ]
         good += [session.acquire(f"{name}:last")]
-    for code, commands in (
-        ("INVALID_ARGUMENT", bad),
-        ("FAILED_PRECONDITION", [wrong_type]),
-        ("ABORTED", [foreign]),
-    ):
-        for command in commands:
-            with refused(code):
-                command.next()
+    for code, command in bad:
+        with refused(code):
+            command.next()
     for command in good:
         command.expect("granted")
+
+
+def test_text_that_is_not_utf8_fails_only_its_own_command(broker, name):
+    commands = [{"id": 1, "acquire": {"name": "??"}}, {"id": 2, "acquire": {"name": name}}]
+    outbox = queue.SimpleQueue()
+    outbox.put(pb.SessionRequest(commands=commands).SerializeToString().replace(b"??", b"\xc3\x28"))
+    method = broker.channel.stream_stream(
+        "/lockbroker.v1.Broker/Session", None, pb.SessionResponse.FromString
+    )
+    events = (
+        event
+        for response in method(iter(outbox.get, None), timeout=30)
+        for event in response.events
+    )
+    bad, good = next(events), next(events)
+    outbox.put(None)
+    assert (bad.id, bad.failed.code) == (1, grpc.StatusCode.INVALID_ARGUMENT.value[0])
+    assert (good.id, good.WhichOneof("kind")) == (2, "granted")
 
 
 def test_an_id_in_use_is_refused_and_its_hold_goes_on(claims, broker, name):
@@ -122,9 +142,7 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
         ("token", lambda: broker.release("")),
         ("token", lambda: broker.fill("nonsense")),
         ("lease_ms", lambda: broker.renew(token, lease_ms=-1)),
-        ("lease_ms", lambda: broker.renew(token, lease_ms=WEEK_MS + 1)),
         ("keep_ms", lambda: broker.release(token, keep_ms=-1)),
-        ("keep_ms", lambda: broker.release(token, keep_ms=WEEK_MS + 1)),
         ("ttl_ms", lambda: broker.fill(turn, ttl_ms=-1)),
         ("ttl_ms", lambda: broker.fill(turn, ttl_ms=2**63 - 1)),
         ("absent", lambda: broker.fill(turn, value=b"v", absent=True)),
@@ -132,7 +150,7 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
         ("min_age_ms", lambda: broker.list(min_age_ms=-1)),
         ("fence", lambda: broker.force_release(name, fence=-1)),
     ]
-    for bad in ("", "lockbroker:master", TOO_LONG):
+    for bad in ("", "lockbroker:master"):
         cases += [
             ("name", lambda bad=bad: broker.inspect(bad)),
             ("name", lambda bad=bad: broker.watch(bad).next()),
@@ -142,6 +160,16 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
         ]
     for field, call in cases:
         with refused("INVALID_ARGUMENT", field):
+            call()
+    for field, call in [
+        ("lease_ms", lambda: broker.renew(token, lease_ms=WEEK_MS + 1)),
+        ("keep_ms", lambda: broker.release(token, keep_ms=WEEK_MS + 1)),
+        ("name", lambda: broker.inspect(TOO_LONG)),
+        ("key", lambda: broker.invalidate(TOO_LONG)),
+        ("prefix", lambda: broker.list(TOO_LONG)),
+        ("reason", lambda: broker.force_release(name, reason=TOO_LONG)),
+    ]:
+        with refused("RESOURCE_EXHAUSTED", field):
             call()
     assert broker.release(token).was_held
 
@@ -202,7 +230,7 @@ def test_size_limits_follow_the_settings(
     claims, limited, name, limit, value, field, within, beyond
 ):
     broker = limited(limit, value)
-    with refused("INVALID_ARGUMENT", field):
+    with refused("RESOURCE_EXHAUSTED", field, limit):
         claims.take(broker, name, **{field: beyond})
     assert claims.take(broker, name, **{field: within}).release()
 
@@ -212,7 +240,7 @@ def test_a_value_over_the_limit_is_refused_and_passes_the_turn_on(own, limited, 
     loader = session.get_or_load(name)
     loader.expect("granted")
     waiter = session.get_or_load(name, wait_ms=FOREVER)
-    with refused("INVALID_ARGUMENT", "value"):
+    with refused("RESOURCE_EXHAUSTED", "value"):
         loader.fill(value=b"x" * 11).expect("filled")
     waiter.expect("granted")
     assert waiter.fill(value=b"x" * 10).expect("filled").stored
@@ -220,7 +248,7 @@ def test_a_value_over_the_limit_is_refused_and_passes_the_turn_on(own, limited, 
 
 def test_a_stored_value_over_the_limit_is_refused(redis, limited, name):
     redis.client.set(name, "x" * 11)
-    with refused("FAILED_PRECONDITION", "limit"):
+    with refused("RESOURCE_EXHAUSTED", "value-bytes"):
         limited("value-bytes", 10).get_or_load(name).next()
 
 
@@ -231,7 +259,7 @@ def test_a_batch_over_the_limit_is_refused(own, limited, name):
             commands = [session.acquire(f"{name}:{size}:{n}") for n in range(size)]
         if size == 2:
             assert all(command.expect("granted") for command in commands)
-    with refused("INVALID_ARGUMENT", "commands"):
+    with refused("RESOURCE_EXHAUSTED", "commands"):
         commands[-1].expect("granted")
 
 

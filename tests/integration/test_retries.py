@@ -140,9 +140,9 @@ def test_an_acquire_cancelled_while_redis_stalls_holds_nothing(
 ):
     proxy.black_hole(UP)
     claim = claims.ask(broker, name, call, lease_ms=LONG_LEASE_MS, wait_ms=FOREVER)
-    eventually(lambda: broker.status().waiters == 1)
+    claim.events.expect_nothing(0.2)
     claim.close()
-    eventually(lambda: broker.status().waiters == 0)
+    eventually(lambda: broker.status().streams == 0)
     proxy.heal()
     assert_free(broker, f"{name}:later")
     eventually(lambda: not keys_with(redis, name))

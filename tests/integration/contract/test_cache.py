@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.claims import FOREVER, LONG_LEASE_MS, Unary
 from tests.integration.contract.fleet import LEASE_MS
-from tests.integration.loads import await_waiters, next_loader
+from tests.integration.loads import assert_waiting, next_loader
 from tests.support import eventually, pb, refused
 
 BINARY = bytes(range(256)) + b"\r\n$-1\r\n"
@@ -32,7 +32,7 @@ def test_one_caller_loads_and_the_others_get_its_value(ask, direct, brokers, nam
     loader = ask(brokers[0], key)
     token = loader.expect("granted").token
     waiters = [ask(broker, key) for broker in brokers]
-    await_waiters(brokers, 3)
+    assert_waiting(waiters)
     assert brokers[0].fill(token, value=BINARY).stored
     assert loader.expect("filled").stored
     for caller in [*waiters, ask(brokers[1], key)]:
@@ -59,7 +59,7 @@ def test_any_broker_takes_the_fill(ask, broker, other, name):
     loader = ask(broker, name)
     token = loader.expect("granted").token
     waiter = ask(broker, name)
-    await_waiters([broker], 1)
+    assert_waiting([waiter])
     assert other.fill(token, value=b"v").stored
     assert waiter.expect("cached").value == b"v"
     assert loader.outcome()[0] in ("filled", "lost")
@@ -80,7 +80,7 @@ def test_an_empty_value_is_a_value(ask, direct, broker, other, name):
 def test_absence_is_remembered_but_not_at_the_key(ask, direct, broker, other, name):
     token = ask(broker, name).expect("granted").token
     waiter = ask(other, name)
-    await_waiters([other], 1)
+    assert_waiting([waiter])
     assert broker.fill(token, absent=True).stored
     assert waiter.expect("cached").absent
     assert ask(broker, name).expect("cached").absent
@@ -116,7 +116,7 @@ def test_a_thousand_misses_cause_one_load(own, brokers, name):
     sessions = [own(broker.session()) for broker in brokers]
     callers = [sessions[n % 3].get_or_load(name, wait_ms=FOREVER) for n in range(1000)]
     loader, _ = next_loader(callers)
-    await_waiters(brokers, 999)
+    assert_waiting(callers)
     assert loader.fill(value=b"v" * 1000).expect("filled").stored
     assert all(caller.expect("cached").value == b"v" * 1000 for caller in callers)
 
@@ -137,7 +137,7 @@ def test_a_loader_that_gives_up_passes_the_turn_to_exactly_one_waiter(own, ask, 
     loader = own(brokers[0].session()).get_or_load(name)
     stale = loader.expect("granted").token
     waiters = [ask(broker, name) for broker in brokers * 2]
-    await_waiters(brokers, 6)
+    assert_waiting(waiters)
     loader.release().expect("released")
     second, _ = next_loader(waiters)
     assert not brokers[0].fill(stale, value=b"stale").stored
@@ -150,7 +150,7 @@ def test_a_loader_that_gives_up_passes_the_turn_to_exactly_one_waiter(own, ask, 
 def test_a_load_that_was_invalidated_stores_nothing(ask, direct, broker, other, name):
     stale = ask(broker, name).expect("granted").token
     waiters = [ask(broker, name), ask(other, name)]
-    await_waiters([broker, other], 2)
+    assert_waiting(waiters)
     other.invalidate(name)
     assert not broker.fill(stale, value=b"old").stored
     assert not direct(name).exists(name)
@@ -175,9 +175,9 @@ def test_a_read_after_an_invalidation_never_gets_the_old_value(own, direct, brok
 
 def test_a_key_of_another_type_is_refused_and_left_alone(ask, direct, broker, name):
     direct(name).rpush(name, "item")
-    with refused("FAILED_PRECONDITION", "list"):
+    with refused("FAILED_PRECONDITION", "not a string"):
         ask(broker, name).next()
-    with refused("FAILED_PRECONDITION", "list"):
+    with refused("FAILED_PRECONDITION", "not a string"):
         broker.invalidate(name)
     assert direct(name).lrange(name, 0, -1) == [b"item"]
 

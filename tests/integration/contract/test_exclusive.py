@@ -265,3 +265,16 @@ def test_a_retry_keeps_waiting_when_its_first_call_is_cancelled(claims, broker, 
     held.release()
     assert retry.granted().release()
     assert_frees(broker, name)
+
+
+@each_stream
+def test_a_stream_that_repeats_a_request_keeps_the_hold_when_the_first_ends(
+    claims, broker, other, name, call
+):
+    first = claims.take(broker, name, call, request_id="r")
+    retry = claims.take(other, name, call, request_id="r")
+    first.close()
+    eventually(lambda: broker.status().streams == 0)
+    assert_busy(broker, name, wait_ms=100)
+    assert retry.release()
+    assert_frees(broker, name)

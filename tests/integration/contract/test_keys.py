@@ -141,3 +141,10 @@ def test_a_lock_in_a_newer_layout_is_refused_and_left_alone(rig, broker, name):
     for owner in rig.owners(name):
         assert owner.client.hgetall(name) == {"mode": "lockbroker:2"}
         owner.client.delete(name)
+
+
+def test_a_long_lease_that_was_released_does_not_keep_the_key(claims, rig, broker, name):
+    lasting = claims.take(broker, name, Unary, **SHARED)
+    broker.acquire(name, lease_ms=500, **SHARED)
+    lasting.release()
+    eventually(lambda: not rig.keys(name), timeout=15)

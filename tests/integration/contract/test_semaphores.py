@@ -101,3 +101,9 @@ def test_a_repeated_request_id_takes_no_more_permits(claims, broker, other, name
     )
     assert first.grant.token == repeat.grant.token
     claims.take(broker, name, **semaphore(2))
+
+
+@with_queue
+def test_a_semaphore_has_no_reentry(claims, broker, name):
+    claims.take(broker, name, reentry_key="k", **semaphore(1))
+    assert_busy(broker, name, reentry_key="k", **semaphore(1))

@@ -76,3 +76,8 @@ def test_a_kept_hold_has_ended_for_its_own_holder_too(claims, broker, name):
     assert_busy(broker, name, reentry_key="k")
     assert_busy(broker, name, request_id="r")
     assert broker.inspect(name).holders[0].kept
+
+
+def test_renewing_a_streams_token_promises_no_time_past_the_limit(claims, broker, other, name):
+    held = claims.take(broker, name, max_hold_ms=20_000, lease_ms=LONG_LEASE_MS)
+    assert other.renew(held.grant.token).valid_ms <= 20_000
