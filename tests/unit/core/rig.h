@@ -1,0 +1,126 @@
+#pragma once
+
+#include <catch2/catch.hpp>
+#include <deque>
+
+#include "server/core/broker.h"
+#include "server/store/ids.h"
+
+namespace lockbroker::core {
+
+using namespace std::chrono_literals;  // NOLINT(google-build-using-namespace)
+
+// A broker whose clock, and whose Redis, the test moves by hand.
+class Rig : private store::Locks {
+ public:
+  struct Client : Stream {
+    void on_event() override {}
+
+    template <class Body>
+    Body expect() {
+      std::optional<Event> event = pop();
+      REQUIRE(event.has_value());
+      REQUIRE(std::holds_alternative<Body>(event->body));
+      return std::get<Body>(event->body);
+    }
+  };
+
+  Rig()
+      : broker_(
+            {.settings = settings_,
+             .timing = Timing(settings_.lease),
+             .locks = *this,
+             .cache = nullptr,
+             .stats = stats_,
+             .set_alarm = [this](Time due) { alarm_ = due; },
+             .defer =
+                 [this](std::function<void()> work) { deferred_.push_back(std::move(work)); }}) {}
+
+  [[nodiscard]] Acquire acquire(std::initializer_list<const char*> keys, Duration wait = 0s) const {
+    Acquire command{.hold = {.party = {.id = store::random_id(), .watched = true},
+                             .owned = true,
+                             .lease = settings_.lease},
+                    .arrived = now,
+                    .deadline = now + wait};
+    for (const char* key : keys) command.hold.members.push_back({key});
+    return command;
+  }
+
+  void run(int64_t id, Command command) {
+    broker_.run({&client, id}, std::move(command), now);
+    settle();
+  }
+
+  void close(bool frees) {
+    Broker::close(client, frees, now);
+    settle();
+  }
+
+  // Answers the oldest operation, which must have this verb, and returns it.
+  store::Op answer(store::Verb verb, store::Result result = {}) {
+    REQUIRE(!sent.empty());
+    auto [op, sent_at] = std::move(sent.front());
+    sent.pop_front();
+    REQUIRE(op.verb == verb);
+    result.now = now;
+    result.sent = sent_at;
+    if (result.outcome == store::Outcome::kDone) {
+      result.left = op.lease;
+      result.fence = ++fence_;
+    }
+    op.done(result);
+    settle();
+    return op;
+  }
+
+  void pass(Duration duration) {
+    const Time until = now + duration;
+    while (alarm_ <= until) {
+      now = std::max(now, std::exchange(alarm_, Time::max()));
+      broker_.tick(now);
+      settle();
+    }
+    now = until;
+  }
+
+  void begin_quiet_period() {
+    closed_ = true;
+    events_.closed(now);
+    pass(0s);
+  }
+
+  [[nodiscard]] bool is_idle() const { return !broker_.is_in_use() && !broker_.is_releasing(); }
+
+  Time now{1000s};
+  Client client;
+  std::deque<std::pair<store::Op, Time>> sent;
+
+ private:
+  void set_events(const Events& events) override { events_ = events; }
+  void submit(store::Op op) override { sent.emplace_back(std::move(op), now); }
+  store::Subscription listen(store::Topic, const std::string&, std::function<void(Time)>) override {
+    return std::make_shared<int>();
+  }
+  void scan(std::string_view, store::ScanCursor,
+            std::function<void(store::ScanPage, Time)>) override {
+    FAIL("nothing here lists");
+  }
+  [[nodiscard]] bool is_closed(std::string_view, Time) const override { return closed_; }
+  [[nodiscard]] Readiness readiness(Time) const override { return {.granting = !closed_}; }
+  [[nodiscard]] bool has_queues() const override { return true; }
+
+  void settle() {
+    for (const auto& work : std::exchange(deferred_, {})) work();
+  }
+
+  config::Settings settings_;
+  Stats stats_;
+  Events events_;
+  bool closed_ = false;
+  store::Fence fence_ = 0;
+  Time alarm_ = Time::max();
+  std::vector<std::function<void()>> deferred_;
+  Broker broker_;
+};
+
+}  // namespace lockbroker::core

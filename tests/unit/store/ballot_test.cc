@@ -1,0 +1,46 @@
+#include "server/store/ballot.h"
+
+#include <catch2/catch.hpp>
+
+namespace lockbroker::store {
+namespace {
+
+Ballot of_three(Verb verb, std::initializer_list<Result> votes) {
+  Ballot ballot(verb, 3);
+  for (const Result& vote : votes) ballot.add(vote);
+  return ballot;
+}
+
+TEST_CASE("A majority grants, with its highest fence and its earliest expiry") {
+  const Ballot ballot = of_three(
+      Verb::kAcquire, {{.left = Millis(900), .fence = 5}, {.left = Millis(1000), .fence = 8}});
+  REQUIRE(ballot.is_decided());
+  CHECK(ballot.verdict().outcome == Outcome::kDone);
+  CHECK(ballot.verdict().fence == 8);
+  CHECK(ballot.verdict().left == Millis(900));
+}
+
+TEST_CASE("A re-entry keeps its fence only if a majority has it") {
+  const Result reentered{.old_fence = true, .fence = 5};
+  const Result fresh{.fence = 9};
+  CHECK_FALSE(of_three(Verb::kAcquire, {reentered, fresh}).is_decided());
+  CHECK(of_three(Verb::kAcquire, {reentered, fresh, reentered}).verdict().fence == 5);
+  CHECK(of_three(Verb::kAcquire, {reentered, fresh, fresh}).verdict().fence == 9);
+}
+
+TEST_CASE("A node in its quiet period does not vote") {
+  const Result closed{.outcome = Outcome::kClosed};
+  CHECK(of_three(Verb::kAcquire, {{}, closed, {.outcome = Outcome::kBusy}}).verdict().outcome ==
+        Outcome::kBusy);
+  CHECK(of_three(Verb::kAcquire, {{}, closed, closed}).verdict().outcome == Outcome::kClosed);
+}
+
+TEST_CASE("A hold is gone only once no majority can have it") {
+  const Result gone{.outcome = Outcome::kGone};
+  const Result away{.outcome = Outcome::kUnavailable};
+  CHECK(of_three(Verb::kRenew, {{}, gone, away}).verdict().outcome == Outcome::kUnavailable);
+  CHECK(of_three(Verb::kRenew, {gone, gone}).verdict().outcome == Outcome::kGone);
+}
+
+}  // namespace
+}  // namespace lockbroker::store
