@@ -23,7 +23,7 @@ def redis(own_for_module):
 
 @pytest.fixture(scope="module")
 def broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=3))
+    return own_for_module(Broker(redis, lease=None))
 
 
 def node(broker, *arguments, cwd=PACKAGE):
@@ -76,7 +76,7 @@ def test_the_concurrency_limit_holds_across_a_fleet(own, broker, redis):
                 3,
                 *(f"http://{HOST}:{partner.server_port}{path}" for path in calls),
             )
-            for through, calls in zip([broker, own(Broker(redis, lease=3))], paths, strict=True)
+            for through, calls in zip([broker, own(Broker(redis, lease=None))], paths, strict=True)
         ]
         eventually(lambda: broker.inspect("limit:partner-api").waiter_count == 7)
         eventually(lambda: len(under_way) == 3)

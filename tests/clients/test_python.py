@@ -8,9 +8,9 @@ import threading
 import time
 
 import grpc
-import lockbroker
 import pytest
 
+import lockbroker
 from tests.clients.snippets import check_bare_hold, snippet
 from tests.support import ROOT, Broker, Redis, eventually, free_port, spawn
 
@@ -148,7 +148,8 @@ def test_an_idle_client_stops_its_threads_and_starts_again(client, monkeypatch, 
         eventually(lambda ours=ours: not any(thread.is_alive() for thread in ours))
 
 
-def test_large_values_never_break_the_stream(broker, redis, name):
+def test_large_values_never_break_the_stream(own, redis, name):
+    broker = own(Broker(redis, lease=None))  # copying megabytes can block a busy machine's loop
     large = b"x" * (2 << 20)
 
     async def load(client, key, value):

@@ -1,4 +1,4 @@
-"""Workers in five languages sell from one stock, by plain read-then-write, through three brokers."""
+"""Workers in five languages sell one stock, by plain read-then-write, through three brokers."""
 
 from tests.clients.driver import COMMANDS, Driver, needs
 from tests.support import Broker

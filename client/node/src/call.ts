@@ -14,8 +14,9 @@ export type State =
 export class Call {
   id = 0;
   state: State = "pending";
-  /** Of the answer while it waits, of the validity while it holds. */
+  /** Of the next answer or renewal. */
   deadline = Infinity;
+  validUntil = 0;
   keepMs = 0;
   waiter: (() => void) | undefined;
   grant: Grant | undefined;

@@ -39,7 +39,7 @@ export class Hold {
 
   /** When, on `performance.now()`, the hold is lost unless renewed; or when it was lost. */
   get validUntil(): number {
-    return this.#call.deadline;
+    return this.#call.validUntil;
   }
 
   /** Aborts with a LostError when the hold is lost: stop the work that it protects. */

@@ -186,8 +186,8 @@ export class Session implements Listener {
         this.#end(call);
       }
     } else if (event.renewed) {
-      if (this.isValid(call))
-        call.deadline = Math.max(call.deadline, sent + event.renewed.valid_ms);
+      if (!this.isValid(call)) return;
+      call.deadline = call.validUntil = Math.max(call.deadline, sent + event.renewed.valid_ms);
     } else if (event.lost) {
       const reason = LOSS_REASONS[event.lost.reason] ?? "the broker ended it";
       if (call.state === "held") this.#lose(call, reason);
@@ -204,6 +204,7 @@ export class Session implements Listener {
     if (now < deadline) {
       call.state = "held";
       call.grant = grant;
+      call.validUntil = deadline;
       this.#expect(call, deadline);
       call.wake();
       return;
@@ -290,7 +291,7 @@ export class Session implements Listener {
   #lose(call: Call, reason: string): void {
     this.#calls.delete(call.id);
     call.state = "lost";
-    call.deadline = Math.min(call.deadline, performance.now());
+    call.validUntil = Math.min(call.validUntil, performance.now());
     call.markLost(reason);
   }
 

@@ -37,6 +37,7 @@ test("a hold reads as lost on a loop that has not run its timers", async () => {
   assert.ok(hold.signal.aborted);
   assert.ok(!hold.valid);
   await assert.rejects(hold.release(), LostError);
+  assert.ok(hold.validUntil <= performance.now());
 });
 
 test("a signal cancels the wait with its reason, and leaves a hold alone", async () => {

@@ -99,7 +99,7 @@ class BaseHold:
     @property
     def valid_until(self) -> float:
         """When, on `time.monotonic()`, the hold is lost unless renewed; or when it was lost."""
-        return self._call.deadline
+        return self._call.valid_until
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} fence={self.fence}>"

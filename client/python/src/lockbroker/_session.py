@@ -69,7 +69,8 @@ class Call:
     id = 0
     state = NEW
     waiter: Waiter | None = None
-    deadline = inf  # of the answer while it waits, of the validity while it holds
+    deadline = inf  # of the next answer or renewal
+    valid_until = 0.0
     wait_ends = inf
     token = ""
     fence = 0
@@ -209,7 +210,8 @@ class Session:
                     self._end(call)
                 case "renewed":
                     if self.is_valid(call):
-                        call.deadline = max(call.deadline, sent + event.renewed.valid_ms / 1000)
+                        renewed_until = sent + event.renewed.valid_ms / 1000
+                        call.deadline = call.valid_until = max(call.deadline, renewed_until)
                 case "lost":
                     reason = _LOSS_REASONS.get(event.lost.reason, "the broker ended it")
                     if call.state == HELD:
@@ -313,6 +315,7 @@ class Session:
                 call.wake()
             return
         call.state = HELD
+        call.valid_until = deadline
         call.token = grant.token
         call.fence = grant.fence
         if call.extra_fences is not None:
@@ -357,7 +360,7 @@ class Session:
     def _lose(self, call: Call, reason: str) -> None:
         del self._calls[call.id]
         call.state = LOST
-        call.deadline = min(call.deadline, monotonic())
+        call.valid_until = min(call.valid_until, monotonic())
         _mark_lost(call, reason)
 
     def _end(self, call: Call, failure: Failure | None = None) -> None:
