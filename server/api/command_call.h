@@ -79,9 +79,7 @@ class CommandCall final : public RequestCall<CommandCall<Request, Response, Resp
       this->end_with({});
       this->responder_.WriteAndFinish(response, {}, {}, this->finishing_tag());
     } else {
-      grpc::WriteOptions options;
-      if (this->has_events()) options.set_buffer_hint();
-      this->responder_.Write(response, options, this->tag(Call::kWritten));
+      this->responder_.Write(response, this->tag(Call::kWritten));
     }
   }
 };
