@@ -33,6 +33,8 @@ final class Session implements Stream.Owner {
   static final long PATIENCE_MS = 4000;
   static final long REST_MS = 250;
 
+  /** Longer, since a cold JVM spends seconds on its first connection. */
+  private static final long CONNECT_MS = 10_000;
   private static final String NO_ANSWER = "the broker did not answer in time";
   private static final String GONE = "gone";
 
@@ -137,7 +139,7 @@ final class Session implements Stream.Owner {
     long now = now();
     for (Call call : calls.values()) {
       if (call.state == State.ASKING) {
-        stream.send(call.repeat(now));
+        sendAsk(call, call.repeat(now));
       } else if (call.state == State.OWED) {
         stream.send(call.release());
       }
@@ -192,10 +194,11 @@ final class Session implements Stream.Owner {
 
   private void sendAsk(Call call, SessionCommand command) {
     // Only the broker knows how long a load waits by default.
-    boolean open = call.waitEnds == Call.NEVER
+    boolean endless = call.waitEnds == Call.NEVER
         || command.hasGetOrLoad() && !command.getGetOrLoad().hasWaitMs();
     call.state = State.ASKING;
-    setDue(call, open ? Call.NEVER : call.waitEnds + PATIENCE_MS);
+    long patience = stream.isOpen() ? PATIENCE_MS : CONNECT_MS;
+    setDue(call, endless ? Call.NEVER : Math.max(call.waitEnds, now()) + patience);
     stream.send(command);
   }
 

@@ -72,6 +72,10 @@ final class Stream extends ClientCall.Listener<SessionResponse> {
     }
   }
 
+  boolean isOpen() {
+    return open;
+  }
+
   void send(SessionCommand command) {
     if (open) {
       outbox.add(command);
