@@ -19,6 +19,9 @@ from tests.faults.faults import FAULTS
 from tests.faults.run import Plan, run_quietly
 from tests.support import ROOT
 
+# About how fast each grants under faults. Shared out so, the grants take all equally long.
+PACE = {"standalone": 5, "sentinel": 4, "cluster": 4, "redlock": 2}
+
 
 def parse_arguments():
     parser = argparse.ArgumentParser("python -m tests.faults", description=__doc__)
@@ -48,12 +51,13 @@ def make_plans(arguments):
     kinds = {topology: len(arguments.kind or FAULTS[topology]) for topology in arguments.topology}
     rounds = arguments.faults / sum(kinds.values()) / arguments.rigs
     rounds = math.ceil(rounds) if rounds > 1 else rounds
+    grants = arguments.grants / sum(PACE[topology] for topology in kinds) / arguments.rigs
     return [
         Plan(
             topology,
             f"{arguments.seed}.{rig}",
             faults=math.ceil(rounds * count),
-            grants=math.ceil(arguments.grants / len(kinds) / arguments.rigs),
+            grants=math.ceil(grants * PACE[topology]),
             lease=None if arguments.stock else arguments.lease,
             kinds=tuple(arguments.kind),
             program=arguments.program,

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from random import Random
 from time import monotonic
@@ -66,4 +67,5 @@ async def main(name, journal, seed, lease, semaphores, brokers=None, redis_url=N
 
 
 if __name__ == "__main__":
+    os.nice(5)  # on a full machine the load gives way, rather than the servers timing out
     asyncio.run(main(**json.loads(sys.argv[1])))

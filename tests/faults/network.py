@@ -17,16 +17,20 @@ _BROKER = re.compile(rb"broker-\d+")
 _END = b""
 
 
-class _Side(asyncio.Protocol):
+class _Side(asyncio.BufferedProtocol):
     def __init__(self, link, direction):
         self._link = link
         self._direction = direction
+        self._buffer = memoryview(bytearray(1 << 16))
 
     def connection_made(self, transport):
         self._link.attach(self._direction, transport)
 
-    def data_received(self, data):
-        self._link.carry(self._direction, data)
+    def get_buffer(self, _):
+        return self._buffer
+
+    def buffer_updated(self, size):
+        self._link.carry(self._direction, bytes(self._buffer[:size]))
 
     def connection_lost(self, _):
         self._link.carry(self._direction, _END)
@@ -64,10 +68,13 @@ class _Link:
         if self.caller is None:
             self.caller = found[0].decode() if (found := _BROKER.search(data)) else "test"
         effect = self._network.effect(self, direction)
-        if effect == DROP:
+        target = self._sources[1 - direction]
+        if data and target and not (effect or self._backlogs[direction] or target.is_closing()):
+            target.write(data)
+        elif effect == DROP:
             self.damaged = True
         elif effect == CUT:
-            self._sources[1 - direction].write(data[: len(data) // 2])
+            target.write(data[: len(data) // 2])
             self.close()
         else:
             delay = effect if isinstance(effect, float) else 0

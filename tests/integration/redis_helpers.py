@@ -35,7 +35,7 @@ def use_every_feature(claims, broker, other, lock, key):
         with broker.get_or_load(key) as loader:
             token = loader.expect("granted").token
             with other.get_or_load(key, wait_ms=30_000) as waiter:
-                eventually(lambda: other.status().waiters)
+                waiter.expect_nothing(0.1)
                 assert broker.fill(token, **fill).stored
                 assert waiter.expect("cached").value == fill.get("value", b"")
         broker.invalidate(key)

@@ -130,7 +130,7 @@ def test_names_on_different_masters_are_taken_in_opposite_orders(cluster, name):
 
     with ThreadPoolExecutor() as threads:
         list(threads.map(repeat, brokers, (names, names[::-1])))
-    eventually(lambda: not any(name in key for key in rig.keys()))
+    eventually(lambda: not rig.keys(name))
 
 
 def test_resharding_under_load_loses_no_hold_and_fails_no_waiter(own, claims, name):
