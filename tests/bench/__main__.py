@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", metavar="ROW", help="names or patterns, such as go-256 'hot-*'")
     add("--skip", nargs="+", metavar="ROW", default=[], help="rows to leave out, likewise")
     add("--rounds", type=int, default=3, help="runs of each contender (default: %(default)s)")
-    add("--seconds", type=float, default=0.6, help="length of a run (default: %(default)s)")
+    add("--seconds", type=float, default=0.5, help="length of a run (default: %(default)s)")
     add("--ours-only", action="store_true", help="compare with the peers' saved figures; save none")
     add("--smoke", action="store_true", help="only see that the rows work: tiny runs, none saved")
     add(
@@ -96,6 +96,7 @@ def measure_all(rows: Sequence[Row], options: Options, path: Path) -> None:
                 result = measure(row, crew, options)
             except Exception:
                 traceback.print_exc()
+                crew.close()
                 continue
             if not (options.ours_only or options.smoke):
                 results.save(path, row.name, result)

@@ -8,7 +8,7 @@ from html import escape
 from tests.bench.model import RATE, Result, Row, is_ours
 from tests.bench.report import number, subject
 
-WIDTH, TOP, LINE = 1060, 86, 17
+WIDTH, TOP, LINE = 1090, 86, 17
 PLOT_LEFT, PLOT_RIGHT = 370, 770
 INK, FAINT, RULE = "#1f2328", "#59636e", "#d1d9e0"
 FASTER, SLOWER = "#2f6fb7", "#d9730d"

@@ -17,7 +17,6 @@ WARM_UP_SECONDS = 0.25
 # A JVM is warm once its compiler works for less than this share of a run.
 SETTLED_SHARE = 0.1
 SETTLING_SECONDS = 0.5
-SETTLING_RUNS = 24
 PROBE_CALLERS = 6
 
 
@@ -93,8 +92,8 @@ class Runner:
             raise ExclusionError(f"{self._contender.name} let {violations} in while it was held")
         return answers
 
-    def _settle(self, job: Job) -> None:
-        for _ in range(SETTLING_RUNS):
+    def _settle(self, job: Job, most_seconds: float) -> None:
+        for _ in range(round(most_seconds / SETTLING_SECONDS)):
             answers = self._run(replace(job, seconds=SETTLING_SECONDS))
             if all(a["compiling_ms"] < 1000 * SETTLED_SHARE * a["seconds"] for a in answers):
                 return
@@ -106,10 +105,12 @@ class Runner:
             # Many callers on distinct names give the compiler its profile soonest.
             key = (self._job.library, self._job.style)
             if any(key not in worker.compiled for worker in self.workers):
-                self._settle(replace(self._job, callers=64, names=64))
+                self._settle(replace(self._job, callers=64, names=64), most_seconds=12)
                 for worker in self.workers:
                     worker.compiled.add(key)
-            self._settle(self._job)
+            # Waiting for a lock runs other code, and less often.
+            contended = self._job.names < self._job.callers
+            self._settle(self._job, most_seconds=6 if contended else 2)
         else:
             self._run(replace(self._job, seconds=WARM_UP_SECONDS))
 

@@ -100,10 +100,8 @@ def conditions(results: Mapping[str, Result]) -> str:
         return " or ".join(sorted(values))
 
     machines = listed({result.machine for result in results.values()})
-    runs = listed(
-        {f"{result.rounds} rounds of {result.seconds:g} s" for result in results.values()}
-    )
-    text = f"Measured on {machines}, in {runs}."
+    runs = listed({f"{result.rounds} × {result.seconds:g} s" for result in results.values()})
+    text = f"Measured on {machines}, with {runs} for each contender."
     if added := [result.added_ms for result in results.values() if result.added_ms is not None]:
         text += f" The delay that was really added was {min(added):.2f} to {max(added):.2f} ms."
     return text

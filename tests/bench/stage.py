@@ -5,6 +5,7 @@ import functools
 import io
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -157,10 +158,10 @@ class Stage(Closing):
         return self.own(Worker(language))
 
     def __exit__(self, failure: object, *_: object) -> None:
-        if failure:
-            self.crew.close()
-            self._owned.close()  # Brokers print their logs as they close.
-        else:
-            self.crew.close_clients()
-            with contextlib.redirect_stdout(io.StringIO()):
-                self._owned.close()
+        # Brokers print their logs as they close, which helps only after a failure.
+        logs = sys.stderr if failure else io.StringIO()
+        with contextlib.redirect_stdout(logs), self._owned:
+            if failure:
+                self.crew.close()
+            else:
+                self.crew.close_clients()

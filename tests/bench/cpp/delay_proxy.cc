@@ -122,27 +122,29 @@ class Proxy {
   void receive(const Socket& from) {
     const ssize_t size = read(from.fd, buffer_.data(), buffer_.size());
     if (size < 0 && errno == EAGAIN) return;
-    const auto to = from.peer.lock();
-    if (size <= 0) {
-      for (const int fd : {from.fd, to->fd}) {
-        close(fd);
-        sockets_.erase(fd);
-      }
-      return;
-    }
-    const std::string_view bytes(buffer_.data(), size);
+    const std::string_view bytes(buffer_.data(), std::max<ssize_t>(size, 0));
     if (from.upstream) {
-      parcels_.push_back({Clock::now() + delay_, to, std::string(bytes)});
+      parcels_.push_back({Clock::now() + delay_, from.peer, std::string(bytes)});
     } else {
-      forward(*to, bytes);
+      deliver(from.peer, bytes);
     }
+    if (bytes.empty()) drop(from.fd);
   }
 
   void deliver_due() {
-    while (!parcels_.empty() && parcels_.front().due <= Clock::now()) {
-      if (const auto to = parcels_.front().to.lock()) forward(*to, parcels_.front().bytes);
-      parcels_.pop_front();
+    for (; !parcels_.empty() && parcels_.front().due <= Clock::now(); parcels_.pop_front()) {
+      deliver(parcels_.front().to, parcels_.front().bytes);
     }
+  }
+
+  // No bytes at all mean that the other side has closed.
+  void deliver(const std::weak_ptr<Socket>& destination, std::string_view bytes) {
+    if (const auto to = destination.lock()) bytes.empty() ? drop(to->fd) : forward(*to, bytes);
+  }
+
+  void drop(int fd) {
+    close(fd);
+    sockets_.erase(fd);
   }
 
   // How much the socket took. A broken one takes nothing, and is closed when it is next read.

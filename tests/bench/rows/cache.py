@@ -10,7 +10,7 @@ from tests.bench.stage import Stage
 
 DIRECT_GET = "GET, pipelined"
 DOUBLE_LOCK = "double lock on Redisson"
-LAST_CALLER = "ms from the load's end to the last caller"
+LAST_CALLER = "ms after load"
 LOADS = "loads"
 VALUE = "v" * 1024
 SERVICES = 3

@@ -15,7 +15,7 @@ BYTES_EACH = "broker bytes each"
 MORE_CONNECTIONS = "more Redis connections"
 MEGABYTES = "MB"
 CORE_SHARE = "broker % of a core"
-HAND_OVER = "ms from SIGKILL to the waiter's grant and release"
+HAND_OVER = "ms to hand over"
 MEMORY_READINGS = 10
 
 

@@ -100,8 +100,8 @@ final class RedissonLibrary implements Library {
   }
 
   /**
-   * An asynchronous waiter can miss its wake-up. Under load the next release makes up for that, but
-   * at the end of a run it would sleep for a lease, and that would be charged to Redisson.
+   * A waiter can miss its wake-up. Under load the next release makes up for that, but at the end of
+   * a run it would sleep for a lease, and that would be charged to Redisson.
    */
   @Override
   public void wakeWaiters(String name) {

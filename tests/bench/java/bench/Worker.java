@@ -9,7 +9,6 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Callable;
-import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
@@ -77,8 +76,9 @@ public final class Worker {
     return "{}";
   }
 
-  /** Runs `task` on a thread for each caller, once all are ready and `before` has run. */
-  private void together(int callers, Runnable before, Task task) throws Exception {
+  /** Starts `task` on a thread for each caller, once all are ready and `before` has run. */
+  private List<Future<?>> together(int callers, Runnable before, Task task)
+      throws InterruptedException {
     CountDownLatch ready = new CountDownLatch(callers);
     Phaser gate = new Phaser(1);
     List<Future<?>> running = new ArrayList<>();
@@ -96,9 +96,7 @@ public final class Worker {
     ready.await();
     before.run();
     gate.arrive();
-    for (Future<?> each : running) {
-      each.get();
-    }
+    return running;
   }
 
   private String run(Job job) throws Exception {
@@ -109,17 +107,19 @@ public final class Worker {
       Library library = libraries.get(index % libraries.size());
       callers.add(run.new Caller(library.handle(job.name(index), index), index));
     }
+    List<? extends Future<?>> cycling;
     if (job.text("style").equals("async")) {
       run.start();
-      var cycling = callers.stream().map(Run.Caller::cycleAsync);
-      var all = CompletableFuture.allOf(cycling.toArray(CompletableFuture<?>[]::new));
-      while (!isDoneSoon(all)) {
+      cycling = callers.stream().map(Run.Caller::cycleAsync).toList();
+    } else {
+      cycling = together(callers.size(), run::start, index -> callers.get(index).cycle());
+    }
+    for (Future<?> caller : cycling) {
+      while (!isDoneSoon(caller)) {
         if (run.isOver() && job.number("names") == 1) {
           libraries.get(0).wakeWaiters(job.name(0));
         }
       }
-    } else {
-      together(callers.size(), run::start, index -> callers.get(index).cycle());
     }
     return run.answer();
   }
@@ -146,16 +146,17 @@ public final class Worker {
           loaded.set(System.nanoTime());
           return VALUE;
         };
-    together(
-        job.number("callers"),
-        () -> {},
+    Task get =
         caller -> {
           byte[] value = services.get(caller % services.size()).getOrLoad(key, loader);
           lastServed.accumulateAndGet(System.nanoTime(), Math::max);
           if (!Arrays.equals(value, VALUE)) {
             throw new IllegalStateException("a caller got another value than was loaded");
           }
-        });
+        };
+    for (Future<?> caller : together(job.number("callers"), () -> {}, get)) {
+      caller.get();
+    }
     double seconds = (lastServed.get() - loaded.get()) / 1e9;
     return "{\"loads\": %s, \"seconds\": %s}".formatted(loads, seconds);
   }
