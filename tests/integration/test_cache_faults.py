@@ -129,3 +129,13 @@ def test_streaming_large_values_does_not_cost_a_watched_hold_a_renewal(own, clai
         valid_until = held.arrived + valid_ms / 1000
         valid_ms = held.expect("renewed").valid_ms
         assert held.arrived < valid_until
+
+
+def test_a_session_that_asks_for_more_than_fits_its_buffer_gets_it_all(own, redis, broker, name):
+    keys = [f"{name}:{n}" for n in range(20)]
+    for key in keys:
+        redis.client.setrange(key, MEGABYTE - 1, "x")
+    session = own(broker.session())
+    with session.batch():
+        callers = [session.get_or_load(key) for key in keys * 3]
+    assert all(len(caller.expect("cached").value) == MEGABYTE for caller in callers)

@@ -10,7 +10,7 @@ from tests.integration.claims import (
     keys_with,
     labels,
 )
-from tests.support import Broker, Proxy, eventually
+from tests.support import Broker, Proxy, eventually, pb
 
 
 def test_a_long_wait_keeps_its_place_and_ends_in_a_full_lease(claims, broker, other, name):
@@ -101,10 +101,31 @@ def test_a_crowded_lock_is_shown_in_part_and_counted_in_full(own, claims, redis,
         readers = [session.acquire(name, label=label, **SHARED) for _ in range(5000)]
     for reader in readers:
         reader.expect("granted")
-    writer = claims.queue(broker, name)
-    state = broker.inspect(name)
+    writer = claims.ask(broker, name, wait_ms=FOREVER)
+    state = eventually(lambda: (state := broker.inspect(name)).waiter_count and state)
+    assert len(state.waiters) == 1
     assert 0 < len(state.holders) < state.holder_count == 5000
     assert broker.force_release(name).holders
     writer.granted()
     for reader in readers:
         reader.expect("lost")
+
+
+def test_watchers_of_one_lock_share_their_looks_at_it(own, claims, redis, name):
+    broker = own(Broker(redis, lease=60))
+    claims.take(broker, name)
+    candidates = own(broker.session())
+    with candidates.batch():
+        for _ in range(200):
+            candidates.acquire(name, wait_ms=FOREVER, label="x" * 100)
+    eventually(lambda: broker.inspect(name).waiter_count == 200)
+    watches = [broker.stub.Watch(pb.InspectRequest(name=name)) for _ in range(200)]
+    (leader,) = {next(watch).holders[0].fence for watch in watches}
+    before = redis.client.info("stats")["total_net_output_bytes"]
+    broker.force_release(name)
+    for watch in watches:
+        while [holder.fence for holder in next(watch).holders] in ([], [leader]):
+            pass
+        watch.cancel()
+    one_look = 200 * 150
+    assert redis.client.info("stats")["total_net_output_bytes"] - before < 50 * one_look

@@ -18,7 +18,7 @@ from tests.integration.claims import (
     each_mode,
     keys_with,
 )
-from tests.support import UP, Broker, Proxy, Redis, eventually, pb, refused
+from tests.support import UP, Broker, Proxy, Redis, RedlockRig, eventually, pb, refused
 
 pytestmark = pytest.mark.xdist_group("retries")
 
@@ -193,3 +193,17 @@ def test_calls_recover_from_a_script_flush(claims, redis, broker, name):
     assert broker.inspect(name).holder_count == 1
     redis.client.script_flush()
     broker.invalidate(f"{name}:value")
+
+
+def test_a_release_reaches_a_redlock_node_that_was_briefly_away(own, claims, name):
+    rig = own(RedlockRig())
+    proxy = own(Proxy(rig.servers[2]))
+    nodes = [rig.servers[0].url, rig.servers[1].url, f"redis://{proxy.address}"]
+    broker = own(Broker({"lockbroker.redlock.nodes": nodes}))
+    broker.wait_for_log("using Redis", proxy.address)
+    held = claims.take(broker, name, Unary)
+    eventually(lambda: rig.servers[2].client.exists(name))
+    proxy.refuse()
+    assert held.release()
+    proxy.heal()
+    eventually(lambda: not rig.keys(name))

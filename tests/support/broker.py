@@ -11,7 +11,7 @@ from lockbroker.v1 import broker_pb2 as pb
 from lockbroker.v1 import broker_pb2_grpc as rpc
 
 from .ports import HOST, free_port
-from .process import BIN, Server
+from .process import BIN, Closing, Server
 from .streams import Call, Session
 from .waiting import PATIENCE
 
@@ -25,7 +25,7 @@ _CHANNEL_OPTIONS = {
 }
 
 
-class Client:
+class Client(Closing):
     """A connection to a broker: the stubs `stub`, `admin` and `health`, and shorthands.
 
     Keyword arguments of the shorthands are fields of the request. Refusals raise grpc.RpcError.

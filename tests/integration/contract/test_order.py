@@ -14,7 +14,7 @@ from tests.integration.claims import (
     labels,
 )
 from tests.integration.contract.fleet import with_queue
-from tests.support import pb
+from tests.support import eventually, pb
 
 
 def assert_served_in_order(held, waiters):
@@ -123,3 +123,16 @@ def test_each_reader_expires_by_its_own_lease(claims, broker, other, name):
     lasting.release()
     writer.granted().release()
     assert_frees(broker, name)
+
+
+def test_waiters_behind_a_foreign_lock_are_served_in_arrival_order(own, rig, broker, name):
+    for owner in rig.owners(name):
+        owner.client.set(name, "theirs")
+    session = own(broker.session())
+    waiters = [session.acquire(name, wait_ms=-1) for _ in range(30)]
+    eventually(lambda: broker.status().waiters == len(waiters))
+    for owner in rig.owners(name):
+        owner.client.delete(name)
+    for waiter in waiters:
+        waiter.expect("granted")
+        waiter.release()

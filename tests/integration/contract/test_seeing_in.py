@@ -14,10 +14,11 @@ from tests.integration.contract.fleet import LEASE_MS, with_queue
 from tests.support import Broker, eventually, pb, refused
 
 
-def await_holders(watch, *expected):
-    return eventually(
-        lambda: labels((state := watch.next()).holders) == list(expected) and state, interval=0
-    )
+def await_holders(watch, *labels_and_fences):
+    def shown():
+        return tuple((holder.label, holder.fence) for holder in watch.next().holders)
+
+    eventually(lambda: shown() == labels_and_fences, interval=0)
 
 
 def listed(broker, prefix, **fields):
@@ -64,10 +65,10 @@ def test_followers_see_each_leader(own, claims, brokers, name):
     watch = own(brokers[2].watch(name))
     assert watch.next() == pb.LockState(name=name)
     first = claims.take(brokers[0], name, label="10.0.0.1")
-    assert await_holders(watch, "10.0.0.1").holders[0].fence == first.grant.fence
+    await_holders(watch, ("10.0.0.1", first.grant.fence))
     second = claims.queue(brokers[1], name, label="10.0.0.2")
     first.close()
-    assert await_holders(watch, "10.0.0.2").holders[0].fence == second.granted().grant.fence
+    await_holders(watch, ("10.0.0.2", second.granted().grant.fence))
     second.close()
     await_holders(watch)
 

@@ -117,3 +117,20 @@ def test_random_cancels_leave_no_name_held(own, rig, broker, other, name, names)
     for command in pending:
         command.release()
     eventually(lambda: not rig.keys(name))
+
+
+def test_a_name_lost_while_waiting_for_the_rest_is_taken_again(claims, broker, other, names):
+    first, last = min(names), max(names)
+    blocker = claims.take(other, last)
+    claim = claims.ask(broker, first, extra_names=[last], wait_ms=FOREVER)
+    eventually(lambda: broker.status().waiters)
+    assert other.force_release(first).holders
+    blocker.release()
+    assert claim.granted().grant.fence == other.inspect(first).holders[0].fence
+
+
+def test_a_refused_upgrade_of_one_name_frees_the_rest(claims, broker, other, names):
+    claims.take(broker, max(names), reentry_key="k", **SHARED)
+    with refused("FAILED_PRECONDITION"):
+        claims.take(broker, names[0], Unary, extra_names=names[1:], reentry_key="k")
+    assert_frees(other, min(names))

@@ -7,6 +7,7 @@ import grpc
 from tests.integration.claims import (
     FOREVER,
     LONG_LEASE_MS,
+    InSession,
     Unary,
     assert_busy,
     each_call,
@@ -81,3 +82,11 @@ def test_a_kept_hold_has_ended_for_its_own_holder_too(claims, broker, name):
 def test_renewing_a_streams_token_promises_no_time_past_the_limit(claims, broker, other, name):
     held = claims.take(broker, name, max_hold_ms=20_000, lease_ms=LONG_LEASE_MS)
     assert other.renew(held.grant.token).valid_ms <= 20_000
+
+
+def test_a_release_sent_just_before_a_half_close_still_keeps_the_lock(claims, broker, other, name):
+    job = claims.take(broker, name, InSession)
+    job.events.release(keep_ms=LONG_LEASE_MS)
+    job.session.half_close()
+    job.session.ended()
+    eventually(lambda: other.inspect(name).holders[0].kept)
