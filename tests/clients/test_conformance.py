@@ -30,7 +30,7 @@ def redis(own_for_module):
 
 @pytest.fixture(scope="module")
 def shared_broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=LEASE))
+    return own_for_module(Broker(redis, {"lockbroker.shutdown-grace": "200ms"}, lease=LEASE))
 
 
 @pytest.fixture(scope="module")
@@ -253,6 +253,20 @@ class TestLoss:
         hold.send("unlock").expect("unlocked", "lost")
         broker.start()
         wait_until_gone(redis, name)
+
+    def test_a_shutdown_ends_holds_but_not_waits(self, driver, broker, rival, name):
+        blocker = take(rival, name)
+        hold = driver.held(f"{name}:held")
+        waiter = driver.lock(name)
+        wait_for_waiters(rival, name, 1)
+        broker.terminate()
+        hold.expect("lost")
+        hold.send("unlock").expect("unlocked", "lost")
+        assert broker.wait() == 0
+        broker.start()
+        rival.release(blocker.token)
+        waiter.granted()
+        waiter.unlock()
 
     def test_a_frozen_broker(self, driver, broker, rival, redis, name):
         lasting, asked = f"{name}:lasting", f"{name}:asked"

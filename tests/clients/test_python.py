@@ -119,6 +119,19 @@ def test_one_async_client_serves_one_loop_after_another(broker, name):
     asyncio.run(lead())
 
 
+def test_a_wrong_token_is_named_even_if_the_stream_ends_during_a_write(own, redis, name):
+    guarded = own(Broker(redis, {"lockbroker.auth.token": "the-right-token-for-this-test"}))
+
+    async def try_often():
+        async with lockbroker.AsyncClient(guarded.address, token="wrong") as client:
+            for _ in range(40):
+                with pytest.raises(lockbroker.LockbrokerError) as caught:
+                    await client.lock(name, wait=0).acquire()
+                assert caught.value.code is grpc.StatusCode.UNAUTHENTICATED
+
+    asyncio.run(try_often())
+
+
 def test_an_interrupted_wait_leaves_the_queue(broker, name):
     broker.acquire(name, lease_ms=60_000)
     script = f"""

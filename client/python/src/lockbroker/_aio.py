@@ -10,7 +10,7 @@ import grpc
 
 from lockbroker import _api
 from lockbroker._endpoint import CHANNEL_OPTIONS, Endpoint
-from lockbroker._errors import ENDED, Failure
+from lockbroker._errors import ENDED, UNEXPLAINED, Failure
 from lockbroker._session import Call, Session
 from lockbroker.v1 import broker_pb2 as pb
 from lockbroker.v1.broker_pb2_grpc import BrokerStub
@@ -28,6 +28,8 @@ def _open_channel(endpoint: Endpoint) -> grpc.aio.Channel:
 def _failure(error: grpc.aio.AioRpcError | OSError) -> Failure:
     if isinstance(error, OSError):
         return Failure(grpc.StatusCode.UNAVAILABLE, str(error))
+    if error.code() is grpc.StatusCode.INTERNAL:  # grpc.aio lets a failed write hide the status
+        return UNEXPLAINED
     return Failure.of_stream(error.code(), error.details())
 
 

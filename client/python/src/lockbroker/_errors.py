@@ -68,4 +68,6 @@ class Failure(NamedTuple):
 
 CLOSED = Failure(StatusCode.CANCELLED, "the client is closed")
 ENDED = Failure(StatusCode.UNAVAILABLE, "the broker ended the stream")
+# A stream whose status is not known. No call fails for it: the next stream shows the cause.
+UNEXPLAINED = Failure(StatusCode.UNAVAILABLE, "the stream ended during a write")
 SILENT = Failure(StatusCode.UNAVAILABLE, "the broker did not answer in time")

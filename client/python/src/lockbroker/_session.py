@@ -11,7 +11,7 @@ from typing import Final, Protocol
 
 from grpc import StatusCode
 
-from lockbroker._errors import CLOSED, SILENT, Failure
+from lockbroker._errors import CLOSED, SILENT, UNEXPLAINED, Failure
 from lockbroker.v1 import broker_pb2 as pb
 
 MAX_COMMAND_BYTES: Final = (4 << 20) - 1024  # gRPC refuses a message over 4 MiB
@@ -240,7 +240,7 @@ class Session:
                 if not retry:
                     self._end(call)
                 call.wake()
-            elif not retry or now >= call.wait_ends:
+            elif not retry or (now >= call.wait_ends and failure is not UNEXPLAINED):
                 self._end(call, failure)
         if not self._calls:
             # The transport stops, and drops its alarm, until the next `flush`.
