@@ -176,6 +176,20 @@ class ClusterRig(_Networked, rigs.ClusterRig):
             ignoring=(AssertionError, redis.ResponseError),
         )
 
+    def add_master(self):
+        """A new node without slots, known to all."""
+        newcomer = self._add("cluster-enabled yes")
+        for server in self.servers[:-1]:
+            self.command(newcomer, "MEET", HOST, server.port)
+
+        def knows_all(server):
+            nodes = self.command(server, "NODES")
+            return len(nodes.splitlines()) == len(self.servers) and "handshake" not in nodes
+
+        wait_for(lambda: all(map(knows_all, self.servers)))
+        wait_for(lambda: "cluster_state:ok" in self.command(newcomer, "INFO"))
+        return newcomer
+
     def slots_of(self, master, names=()):
         """The lowest slot of `master`, and those of its slots in which one of `names` lies."""
         ranges = [

@@ -164,6 +164,25 @@ def test_resharding_under_load_loses_no_hold_and_fails_no_waiter(own, claims, na
     assert broker.log.count("quiet period:") == quiet_periods
 
 
+def test_a_master_can_join_and_leave_under_a_hold(own, claims, name):
+    rig = own(NetworkedCluster(replicas=False, failure_ms=None))
+    slot = key_slot(name.encode())
+    (home,) = rig.owners(name)
+    newcomer = rig.add_master()
+    broker, other = (own(Broker(rig, lease=4)) for _ in range(2))
+    held = claims.take(broker, name)
+    waiter = claims.queue(other, name)
+
+    rig.move_slots([slot], home, newcomer)
+    broker.wait_for_log("using Redis", newcomer.address)
+    held.events.expect_nothing(broker.lease)
+    rig.move_slots([slot], newcomer, home)
+    eventually(lambda: not connections(newcomer))
+    held.events.expect("renewed")
+    assert held.release()
+    assert waiter.granted().grant.fence > held.grant.fence
+
+
 def test_a_frozen_redlock_node_is_not_waited_for(own, name):
     rig = own(RedlockRig())
     broker = own(Broker(rig, {REDIS + "timeout": "60s"}, lease=600))
