@@ -183,7 +183,6 @@ void Session::poll(Lock& lock) {
     case Transport::Event::kResponse:
       backoff_ = 0ms;
       ledger_.read(transport_->response(), now);
-      transport_->read_next();
       break;
     case Transport::Event::kEnded:
       on_stream_end(transport_->end_error(), now);

@@ -54,6 +54,7 @@ struct Transport::State {
   grpc::CompletionQueue queue;
   grpc::Alarm alarm;
   bool alarm_set = false;
+  bool read_due = false;
   Reused<v1::SessionRequest> request;
   Reused<v1::SessionResponse> response;
   grpc::Status status;
@@ -83,6 +84,10 @@ void Transport::connect() {
 bool Transport::has_stream() const { return state_->stream != nullptr; }
 
 std::optional<Transport::Completion> Transport::wait(Time deadline) {
+  // Starting a read sends a window update, which should follow the next request, not delay it.
+  if (std::exchange(state_->read_due, false)) {
+    state_->stream->call->Read(&state_->response.renew(), tag(Operation::kRead));
+  }
   const auto left = std::chrono::nanoseconds(deadline - Clock::now()).count();
   void* operation = nullptr;
   bool ok = false;
@@ -114,9 +119,10 @@ Transport::Event Transport::complete(Completion completion) {
     stream.call->Finish(&state_->status, tag(Operation::kFinish));
   } else if (completion.operation == Operation::kStart) {
     stream.open = true;
-    read_next();
+    state_->read_due = true;
     return Event::kOpened;
   } else {
+    state_->read_due = true;
     return Event::kResponse;
   }
   if (!stream.finished || stream.writing) return Event::kNothing;
@@ -125,10 +131,6 @@ Transport::Event Transport::complete(Completion completion) {
 }
 
 v1::SessionResponse& Transport::response() { return state_->response.get(); }
-
-void Transport::read_next() {
-  state_->stream->call->Read(&state_->response.renew(), tag(Operation::kRead));
-}
 
 Error Transport::end_error() const { return state_->endpoint.error(state_->status); }
 

@@ -37,9 +37,8 @@ class Transport {
   void interrupt();
   [[nodiscard]] Event complete(Completion completion);
 
-  // After kResponse, until read_next().
+  // After kResponse, until the next wait().
   [[nodiscard]] v1::SessionResponse& response();
-  void read_next();
   // After kEnded.
   [[nodiscard]] Error end_error() const;
 
