@@ -70,10 +70,10 @@ void add_wait(CLI::App& app, std::optional<Millis>& target, const std::string& h
 
 std::string read_token(const std::string& path) {
   std::string token;
-  if (!(std::ifstream(path) >> token)) {
+  if (!std::getline(std::ifstream(path), token) || token.empty()) {
     throw CLI::ValidationError("--token-file", "cannot read a token from " + path);
   }
-  return token;
+  return token.substr(0, token.find('\r'));
 }
 
 // CLI11 is told nothing of operands, since it would split a name such as "[a,b]".

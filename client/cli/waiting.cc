@@ -122,7 +122,7 @@ std::string label_of(const Arguments& arguments) {
   // Only the program's name: its arguments may be secret.
   if (!arguments.command.empty()) {
     const std::string& program = arguments.command.front();
-    label += " " + program.substr(program.rfind('/') + 1);
+    label += ":" + program.substr(program.rfind('/') + 1);
   }
   return printable(label);
 }

@@ -17,7 +17,7 @@ using Attempt = std::function<void(std::optional<Millis> wait)>;
 void wait_for_lock(const Arguments& arguments, const Attempt& attempt,
                    const std::stop_token& stop = {});
 
-// The label that was given, or else "user@host", followed by the program's name if there is one.
+// The label that was given, or else "user@host", or "user@host:program" for a command.
 std::string label_of(const Arguments& arguments);
 
 }  // namespace lockctl

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.integration.lockctl import BUSY, LOST, Lockctl, Terminal, lockctl, state
-from tests.support import Broker, Redis, eventually, throughout
+from tests.support import BIN, Broker, Redis, eventually, spawn, throughout
 
 pytestmark = pytest.mark.xdist_group("lockctl_run")
 
@@ -65,6 +65,14 @@ def test_a_busy_lock_runs_nothing_and_names_its_holder(own, shared, name, flags)
     done = lockctl(shared.address, "run", name, *flags, "--", "echo", "ran")
     assert (done.code, done.out) == (BUSY, "")
     assert "held by the other job" in done.err
+
+
+def test_a_busy_lock_runs_nothing_with_the_standard_streams_closed(shared, name, tmp_path):
+    shared.acquire(name, lease_ms=60_000)
+    job = [BIN / "lockctl", "run", name, "--wait", "500ms", "--", "touch", tmp_path / "ran"]
+    closed = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *job]
+    assert spawn(closed, {"LOCKBROKER_ADDRESS": shared.address}).wait(30) == BUSY
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_wait_says_who_holds_the_lock_and_then_runs(own, shared, name):
