@@ -60,8 +60,7 @@ void Call::on_accepted(Time now) {
   if (kind_ == Kind::kStream) {
     if (service_.streams >= service_.settings.limits.streams) {
       ++service_.stats.refusals[static_cast<size_t>(Refusal::kLimit)];
-      return end_with({grpc::RESOURCE_EXHAUSTED,
-                       "this broker has too many streams (lockbroker.limits.streams)"});
+      return end_with({grpc::RESOURCE_EXHAUSTED, core::too_many("streams").message});
     }
     counted_ = true;
     ++service_.streams;

@@ -7,7 +7,7 @@ namespace lockbroker::api {
 namespace {
 
 // Clients refuse a message above 4 MiB unless told otherwise.
-constexpr size_t kMostListedBytes = size_t{3} << 20;
+constexpr size_t kMostBytesOfList = size_t{3} << 19;
 
 int32_t valid_ms(Time valid_until, const Writing& writing) {
   const auto left =
@@ -53,11 +53,12 @@ void set(const core::Filled& filled, const Writing& /*writing*/, v1::Filled& out
 
 void set(const core::Done& /*done*/, const Writing& /*writing*/, v1::Invalidated& /*out*/) {}
 
-void list(const std::vector<store::Listed>& parties, size_t& bytes,
+void list(const std::vector<store::Listed>& parties,
           google::protobuf::RepeatedPtrField<v1::Party>& out) {
+  size_t bytes = 0;
   for (const store::Listed& party : parties) {
     bytes += party.label.size() + party.broker.size() + 48;
-    if (bytes > kMostListedBytes) return;
+    if (bytes > kMostBytesOfList) return;
     v1::Party& shown = *out.Add();
     shown.set_label(party.label);
     shown.set_broker(party.broker);
@@ -72,10 +73,9 @@ void list(const std::vector<store::Listed>& parties, size_t& bytes,
 
 void set(core::State& state, const Writing& /*writing*/, v1::LockState& out) {
   const store::LockView& view = *state.view;
-  size_t bytes = 0;
   out.set_name(std::move(state.name));
-  list(view.holders, bytes, *out.mutable_holders());
-  list(view.waiters, bytes, *out.mutable_waiters());
+  list(view.holders, *out.mutable_holders());
+  list(view.waiters, *out.mutable_waiters());
   out.set_capacity(static_cast<int32_t>(view.capacity));
   out.set_foreign(view.foreign);
   out.set_holder_count(view.holder_count);
@@ -83,8 +83,7 @@ void set(core::State& state, const Writing& /*writing*/, v1::LockState& out) {
 }
 
 void set(const core::State& state, const Writing& /*writing*/, v1::Evicted& out) {
-  size_t bytes = 0;
-  list(state.view->holders, bytes, *out.mutable_holders());
+  list(state.view->holders, *out.mutable_holders());
 }
 
 // Fills the message if the event is a `Body`.

@@ -5,6 +5,7 @@
 #include "server/core/load.h"
 #include "server/core/release.h"
 #include "server/core/turn.h"
+#include "server/core/watch.h"
 
 namespace lockbroker::core {
 namespace {
@@ -75,7 +76,7 @@ std::optional<Failed> Broker::refusal_of(const Command& command) const {
                     "a Redlock has no semaphores, since majorities do not bound the permits"};
     }
     if (context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
-      return Failed{Refusal::kLimit, "this broker has too many holds (lockbroker.limits.holds)"};
+      return too_many("holds");
     }
   }
   if (uses_cache(command) && context_.cache == nullptr) {
@@ -83,7 +84,7 @@ std::optional<Failed> Broker::refusal_of(const Command& command) const {
                   "with a Redlock, cached values need a server under spring.data.redis"};
   }
   if (std::holds_alternative<GetOrLoad>(command) && context_.readers >= limits.waiters) {
-    return Failed{Refusal::kLimit, "this broker has too many waiters (lockbroker.limits.waiters)"};
+    return too_many("waiters");
   }
   // Releases and the like pile up only while Redis is away.
   if (context_.actor_count() > 2 * (limits.holds + limits.waiters) + limits.streams) {
@@ -128,8 +129,9 @@ void Broker::start(Caller caller, Command command, Time now) {
                 now);
           },
           [&](Inspect& inspect) {
-            context_.start<Inspection>(serial, now, caller, std::move(inspect.key),
-                                       inspect.follows);
+            inspect.follows
+                ? context_.start<Watcher>(serial, now, caller, std::move(inspect.key))
+                : context_.start<Inspection>(serial, now, caller, std::move(inspect.key));
           },
           [&](List& list) {
             context_.start<Listing>(serial, now, caller, std::move(list.prefix), list.min_age);
@@ -170,7 +172,9 @@ void Broker::shut_down(Stream& stream, Time now) {
 
 bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.readers > 0; }
 
-int64_t Broker::waiters() const { return static_cast<int64_t>(context_.lines.waiters()); }
+int64_t Broker::waiters() const {
+  return static_cast<int64_t>(context_.lines.waiters() + context_.readers);
+}
 
 Duration Broker::oldest_hold(Time now) const {
   Time oldest = now;

@@ -16,6 +16,7 @@ namespace lockbroker::core {
 
 class FixedLease;
 class Load;
+class Watch;
 
 // What core needs of the world.
 struct Environment {
@@ -75,6 +76,7 @@ class Context : public Environment {
   Lines lines;
   absl::flat_hash_map<store::Id, FixedLease*> fixed_leases;
   absl::flat_hash_map<std::string_view, Load*> loads;
+  absl::flat_hash_map<std::string_view, Watch*> watches;
   size_t holds = 0;     // watched, fixed, and loaders' turns
   size_t acquires = 0;  // under way, waiting or not
   size_t readers = 0;   // get_or_load commands under way

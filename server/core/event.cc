@@ -1,6 +1,13 @@
 #include "server/core/event.h"
 
+#include <fmt/format.h>
+
 namespace lockbroker::core {
+
+Failed too_many(std::string_view things) {
+  return {Refusal::kLimit,
+          fmt::format("this broker has too many {0} (lockbroker.limits.{0})", things)};
+}
 
 Failed failed(const store::Result& result) {
   using store::Outcome;

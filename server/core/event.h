@@ -51,6 +51,9 @@ struct Event {
   Body body;
 };
 
+// A refusal that names one of lockbroker.limits.
+[[nodiscard]] Failed too_many(std::string_view things);
+
 // What the client is told when Redis's answer is not the one hoped for.
 [[nodiscard]] Failed failed(const store::Result& result);
 

@@ -8,17 +8,8 @@
 #include "server/store/ids.h"
 
 namespace lockbroker::core {
-namespace {
 
 using store::Outcome;
-
-// A busy lock's watchers see its latest state, not every one.
-constexpr Millis kShortestGap{5};
-// Some twenty times what listing one costs Redis.
-constexpr std::chrono::microseconds kGapPerParty{100};
-constexpr Millis kForeignPoll{500};
-
-}  // namespace
 
 void Look::orphan(bool /*frees*/, Time /*now*/) {
   leave_stream();
@@ -34,63 +25,22 @@ void Look::finish(Event::Body last) {
   end();
 }
 
-Inspection::Inspection(Context& context, store::Serial serial, Caller caller, std::string key,
-                       bool follows)
-    : Look(context, serial, caller), key_(std::move(key)) {
-  if (!follows) return;
-  changes_ =
-      context.locks.listen(store::Topic::kHolders, key_, [this](Time now) { on_change(now); });
-}
-
-void Inspection::on_change(Time now) {
-  changed_ = true;
-  if (awaits_redis() || stream() == nullptr) return;
-  now < not_before_ ? wake_at(not_before_) : step(now);
-}
+Inspection::Inspection(Context& context, store::Serial serial, Caller caller, std::string key)
+    : Look(context, serial, caller), key_(std::move(key)) {}
 
 void Inspection::step(Time now) {
-  if (awaits_redis()) return;
-  // A client that does not read has at most one state waiting for it.
-  if (stream()->has_events()) return wake_at(now + context_.timing.retry_period());
-  wake_at(Time::max());
-  told_at_ = std::min(told_at_, now);
-  changed_ = false;
+  started_ = std::min(started_, now);
   context_.locks.submit(
       {.key = key_, .done = reply_to([this](const store::Result& result) { on_result(result); })});
 }
 
 void Inspection::on_result(const store::Result& result) {
-  const Time now = result.now;
-  const Timing& timing = context_.timing;
-  if (result.outcome != Outcome::kDone) {
-    const bool passing = result.outcome == Outcome::kInterrupted ||
-                         (told_ && result.outcome == Outcome::kUnavailable);
-    if (!passing || now > told_at_ + timing.lease) return finish(failed(result));
-    return wake_at(next_multiple(now, timing.retry_period()));
+  if (result.outcome == Outcome::kDone) return finish(State{name_of(key_), result.view});
+  if (result.outcome != Outcome::kInterrupted ||
+      result.now > started_ + context_.timing.patience()) {
+    return finish(failed(result));
   }
-  if (!changes_) return finish(State{name_of(key_), result.view});
-
-  const store::LockView& view = *result.view;
-  const Duration heartbeat = timing.lease * 3 / 4;
-  if (!told_ || differs(view) || now >= told_at_ + heartbeat) {
-    tell(State{name_of(key_), result.view});
-    told_ = result.view;
-    told_at_ = now;
-  }
-  Time next = told_at_ + heartbeat;
-  for (const store::Listed& holder : view.holders) next = std::min(next, now + holder.expires_in);
-  if (!view.foreign.empty()) next = std::min(next, now + kForeignPoll);
-  not_before_ = now + kShortestGap + kGapPerParty * (view.holders.size() + view.waiters.size());
-  wake_at(std::max(changed_ ? now : next, not_before_));
-}
-
-bool Inspection::differs(const store::LockView& view) const {
-  const auto same = [](const store::Listed& a, const store::Listed& b) {
-    return a.fence == b.fence && a.kept == b.kept && a.mode == b.mode;
-  };
-  return view.holder_count != told_->holder_count ||
-         view.foreign.empty() != told_->foreign.empty() ||
-         !std::ranges::equal(view.holders, told_->holders, same);
+  wake_at(next_multiple(result.now, context_.timing.retry_period()));
 }
 
 Listing::Listing(Context& context, store::Serial serial, Caller caller, std::string prefix,

@@ -11,7 +11,7 @@ namespace lockbroker::core {
 class Look : public Task {
  public:
   using Task::Task;
-  void orphan(bool frees, Time now) final;
+  void orphan(bool frees, Time now) override;
 
  protected:
   // The name that clients know a key by.
@@ -19,24 +19,18 @@ class Look : public Task {
   void finish(Event::Body answer);
 };
 
-// A lock's state once or, if it `follows`, whenever its holders change and at least once a lease.
+// A lock's state, once.
 class Inspection final : public Look {
  public:
-  Inspection(Context& context, store::Serial serial, Caller caller, std::string key, bool follows);
+  Inspection(Context& context, store::Serial serial, Caller caller, std::string key);
 
   void step(Time now) override;
 
  private:
-  void on_change(Time now);
   void on_result(const store::Result& result);
-  [[nodiscard]] bool differs(const store::LockView& view) const;
 
   std::string key_;
-  store::Subscription changes_;
-  std::shared_ptr<const store::LockView> told_;
-  Time told_at_ = Time::max();
-  Time not_before_ = Time::min();
-  bool changed_ = false;
+  Time started_ = Time::max();
 };
 
 // Every lock whose name has a prefix, a page at a time, as fast as the client reads.

@@ -114,6 +114,10 @@ void Load::on_result(const store::CacheResult& result) {
       result.outcome == Outcome::kUnavailable) {
     return wait(result);
   }
+  if (has_turn && context_.holds >= context_.settings.limits.holds) {
+    while (Reader* reader = next_served()) reader->finish(too_many("holds"), now);
+    return carry_on(now);
+  }
   if (has_turn) return pass_turn(result);
   while (Reader* reader = next_served()) {
     result.outcome == Outcome::kDone ? reader->give(result.value)

@@ -24,13 +24,14 @@ class Stream {
   [[nodiscard]] std::optional<Event> pop();
 
   [[nodiscard]] bool has_events() const { return !events_.empty() || !values_.empty(); }
-  // The client reads too slowly: take no more commands, and queue no more values.
-  [[nodiscard]] bool is_congested() const { return bytes_ > kMostBytes; }
+  // The client or Redis reads too slowly: take no more commands, and queue no more values.
+  [[nodiscard]] bool is_congested() const { return bytes_ + filling_bytes > kMostBytes; }
   // A mark for the events queued so far, large values aside, and whether they have all been taken.
   [[nodiscard]] uint32_t mark() const { return pushed_; }
   [[nodiscard]] bool has_passed(uint32_t mark) const { return pushed_ - mark >= events_.size(); }
 
   absl::flat_hash_map<int64_t, Task*> tasks;
+  size_t filling_bytes = 0;  // of values that Redis has yet to take
   // Tasks to wake when the events have gone, and how many bytes each will add.
   Fifo<std::pair<store::Serial, size_t>> stalled;
 

@@ -50,6 +50,7 @@ CacheCommand::CacheCommand(Context& context, store::Serial serial, Caller caller
     : Task(context, serial, caller), op_(std::move(op)) {
   op_.serial = serial;
   ++context_.releases;
+  if (op_.value && stream() != nullptr) stream()->filling_bytes += op_.value->size();
 }
 
 CacheCommand::~CacheCommand() { --context_.releases; }
@@ -65,15 +66,15 @@ void CacheCommand::step(Time now) {
 void CacheCommand::on_result(const store::Result& result) {
   const Time now = result.now;
   const bool done = result.outcome == Outcome::kDone;
+  if (result.outcome == Outcome::kInterrupted && now < started_ + context_.timing.patience()) {
+    return wake_at(now + context_.timing.retry_period() / 4);
+  }
+  if (op_.value && stream() != nullptr) stream()->filling_bytes -= op_.value->size();
   if (done || result.outcome == Outcome::kGone) {
     if (op_.verb == CacheVerb::kFill) answer(Filled{done});
     if (op_.verb == CacheVerb::kYield) answer(Released{done});
     if (op_.verb == CacheVerb::kInvalidate) answer(Done{});
     return end();
-  }
-  const bool patient = now < started_ + context_.timing.patience();
-  if (result.outcome == Outcome::kInterrupted && patient) {
-    return wake_at(now + context_.timing.retry_period() / 4);
   }
   answer(failed(result));
   if (op_.verb == CacheVerb::kInvalidate || now > started_ + context_.timing.lease ||

@@ -120,9 +120,7 @@ void Waiter::on_refused(const Result& result) {
     return give_up(std::move(refusal), now);
   }
   if (!in_line_ && context_.lines.waiters() >= context_.settings.limits.waiters) {
-    return give_up(
-        Failed{Refusal::kLimit, "this broker has too many waiters (lockbroker.limits.waiters)"},
-        now);
+    return give_up(too_many("waiters"), now);
   }
   in_line_ = true;
   faults_ = 0;

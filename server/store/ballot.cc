@@ -21,9 +21,14 @@ size_t Ballot::old_fences() const {
   return std::ranges::count_if(votes_, [](auto& vote) { return is_done(vote) && vote.old_fence; });
 }
 
-bool Ballot::agrees_on(Fence fence) const {
-  const auto has_it = [&](const Result& vote) { return is_done(vote) && vote.fence == fence; };
-  return static_cast<size_t>(std::ranges::count_if(votes_, has_it)) >= majority();
+Fence Ballot::agreed_fence() const {
+  for (const Result& vote : votes_) {
+    const auto same = [&](const Result& other) {
+      return is_done(other) && other.fence == vote.fence;
+    };
+    if (static_cast<size_t>(std::ranges::count_if(votes_, same)) >= majority()) return vote.fence;
+  }
+  return 0;
 }
 
 bool Ballot::may_have_taken() const {
@@ -35,6 +40,7 @@ bool Ballot::is_decided() const {
   const size_t done = count(Outcome::kDone);
   if (votes_.size() == nodes_) return true;
   if (verb_ == Verb::kInspect || verb_ == Verb::kEvict) return false;
+  if (verb_ == Verb::kSetFence) return agreed_fence() != 0;
   if (verb_ != Verb::kAcquire) return done >= majority() || count(Outcome::kGone) >= majority();
   return old_fences() >= majority() || done - old_fences() >= majority() || !is_split();
 }
@@ -62,6 +68,7 @@ Result Ballot::success() const {
     if (!old_fence || vote.old_fence) result.fence = std::max(result.fence, vote.fence);
     if (vote.party_and_label) result.party_and_label = vote.party_and_label;
   }
+  if (verb_ == Verb::kSetFence) result.fence = agreed_fence();
   return result;
 }
 

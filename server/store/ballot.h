@@ -23,8 +23,8 @@ class Ballot {
 
   // Whether no majority found the lock busy.
   [[nodiscard]] bool is_split() const { return busy() < majority(); }
-  // Whether a majority has this fence already.
-  [[nodiscard]] bool agrees_on(Fence fence) const;
+  // The fence that a majority has, or 0.
+  [[nodiscard]] Fence agreed_fence() const;
   // Whether a failed acquire may have left something on a node.
   [[nodiscard]] bool may_have_taken() const;
 

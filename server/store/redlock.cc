@@ -83,14 +83,17 @@ void Redlock::conclude_acquire(Round& round, Result verdict) {
     }
     return round.op.done(verdict);
   }
-  if (verdict.old_fence && round.ballot.agrees_on(verdict.fence)) return round.op.done(verdict);
+  if (verdict.old_fence && round.ballot.agreed_fence() == verdict.fence)
+    return round.op.done(verdict);
 
   // Every later majority then has a node whose counter is at least this fence.
   Op set_fence = copy_of(round.op);
   set_fence.verb = Verb::kSetFence;
   set_fence.fence = verdict.fence;
   set_fence.done = [this, acquire = std::move(round.op), verdict](Result result) mutable {
-    if (result.outcome != Outcome::kDone) {
+    // Another call with the same request_id may have set it first.
+    verdict.fence = result.fence;
+    if (result.outcome != Outcome::kDone || result.fence == 0) {
       undo(acquire);
       verdict = {.outcome = Outcome::kInterrupted,
                  .may_have_run = true,

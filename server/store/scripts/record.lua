@@ -7,7 +7,8 @@
 local function record_module(fields)
   local pack, unpack_struct = struct.pack, struct.unpack
   local NONE = string.rep('\0', 12)
-  local WATCHED = 4 -- added to the mode of a hold that lives on a stream
+  -- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
+  local WATCHED, AGREED = 4, 8
   local PARTY = 'c12c14BI4I4c12I4'
   local RECORD = '>BBI7I6I6c12c12' .. PARTY
   local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7B'
@@ -18,7 +19,8 @@ local function record_module(fields)
     local id, ticket, kind, permits, capacity, reentry, attempt, after =
       unpack_struct('>' .. PARTY, text, offset)
     return {
-      id = id, ticket = ticket, mode = kind % WATCHED, watched = kind >= WATCHED,
+      id = id, ticket = ticket, mode = kind % WATCHED, watched = kind % AGREED >= WATCHED,
+      agreed = kind >= AGREED,
       permits = permits, capacity = capacity, reentry = reentry, attempt = attempt,
       state = 0, repeated = 0, fence = 0, since = now, expires = 0, ahead = NONE, behind = NONE,
       note = '',
@@ -26,8 +28,8 @@ local function record_module(fields)
   end
 
   local function party_values(party)
-    return party.id, party.ticket, party.watched and party.mode + WATCHED or party.mode,
-      party.permits, party.capacity, party.reentry, party.attempt
+    local kind = party.mode + (party.watched and WATCHED or 0) + (party.agreed and AGREED or 0)
+    return party.id, party.ticket, kind, party.permits, party.capacity, party.reentry, party.attempt
   end
 
   function record.party_text(party)

@@ -42,7 +42,7 @@ local function verbs_module(expiries, record, locks)
       party.repeated, lock.compact = 1, false
     end
     save(lock, party)
-    return holding(party, not retry)
+    return holding(party, party.agreed or not retry)
   end
 
   function verbs.A(lock, op) -- acquire
@@ -128,11 +128,13 @@ local function verbs_module(expiries, record, locks)
     end
     if not op.only_checks then extend(lock, party, lease_end(op)) end
     -- A plain renewal sets the TTL outright, so it must not meet a lease that another extended.
-    if party.ticket ~= op.party.ticket then
-      lock.compact = false
-      return holding(party, true, record.party_text(party) .. party.note)
-    end
-    return holding(party, true)
+    local others = party.ticket ~= op.party.ticket
+    if others then lock.compact = false end
+    -- A stream's lease is not cut to max_hold_ms in Redis; its broker frees it then.
+    local left = (op.ends_at > 0 and math.min(party.expires, op.ends_at) or party.expires) - now
+    if left <= 0 then return result(GONE) end
+    return result(DONE, left, party.fence, party.since, true,
+      others and record.party_text(party) .. party.note)
   end
 
   function verbs.R(lock, op) -- release; its lease is keep_ms
@@ -169,15 +171,17 @@ local function verbs_module(expiries, record, locks)
     return result(DONE)
   end
 
-  function verbs.F(lock, op) -- set the fence that a Redlock majority agreed on
+  function verbs.F(lock, op) -- set the fence that a Redlock vote chose; the first to do so wins
     local party = find(lock, op.party.id)
     if not party or party.state ~= HELD or party.attempt > op.party.attempt
       and party.ticket == op.party.ticket then
       return result(GONE)
     end
-    locks.remove(lock, party)
-    party.fence, batch.fence = op.fence, math.max(batch.fence, op.fence)
-    locks.enter(lock, party, HELD, party.expires)
+    if not party.agreed then
+      locks.remove(lock, party)
+      party.fence, party.agreed, batch.fence = op.fence, true, math.max(batch.fence, op.fence)
+      locks.enter(lock, party, HELD, party.expires)
+    end
     return holding(party)
   end
 

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <absl/container/btree_map.h>
+
+#include "server/core/inspection.h"
+
+namespace lockbroker::core {
+
+class Watch;
+
+// One Watch call. A client that does not read has at most one state waiting for it.
+class Watcher final : public Look {
+ public:
+  Watcher(Context& context, store::Serial serial, Caller caller, std::string key);
+
+  void step(Time now) override;
+  void orphan(bool frees, Time now) override;
+
+ private:
+  friend class Watch;
+
+  std::string key_;
+  Watch* watch_ = nullptr;
+};
+
+// Follows one lock for all its watchers on this broker: whenever its holders change or expire,
+// and at least once a lease.
+class Watch final : public Actor {
+ public:
+  Watch(Context& context, store::Serial serial, std::string key, Time now);
+
+  static Watch& join(Context& context, Watcher& watcher, Time now);
+  void leave(const Watcher& watcher);
+
+  void step(Time now) override;
+  [[nodiscard]] const std::shared_ptr<const store::LockView>& view() const { return view_; }
+
+ private:
+  void look_soon(Time now);
+  void on_result(const store::Result& result);
+  void on_failure(const store::Result& result);
+
+  std::string key_;
+  store::Subscription changes_;
+  absl::btree_map<store::Serial, Watcher*> watchers_;
+  store::Serial last_told_ = 0;   // those after it have had no state yet
+  store::Serial last_asked_ = 0;  // those after it came too late for the look under way
+  std::shared_ptr<const store::LockView> view_;
+  Time all_told_at_;
+  Time not_before_ = Time::min();
+  bool look_again_ = false;
+};
+
+}  // namespace lockbroker::core
