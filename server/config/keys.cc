@@ -172,7 +172,12 @@ class Checker {
     const bool near = name.size() > 8 &&
                       (within(name.substr(0, 6), "spring", 2) ||
                        within(name.substr(0, 10), "lockbroker", 2) || name.starts_with("redisson"));
-    if (!near || check_known(name, property, variable)) return;
+    if (!near) return;
+    // yaml-cpp reads `database:2` as a key without a value, if it is the last of its map.
+    if (property.value.empty() && contains_any(name, {":", "=", " ", "\u00A0"})) {
+      fail_at(property.origin, "expected `key: value`, with a plain space after the colon");
+    }
+    if (check_known(name, property, variable)) return;
     if (placeholders_.contains(property.name)) return;
 
     const std::string whole = without_index(name);

@@ -70,7 +70,7 @@ class Expression {
       if (!consume(')')) fail();
       return result;
     }
-    const std::string_view name = rest_.substr(0, rest_.find_first_of(" !&|()"));
+    const std::string_view name = rest_.substr(0, rest_.find_first_of(" !&|():"));
     if (name.empty()) fail();
     rest_.remove_prefix(name.size());
     return std::ranges::find(profiles_, name) != profiles_.end();

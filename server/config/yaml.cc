@@ -1,10 +1,12 @@
 #include "server/config/yaml.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
 #include <yaml-cpp/parser.h>
 
+#include <algorithm>
 #include <deque>
 #include <set>
 #include <sstream>
@@ -46,6 +48,8 @@ class Document final : public YAML::EventHandler {
     flatten_entries(*root_, "", 0, layer);
     return layer;
   }
+
+  [[nodiscard]] int last_line() const { return nodes_.empty() ? 0 : nodes_.back().line; }
 
   void OnDocumentStart(const YAML::Mark&) override {}
   void OnDocumentEnd() override {}
@@ -209,32 +213,53 @@ class Document final : public YAML::EventHandler {
 std::string cure_for(const YAML::Exception& error, const std::string& text) {
   std::istringstream lines(text);
   std::string line;
-  for (int number = 0; number <= error.mark.line; ++number) std::getline(lines, line);
+  std::string previous;
+  for (int number = 0; number <= error.mark.line; ++number) {
+    previous = line;
+    std::getline(lines, line);
+  }
   if (error.msg == YAML::ErrorMsg::UNKNOWN_TOKEN && line.find('@') != std::string::npos) {
     return "Maven replaces @name@ when it builds, so use the file from target/classes; "
            "quote any other value that begins with @";
   }
   if (line.starts_with('\t')) return "indent with spaces, not tabs";
-  return "check the indentation, and quote values that have special characters";
+  if (line.starts_with("```")) return "remove the Markdown fence";
+  if ((previous + line).find("\u00A0") != std::string::npos) {
+    return "this line or the one before has a no-break space; retype its spaces";
+  }
+  return "check the indentation and the space after each colon, and quote special characters";
+}
+
+// yaml-cpp takes a lone CR for text, and lets an unclosed quote swallow the rest of a file that
+// ends in a newline. Either would silently hide keys.
+std::string guarded(const std::string& text) {
+  if (text.find('\0') != std::string::npos) return text;  // UTF-16, which yaml-cpp decodes
+  return absl::StrReplaceAll(text, {{"\r\n", "\n"}, {"\r", "\n"}}) + "\n#";
 }
 
 }  // namespace
 
 std::vector<Layer> parse_yaml(const std::string& text, const std::string& source, Nulls nulls,
                               Budget& budget) {
+  const std::string input = guarded(text);
+  std::istringstream stream(input);
+  YAML::Parser parser(stream);
   std::vector<Layer> layers;
-  try {
-    std::istringstream stream(text);
-    YAML::Parser parser(stream);
-    // The bound also ends yaml-cpp's endless run of empty documents at a stray comma.
-    while (layers.size() <= kMaxDocuments) {
-      Document document(source, nulls, budget);
+  // The bound also ends yaml-cpp's endless run of empty documents at a stray comma.
+  while (layers.size() <= kMaxDocuments) {
+    Document document(source, nulls, budget);
+    try {
       if (!parser.HandleNextDocument(document)) return layers;
-      layers.push_back(document.flatten());
+    } catch (const YAML::Exception& error) {
+      if (error.msg == YAML::ErrorMsg::EOF_IN_SCALAR) {
+        fail_at(absl::StrCat(source, ":", document.last_line() + 1),
+                "a quote that opens here or soon after is never closed");
+      }
+      const int last = static_cast<int>(std::ranges::count(input, '\n'));
+      fail_at(absl::StrCat(source, ":", std::min(error.mark.line + 1, std::max(last, 1))),
+              "invalid YAML (" + error.msg + "); " + cure_for(error, input));
     }
-  } catch (const YAML::Exception& error) {
-    fail_at(absl::StrCat(source, ":", error.mark.line + 1),
-            "invalid YAML (" + error.msg + "); " + cure_for(error, text));
+    layers.push_back(document.flatten());
   }
   fail_at(source, absl::StrCat("more than ", kMaxDocuments, " documents, or a stray comma"));
 }

@@ -23,6 +23,7 @@ TEST_CASE_METHOD(Folder, "A byte-order mark and CRLF change nothing") {
   const Redis read = redis("\xEF\xBB\xBFspring:\r\n  redis:\r\n    host: a\r\n    password: b\r\n");
   CHECK(read.server.address.host == "a");
   CHECK(read.server.login.password == "b");
+  CHECK(host("# a lone CR ends a line too\rspring.redis.host: a\r") == "a");
 }
 
 TEST_CASE_METHOD(Folder, "A password is kept as typed") {
@@ -124,6 +125,12 @@ TEST_CASE_METHOD(Folder, "Broken YAML is refused with its line and a cure") {
   refuses("spring.redis.host: [a, b]", {"expected one value"});
   refuses("spring.redis.host: {{ .Values.host }}", {"template"});
   refuses("spring.redis.cluster.nodes:\n- a: 1", {":2", "space"});
+  refuses("spring.redis:\n  host: a\n  password:hunter2\n", {":3", "space after each colon"});
+  refuses("spring.redis: {host: a, password:hunter2}", {":1", "space after the colon"});
+  refuses("spring.redis:\n  password: 'hunter2\n  database: 2\n", {":2", "never closed"});
+  refuses("spring.redis:\n  host:\u00A0a\n  port: 1", {"no-break space"});
+  refuses("```yaml\na: 1\n```", {":1", "Markdown"});
+  refuses("spring:\n  profiles:\n    active:prod", {":2", "profile expression"});
   refuses("a: {<<: 1}", {"takes a map"});
   refuses("spring.redis.database: 010", {"octal"});
   refuses("spring.redis.host: \"a\\e[2J\"", {"a\\x1b[2J"});
