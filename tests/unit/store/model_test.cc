@@ -200,16 +200,17 @@ class History {
     Op& op = add_op(Verb::kRenew, caller, own);
     if (!own) op.lease = Millis(any_lease());
     if (one_in(5)) op.ends_at = redis_.now() + any_lease();
-    const int64_t until =
-        std::min(redis_.now() + op.lease.count(), op.ends_at > 0 ? op.ends_at : INT64_MAX);
-    op.done = [this, &caller, until, fence = op.fence](const Result& result) {
+    const int64_t ends_at = op.ends_at > 0 ? op.ends_at : INT64_MAX;
+    const int64_t until = std::min(redis_.now() + op.lease.count(), ends_at);
+    op.done = [this, &caller, until, ends_at, fence = op.fence](const Result& result) {
       Tracked& lock = *caller.lock;
       const int id = caller.claim.id;
       const bool held = lock.model.renew(id, fence, until);
       note(lock, held ? "renewed" : "not renewed", fmt::format("#{} to {}", id, until % 1'000'000));
       expect(result.outcome == (held ? Outcome::kDone : Outcome::kGone), lock, "wrong renewal");
-      expect(!held || result.left.count() == lock.model.hold_of(id)->expires - redis_.now(), lock,
-             "the renewed lease is wrong");
+      if (!held) return;
+      const int64_t valid_until = std::min(lock.model.hold_of(id)->expires, ends_at);
+      expect(result.left.count() == valid_until - redis_.now(), lock, "the renewed lease is wrong");
     };
   }
 
