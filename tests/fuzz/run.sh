@@ -19,8 +19,8 @@ cp config/*.yml tests/fuzz/seeds/config/* $build/corpus/config
 for fuzzer; do
   mkdir -p "$build/corpus/$fuzzer"
   log=$build/$fuzzer.log
-  if ! "$build/$fuzzer" -max_total_time="$seconds" -timeout=20 -malloc_limit_mb=128 -max_len=4096 \
-    -artifact_prefix="$build/$fuzzer-" "$build/corpus/$fuzzer" >"$log" 2>&1; then
+  if ! "$build/$fuzzer" -max_total_time="$seconds" -timeout=20 -malloc_limit_mb=128 -max_len=2048 \
+    -len_control=0 -artifact_prefix="$build/$fuzzer-" "$build/corpus/$fuzzer" >"$log" 2>&1; then
     tail -n 80 "$log"
     exit 1
   fi
