@@ -13,7 +13,14 @@ namespace lockbroker::store {
 namespace {
 
 // The order in which the script takes operations.
-enum Section : uint8_t { kPlainReleases, kPlainRenewals, kPlainAcquires, kGeneral, kSections };
+enum Section : uint8_t {
+  kPlainReleases,
+  kPlainRenewals,
+  kPlainAcquires,
+  kPlainFences,
+  kGeneral,
+  kSections
+};
 
 // The codes and states of scripts/header.lua and lock.lua.
 enum class Code : uint8_t {
@@ -39,9 +46,8 @@ Section section_of(const Op& op) {
   const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0;
   if (op.verb == Verb::kRelease && plain && op.lease == Millis(0)) return kPlainReleases;
   if (op.verb == Verb::kRenew && plain && !op.only_checks) return kPlainRenewals;
-  if (op.verb == Verb::kAcquire && op.label.empty() && !op.yields && op.attempt == 0) {
-    return kPlainAcquires;
-  }
+  if (op.verb == Verb::kAcquire && op.label.empty() && !op.yields) return kPlainAcquires;
+  if (op.verb == Verb::kSetFence) return kPlainFences;
   return kGeneral;
 }
 
@@ -66,6 +72,8 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
   put<4>(out, op.attempt);
   if (section == kGeneral) {
     out += op.label;
+  } else if (section == kPlainFences) {
+    put<7>(out, op.fence);
   } else if (op.waits) {
     out += 'w';
   }
@@ -179,6 +187,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   std::array<std::optional<Millis>, kSections> leases;
   absl::flat_hash_set<std::string_view> seen(ops_.size() > 1 ? ops_.size() : 0);
   bool takes_fences = false;
+  Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
     const bool first = ops_.size() == 1 || seen.insert(op.key).second;
     Section section = first && !header.closed ? section_of(op) : kGeneral;
@@ -187,6 +196,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
     sections.push_back(section);
     ++counts[section];
     takes_fences = takes_fences || op.verb == Verb::kAcquire || op.verb == Verb::kSetFence;
+    if (op.verb == Verb::kSetFence) fence_floor = std::max(fence_floor, op.fence);
   }
   std::array<uint16_t, kSections> next{};
   for (size_t i = 1; i < kSections; ++i) next[i] = next[i - 1] + counts[i - 1];
@@ -206,8 +216,8 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   }
   put<6>(arguments, header.opens_at);
   put<6>(arguments, header.void_after);
-  put<7>(arguments, header.fence_floor);
-  for (const Section plain : {kPlainReleases, kPlainRenewals, kPlainAcquires}) {
+  put<7>(arguments, fence_floor);
+  for (const Section plain : {kPlainReleases, kPlainRenewals, kPlainAcquires, kPlainFences}) {
     put<2>(arguments, counts[plain]);
   }
   put<5>(arguments, leases[kPlainRenewals].value_or(Millis(0)).count());
@@ -247,9 +257,9 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
   ByteReader stamp(reply[0].text());
   Result plain = common;
   plain.detail.clear();
-  plain.fence = stamp.number<7>();
+  const Fence plain_fence = stamp.number<7>();
   plain.granted_at = stamp.number<6>();
-  Summary summary{plain.granted_at, plain.fence, reply[1].text()};
+  Summary summary{plain.granted_at, plain_fence, reply[1].text()};
 
   std::vector<std::string_view> results(ops_.size());
   for (size_t i = 2; i + 1 < reply.size(); i += 2) {
@@ -259,6 +269,7 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
     const Op& op = ops_[i];
     if (results[i].empty()) {
       plain.left = op.lease;
+      plain.fence = op.verb == Verb::kAcquire ? plain_fence : op.fence;
       op.done(plain);
       continue;
     }

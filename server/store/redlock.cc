@@ -11,6 +11,15 @@ namespace {
 // How long a split vote waits for a node that may be frozen.
 constexpr Millis kStraggling{30};
 
+constexpr size_t kMostDebts = 65'536;
+constexpr int kDebtLeases = 6;
+
+bool is_missed(const Result& result) {
+  return result.outcome == Outcome::kInterrupted || result.outcome == Outcome::kUnavailable;
+}
+
+bool is_reachable(const Readiness& node) { return node.granting || node.opens_in > Millis(0); }
+
 // The operation without its callback.
 Op copy_of(Op& op) {
   auto done = std::exchange(op.done, nullptr);
@@ -21,8 +30,12 @@ Op copy_of(Op& op) {
 
 }  // namespace
 
-Redlock::Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes)
-    : nodes_(std::move(nodes)), timer_(loop.executor()) {}
+Redlock::Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes, const Timing& timing)
+    : nodes_(std::move(nodes)),
+      timing_(timing),
+      debts_(nodes_.size()),
+      debt_timer_(loop.executor()),
+      timer_(loop.executor()) {}
 
 void Redlock::set_events(const Events& events) {
   for (const auto& node : nodes_) node->set_events(events);
@@ -32,10 +45,15 @@ void Redlock::submit(Op op) {
   op.waits = false;
   const Verb verb = op.verb;
   const auto round = std::make_shared<Round>(Round{std::move(op), Ballot(verb, nodes_.size())});
-  for (const auto& node : nodes_) {
+  for (size_t node = 0; node < nodes_.size(); ++node) {
     Op copy = copy_of(round->op);
-    copy.done = [this, round](const Result& vote) { count_vote(round, vote); };
-    node->submit(std::move(copy));
+    copy.done = [this, round, node](const Result& vote) {
+      if (is_missed(vote) && (round->op.verb == Verb::kRelease || round->op.verb == Verb::kUndo)) {
+        owe(node, copy_of(round->op), vote.now + kDebtLeases * timing_.lease);
+      }
+      count_vote(round, vote);
+    };
+    nodes_[node]->submit(std::move(copy));
   }
 }
 
@@ -106,15 +124,43 @@ void Redlock::conclude_acquire(Round& round, Result verdict) {
 }
 
 void Redlock::undo(const Op& acquire) {
-  for (const auto& node : nodes_) {
-    node->submit({.verb = Verb::kUndo,
-                  .yields = true,
-                  .attempt = acquire.attempt,
-                  .serial = acquire.serial,
-                  .party = acquire.party,
-                  .key = acquire.key,
-                  .done = [](const Result&) {}});
-  }
+  submit({.verb = Verb::kUndo,
+          .yields = true,
+          .attempt = acquire.attempt,
+          .serial = acquire.serial,
+          .party = acquire.party,
+          .key = acquire.key,
+          .done = [](const Result&) {}});
+}
+
+// When there are too many, the oldest stay: those are the holds that the node had before it failed.
+void Redlock::owe(size_t node, Op op, Time until) {
+  if (debts_[node].size() >= kMostDebts) return;
+  op.restorable = false;
+  debts_[node].push_back({std::move(op), until});
+  if (!std::exchange(awaiting_debtors_, true)) await_debtors();
+}
+
+void Redlock::await_debtors() {
+  debt_timer_.expires_after(timing_.retry_period());
+  debt_timer_.async_wait([this](asio::error_code cancelled) {
+    if (cancelled) return;
+    const Time now = Clock::now();
+    for (size_t node = 0; node < nodes_.size(); ++node) {
+      std::deque<Debt>& debts = debts_[node];
+      while (!debts.empty() && debts.front().until < now) debts.pop_front();
+      if (!is_reachable(nodes_[node]->readiness(now))) continue;
+      for (Debt& debt : std::exchange(debts, {})) {
+        Op op = debt.op;
+        op.done = [this, node, debt = std::move(debt)](const Result& result) {
+          if (is_missed(result)) owe(node, debt.op, debt.until);
+        };
+        nodes_[node]->submit(std::move(op));
+      }
+    }
+    awaiting_debtors_ = !std::ranges::all_of(debts_, &std::deque<Debt>::empty);
+    if (awaiting_debtors_) await_debtors();
+  });
 }
 
 Subscription Redlock::listen(Topic topic, const std::string& key, std::function<void(Time)> heard) {
@@ -149,7 +195,7 @@ Readiness Redlock::readiness(Time now) const {
   all.reserve(nodes_.size());
   for (const auto& node : nodes_) all.push_back(node->readiness(now));
   std::ranges::sort(all, {}, [](const Readiness& one) {
-    return one.granting || one.opens_in > Millis(0) ? one.opens_in : Millis::max();
+    return is_reachable(one) ? one.opens_in : Millis::max();
   });
   return all[all.size() / 2];
 }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/base/timing.h"
 #include "server/store/ballot.h"
 #include "server/store/locks.h"
 
@@ -17,7 +18,7 @@ namespace lockbroker::store {
 // Locks on a majority of independent masters. An acquire that fails is undone, and never queues.
 class Redlock final : public Locks {
  public:
-  Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes);
+  Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes, const Timing& timing);
 
   void set_events(const Events& events) override;
   void submit(Op op) override;
@@ -37,13 +38,26 @@ class Redlock final : public Locks {
     bool timed = false;
   };
 
+  // A release or an undo that a node has missed. Leftovers on two minorities would wedge a free
+  // lock.
+  struct Debt {
+    Op op;
+    Time until;
+  };
+
   void count_vote(const std::shared_ptr<Round>& round, const Result& vote);
   void await_stragglers();
   void conclude(Round& round);
   void conclude_acquire(Round& round, Result verdict);
   void undo(const Op& acquire);
+  void owe(size_t node, Op op, Time until);
+  void await_debtors();
 
   std::vector<std::unique_ptr<Locks>> nodes_;
+  Timing timing_;
+  std::vector<std::deque<Debt>> debts_;  // of each node
+  asio::steady_timer debt_timer_;
+  bool awaiting_debtors_ = false;
   asio::steady_timer timer_;
   std::deque<std::pair<Time, std::weak_ptr<Round>>> undecided_;
 };

@@ -31,7 +31,7 @@ Storage::Storage(Loop& loop, const config::Settings& settings, const Timing& tim
     redis.cluster_nodes.clear();
     nodes.push_back(std::make_unique<RedisLocks>(loop, add_site(redis), options, stats));
   }
-  locks_ = std::make_unique<Redlock>(loop, std::move(nodes));
+  locks_ = std::make_unique<Redlock>(loop, std::move(nodes), timing);
 }
 
 Storage::~Storage() = default;

@@ -9,6 +9,7 @@ read_globals = {
   'queue_limit', 'own_instance', 'channel_prefix', 'slot_tag', 'broker_name', 'call', 'pcall_redis',
   'sub', 'now_us', 'now', 'digits', 'write_sole', 'result', 'DONE', 'QUEUED', 'BUSY', 'FOREIGN',
   'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'NEWER', 'DAMAGED', 'QUEUE_FULL', 'OUT_OF_MEMORY',
+  'WATCHED', 'AGREED', 'plain_fences',
   'fields_module', 'expiries_module', 'record_module', 'lock_module', 'verbs_module',
 }
 globals = { 'batch' }

@@ -55,8 +55,8 @@ local function run(index, text)
 end
 
 -- Runs a plain operation the long way.
-local function run_plain(index, verb, waits, lease, party)
-  run(index, struct.pack('>c1BI4I5I6I7', verb, waits, 0, lease, 0, 0) .. party)
+local function run_plain(index, verb, waits, lease, party, fence)
+  run(index, struct.pack('>c1BI4I5I6I7', verb, waits, 0, lease, 0, fence or 0) .. party)
 end
 
 local function holds_alone(index)
@@ -105,6 +105,20 @@ local function acquire_plainly(first, last, fence)
   end
 end
 
+-- Each is a party and its fence. The counter is above them all already.
+local function set_fences_plainly(first, last)
+  for index = first, last do
+    local party, sole = sub(ARGV[index + 1], 1, PARTY_SIZE), pcall_redis('HGET', KEYS[index], 'sole')
+    if type(sole) == 'string' and sub(sole, 1, PARTY_SIZE) == party then
+      call('HSET', KEYS[index], 'sole', sub(party, 1, ID_AND_TICKET)
+        .. string.char(string.byte(party, ID_AND_TICKET + 1) + AGREED)
+        .. sub(ARGV[index + 1], ID_AND_TICKET + 2) .. sub(sole, -6))
+    else
+      run_plain(index, 'F', 0, 0, party, struct.unpack('>I7', ARGV[index + 1], PARTY_SIZE + 1))
+    end
+  end
+end
+
 -- Sets aside a fence for each operation. As the first write, it also finds out if Redis is full.
 local function take_fences(counter, last)
   batch.fence = math.max(last + 1, fence_floor + 1, now_us)
@@ -115,7 +129,6 @@ local function take_fences(counter, last)
     call('PERSIST', counter)
     call('SET', counter, digits(highest))
   end
-  return highest
 end
 
 -- Publishing never fails a batch: every listener also polls.
@@ -148,7 +161,7 @@ local counter = has_counter == 1 and KEYS[#KEYS]
 local last_fence = counter and call('GET', counter)
 -- Outside Cluster the counter is made with the master's record, so this means a flush.
 if needs_counter == 1 and not last_fence then return redis.error_reply('FLUSHED') end
-local highest_fence = takes_fences == 1 and take_fences(counter, tonumber(last_fence) or 0)
+if takes_fences == 1 then take_fences(counter, tonumber(last_fence) or 0) end
 reply[1] = struct.pack(STAMP, batch.fence, now)
 
 local last_renewal = plain_releases + plain_renewals
@@ -157,9 +170,8 @@ local plain_fence = batch.fence
 local plainly_freed = release_plainly(1, plain_releases)
 if plain_renewals > 0 then renew_plainly(plain_releases + 1, last_renewal) end
 if plain_acquires > 0 then acquire_plainly(last_renewal + 1, last_acquire, plain_fence) end
-for index = last_acquire + 1, operations do run(index, ARGV[index + 1]) end
-
-if highest_fence and batch.fence > highest_fence then call('SET', counter, digits(batch.fence)) end
+if plain_fences > 0 then set_fences_plainly(last_acquire + 1, last_acquire + plain_fences) end
+for index = last_acquire + plain_fences + 1, operations do run(index, ARGV[index + 1]) end
 for index = 1, opened_count do
   if not damaged[opened[index].key] then locks.close(opened[index]) end
 end

@@ -3,7 +3,7 @@
 -- store/batch.cc writes its input and reads its reply.
 --
 -- KEYS: one lock for each operation, then the fence counter if the header says so.
--- ARGV: the header, then the operations: plain releases, plain renewals, plain acquires, the rest.
+-- ARGV: the header, then the operations: plain releases, renewals, acquires and fences; the rest.
 -- Reply: the time and the plain acquires' fence; the notices for the calling broker; then the index
 --   and the result of each operation but the plain ones that succeeded.
 --
@@ -16,12 +16,14 @@ local LAYOUT = 'lockbroker:1'
 -- A party is id(12) ticket(14) mode(1) permits(4) capacity(4) re-entry key(12) attempt(4), and a
 -- ticket is the broker's instance(8) and its serial for the hold(6). `sole` is a party and a stamp.
 local ID_AND_TICKET, PARTY_SIZE = 26, 51
+-- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
+local WATCHED, AGREED = 4, 8
 local STAMP = '>I7I6' -- fence, time of the grant
 
 local has_counter, needs_counter, takes_fences, closed, quorum, sharded, survey, opens_at,
-  void_after, fence_floor, plain_releases, plain_renewals, plain_acquires, renewal_lease,
-  acquire_lease, queue_limit, own_instance, channel_prefix, slot_tag, broker_name =
-  struct.unpack('>BBBBBBBI6I6I7I2I2I2I5I5I4c8Bc0Bc0I2c0', ARGV[1])
+  void_after, fence_floor, plain_releases, plain_renewals, plain_acquires, plain_fences,
+  renewal_lease, acquire_lease, queue_limit, own_instance, channel_prefix, slot_tag, broker_name =
+  struct.unpack('>BBBBBBBI6I6I7I2I2I2I2I5I5I4c8Bc0Bc0I2c0', ARGV[1])
 
 local call, pcall_redis, sub = redis.call, redis.pcall, string.sub
 local clock = call('TIME')

@@ -7,8 +7,6 @@
 local function record_module(fields)
   local pack, unpack_struct = struct.pack, struct.unpack
   local NONE = string.rep('\0', 12)
-  -- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
-  local WATCHED, AGREED = 4, 8
   local PARTY = 'c12c14BI4I4c12I4'
   local RECORD = '>BBI7I6I6c12c12' .. PARTY
   local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7B'

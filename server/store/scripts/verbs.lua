@@ -179,7 +179,7 @@ local function verbs_module(expiries, record, locks)
     end
     if not party.agreed then
       locks.remove(lock, party)
-      party.fence, party.agreed, batch.fence = op.fence, true, math.max(batch.fence, op.fence)
+      party.fence, party.agreed = op.fence, true
       locks.enter(lock, party, HELD, party.expires)
     end
     return holding(party)
