@@ -88,7 +88,6 @@ def print_table(outcomes, topologies):
     row("faults", lambda column: faults(column).total())
     row("grants", lambda column: total(column, "grants"))
     row("contended", lambda c: f"{total(c, 'contended') / max(total(c, 'grants'), 1):.0%}")
-    row("slowest recovery", lambda c: f"{max(o.slowest_recovery for o in c):.1f} s")
     row("violations", lambda column: sum(len(outcome.violations) for outcome in column))
 
 
@@ -99,6 +98,9 @@ def main():
     with ProcessPoolExecutor(len(plans), multiprocessing.get_context("spawn")) as pool:
         outcomes = list(pool.map(run_quietly, plans))
     print_table(outcomes, arguments.topology)
+    slowest = max(outcomes, key=lambda outcome: outcome.slowest_recovery)
+    seconds, kind = slowest.slowest_recovery
+    print(f"slowest recovery {seconds:.1f} s, from {kind} on {slowest.plan.topology}")
     print(f"took {time.monotonic() - started:.0f} s")
 
     troubled = [outcome for outcome in outcomes if outcome.describe_trouble()]

@@ -81,11 +81,10 @@ def count_grants(holds):
         ends = sorted(hold.end for hold in history)
         unshared_ends = sorted(hold.end for hold in history if hold.mode != SHARED)
         for hold in history:
-            grant = (hold.client, hold.asked)  # the names of one acquire count once
-            grants.add(grant)
+            grants.add(hold.grant)
             awaited = unshared_ends if hold.mode == SHARED else ends
             if bisect_right(awaited, hold.start) > bisect_right(awaited, hold.asked):
-                contended.add(grant)
+                contended.add(hold.grant)
     return len(grants), len(contended)
 
 

@@ -22,6 +22,11 @@ class Hold(NamedTuple):
     permits: int = 0
     capacity: int = 0
 
+    @property
+    def grant(self):
+        """The same for all the names of one acquire."""
+        return self.client, self.asked
+
 
 _FIELD_TYPES = tuple(Hold.__annotations__.values())
 
@@ -49,10 +54,15 @@ class History:
         self._folder = folder
         self._offsets = {}
         self._holds = {}
+        self._grants = set()
 
     @property
     def holds(self):
         return self._holds.values()
+
+    @property
+    def grants(self):
+        return len(self._grants)
 
     def read(self):
         """Takes in what has been written since the last call, and returns it."""
@@ -66,5 +76,6 @@ class History:
             for line in whole.decode().splitlines():
                 fields = zip(_FIELD_TYPES, line.split(), strict=True)
                 fresh.append(Hold(*(kind(text) for kind, text in fields)))
-        self._holds.update(((hold.client, hold.name, hold.asked), hold) for hold in fresh)
+        self._holds.update(((hold.grant, hold.name), hold) for hold in fresh)
+        self._grants.update(hold.grant for hold in fresh if hold.end > hold.start)
         return fresh

@@ -43,7 +43,7 @@ class Outcome:
     faults: Counter = field(default_factory=Counter)
     grants: int = 0
     contended: int = 0
-    slowest_recovery: float = 0
+    slowest_recovery: tuple = (0, "")  # seconds from a healing to progress, and the fault
     violations: list = field(default_factory=list)
     errors: list = field(default_factory=list)  # crashes, and failures of the harness itself
     timeline: list = field(default_factory=list)
@@ -79,25 +79,32 @@ def _await_progress(stage, outcome, names):
     return time.monotonic() - healed_at
 
 
+def _await_grants(stage, count):
+    """Lets the clients work undisturbed for a while, if that is what it takes to reach `count`."""
+    deadline = time.monotonic() + 10
+    while stage.history.grants < count and time.monotonic() < deadline:
+        time.sleep(workload.BEAT)
+        stage.history.read()
+
+
 def _strike(stage, plan, outcome):
     brief = [] if plan.set_nx else workload.brief_names(stage.semaphores)
     _await_progress(stage, outcome, brief)
-    for kind, random in _draw_faults(plan):
+    for done, (kind, random) in enumerate(_draw_faults(plan)):
         if outcome.violations:
             return
-        # A hold of two names is two entries, so this asks for a few more than `grants`.
-        if outcome.faults.total() >= plan.faults and len(stage.history.holds) >= 1.05 * plan.grants:
+        if done >= plan.faults and stage.history.grants >= plan.grants:
             break
         outcome.timeline.append((time.monotonic(), kind))
         FAULTS[plan.topology][kind](stage, random)
         outcome.faults[kind] += 1
         if random.random() >= _HASTE:
             recovery = _await_progress(stage, outcome, brief)
-            outcome.slowest_recovery = max(outcome.slowest_recovery, recovery)
+            outcome.slowest_recovery = max(outcome.slowest_recovery, (recovery, kind))
             time.sleep(random.uniform(0.1, 0.5))
-    _await_progress(
-        stage, outcome, brief if plan.set_nx else brief + workload.LONG + workload.FIXED
-    )
+            _await_grants(stage, plan.grants * min(1, (done + 1) / max(plan.faults, 1)))
+    if not plan.set_nx:
+        _await_progress(stage, outcome, brief + workload.LONG + workload.FIXED)
 
 
 def _find_errors(stage):
