@@ -282,6 +282,11 @@ class History {
     expect(listed == expected, lock, "the holders differ");
   }
 
+  bool is_waiting(Serial call) const {
+    if (call == kTokenSerial) return false;
+    return std::ranges::count(callers_[call].lock->model.waiters(), call, &Claim::call) > 0;
+  }
+
   void flush(size_t broker) {
     if (ops_.empty()) return;
     std::set<std::string> keys;
@@ -290,7 +295,8 @@ class History {
     for_each_notice(redis_.run(layouts_[broker], std::exchange(ops_, {}), queue_limit_),
                     [&](Notice notice, Serial serial) {
                       told.insert(serial);
-                      if (notice == Notice::kWake) woken_.insert(serial);
+                      // News of an eviction also wakes a call that has queued again since.
+                      if (notice == Notice::kWake || is_waiting(serial)) woken_.insert(serial);
                     });
     for (const Caller* caller : std::exchange(ended_, {})) {
       const bool again = caller->lock->model.hold_of(caller->claim.id) != nullptr;
