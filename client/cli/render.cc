@@ -124,7 +124,7 @@ std::string granting_phrase(const v1::BrokerStatus& status) {
 }
 
 std::string lock_table(const v1::LockState& lock) {
-  const std::string summary = printable(lock.name() + " is " + holders_phrase(lock)) + "\n";
+  std::string summary = printable(lock.name() + " is " + holders_phrase(lock)) + "\n";
   if (lock.holders().empty() && lock.waiters().empty()) return summary;
   std::vector<Row> rows{{"STATE", "MODE", "FOR", "EXPIRES IN", "FENCE", "BROKER", "LABEL"}};
   for (const v1::Party& holder : lock.holders()) {

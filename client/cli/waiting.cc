@@ -39,7 +39,7 @@ std::string obstacle(const Arguments& arguments) {
         return name + " is " + holders_phrase(lock);
       }
     }
-  } catch (const Error&) {
+  } catch (const Error&) {  // the plain message will do
   }
   return arguments.subject + " is busy";
 }

@@ -218,6 +218,7 @@ void Ledger::on_stream_end(const CallPtr& call, const Error& error, Time now) {
   const bool may_retry = error.code() == ErrorCode::kUnavailable;
   if (may_retry && call->phase == Phase::kAsking && now < call->wait_ends) {
     send(call, Phase::kAsking);
+    timers_.clear(*call);  // it may have been pausing before a retry
     if (call->wait_ends != Time::max()) timers_.set(*call, call->wait_ends);
   } else if (may_retry && !call->token.empty()) {
     call->by_token = true;
