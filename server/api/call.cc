@@ -1,7 +1,5 @@
 #include "server/api/call.h"
 
-#include "server/base/loop.h"
-
 namespace lockbroker::api {
 
 Call::Call(Endpoint& endpoint, Access access, Kind kind)
@@ -92,11 +90,9 @@ void Call::end_with(grpc::Status status) {
 
 void Call::flush_soon() {
   if (writing_ || std::exchange(flush_due_, true)) return;
-  ++references_;
-  service_.loop.defer([this] {
+  defer([this] {
     flush();
     flush_due_ = false;
-    unref();
   });
 }
 

@@ -7,11 +7,8 @@
 #include <array>
 
 #include "server/api/access.h"
+#include "server/base/loop.h"
 #include "server/core/broker.h"
-
-namespace lockbroker {
-class Loop;
-}
 
 namespace lockbroker::api {
 
@@ -72,6 +69,15 @@ class Call : public core::Stream {
   // Finishes once the events have gone. The first status stands.
   void end_with(grpc::Status status);
   void flush_soon();
+  // Runs `work` as the turn ends, after what is bound for Redis so far has been sent.
+  template <class Work>
+  void defer(Work work) {
+    ++references_;
+    service_.loop.defer([this, work] {
+      work();
+      unref();
+    });
+  }
   // Whether operations may still be started.
   [[nodiscard]] bool is_open() const { return !finished_ && !done_ && !endpoint_.closed; }
 

@@ -49,7 +49,8 @@ void SessionCall::on_read(bool ok, Time now) {
   if (!client_time) return end_with({grpc::INVALID_ARGUMENT, "a message is not a SessionRequest"});
   clock_.note(*client_time, now);
   reading_ = false;
-  read();
+  // Starting a read makes gRPC send a window update, for which the commands should not wait.
+  defer([this] { read(); });
 }
 
 void SessionCall::write_events(Time now) {
