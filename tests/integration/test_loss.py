@@ -5,7 +5,7 @@ import time
 
 from tests.integration.claims import FOREVER, Unary, assert_busy, each_stream, semaphore
 from tests.integration.holder import Holder
-from tests.support import Broker, Proxy, eventually, pb
+from tests.support import Broker, Proxy, eventually, pb, refused
 
 
 @each_stream
@@ -111,7 +111,7 @@ def test_a_fixed_lease_outlives_its_broker(claims, broker, name):
 
 def test_forced_and_overlong_holds_are_logged_with_their_cause(claims, broker, name):
     claims.take(broker, f"{name}:evicted")
-    claims.take(broker, f"{name}:hung", max_hold_ms=500)
+    claims.take(broker, f"{name}:hung", max_hold_ms=1000)
     broker.force_release(f"{name}:evicted")
     broker.wait_for_log("lost", f"{name}:evicted", "force")
     broker.wait_for_log("lost", f"{name}:hung", "max_hold_ms")
@@ -134,3 +134,12 @@ def test_names_and_reasons_cannot_forge_log_lines(claims, broker):
     assert "FORGED" in broker.log
     assert "\nFORGED" not in broker.log
     assert "\x1b" not in broker.log
+
+
+def test_a_watch_ends_rather_than_go_stale_when_redis_is_away(own, redis, broker, name):
+    watch = own(broker.watch(name))
+    watch.next()
+    redis.kill()
+    with refused("UNAVAILABLE"):
+        while True:
+            watch.next()

@@ -323,3 +323,15 @@ def test_reflection_describes_the_api(broker):
     )
     described = database.FindFileContainingSymbol("lockbroker.v1.Broker")
     assert "AcquireRequest" in [message.name for message in described.message_type]
+
+
+def test_loads_count_towards_the_limits_on_holds_and_waiters(own, redis, name):
+    broker = own(Broker(redis, {"lockbroker.limits": {"holds": 1, "waiters": 2}}, lease=None))
+    own(broker.get_or_load(name)).expect("granted")
+    with refused("RESOURCE_EXHAUSTED", "limits.holds"):
+        broker.get_or_load(f"{name}:2").next()
+    for _ in range(2):
+        own(broker.get_or_load(name, wait_ms=FOREVER))
+    eventually(lambda: broker.status().waiters == 2)
+    with refused("RESOURCE_EXHAUSTED", "limits.waiters"):
+        broker.get_or_load(name).next()

@@ -18,7 +18,7 @@ from tests.integration.claims import (
     each_mode,
     keys_with,
 )
-from tests.support import UP, Broker, Proxy, Redis, RedlockRig, eventually, pb, refused
+from tests.support import DOWN, UP, Broker, Proxy, Redis, RedlockRig, eventually, pb, refused
 
 pytestmark = pytest.mark.xdist_group("retries")
 
@@ -207,3 +207,17 @@ def test_a_release_reaches_a_redlock_node_that_was_briefly_away(own, claims, nam
     assert held.release()
     proxy.heal()
     eventually(lambda: not rig.keys(name))
+
+
+@each_call
+@pytest.mark.parametrize("extras", [0, 1], ids=["one name", "two names"])
+def test_a_grant_that_comes_back_after_its_max_hold_is_taken_afresh(
+    claims, proxy, broker, name, call, extras
+):
+    proxy.delay(0.7, DOWN)
+    claim = claims.ask(
+        broker, name, call, extra_names=[f"{name}:2"] * extras, wait_ms=FOREVER, max_hold_ms=500
+    )
+    claim.events.expect_nothing(0.3 + 0.7 * extras)
+    proxy.heal()
+    claim.events.expect("granted", timeout=15)

@@ -99,7 +99,7 @@ def test_a_client_may_ping_every_second_on_an_idle_stream(own, claims, redis, na
 
 
 def test_a_session_outlives_what_it_held(claims, broker, name):
-    held = claims.take(broker, name, InSession, max_hold_ms=300)
+    held = claims.take(broker, name, InSession, max_hold_ms=1000)
     held.events.expect("lost")
     assert not held.release()
     held.events.send(acquire={"name": name, "wait_ms": FOREVER}).expect("granted")
@@ -152,3 +152,13 @@ def test_unread_cached_values_do_not_pile_up(own, redis, measured, name, distinc
     finally:
         call.cancel()
         done.set()
+
+
+def test_fills_do_not_pile_up_while_redis_stalls(own, redis, measured, name):
+    token = own(measured.get_or_load(name)).expect("granted").token
+    fills = ({"id": n, "fill": {"token": token, "value": bytes(MEGABYTE)}} for n in range(1, 501))
+    before = measured.memory()
+    redis.freeze()
+    call = measured.stub.Session(pb.SessionRequest(commands=[fill]) for fill in fills)
+    throughout(2, lambda: measured.memory() - before < 100 * MEGABYTE)
+    call.cancel()
