@@ -42,6 +42,7 @@ def inside(root, *command, env=None, user="0:0", read_only=False):
     variables = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", **(env or {})}
     for folder in ("proc", "dev"):
         (root / folder).mkdir(exist_ok=True)
+    (root / "etc/hosts").write_text(f"{HOST} localhost\n")
     script = f"""
         mount --bind -o {"ro" if read_only else "rw"} "$0" "$0"
         mount -t proc proc "$0/proc"

@@ -1,7 +1,6 @@
 """The Dockerfile's steps, run without a container engine: each stage is a chroot."""
 
 import json
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,7 +80,6 @@ def test_the_image_takes_a_lock_without_root_on_a_read_only_file_system(
     assert megabytes < 60
     assert image.entrypoint == ["lockbroker"]
     assert not image.user.startswith("0")
-    shutil.copy("/etc/hosts", image.root / "etc")  # an engine mounts one
 
     def in_image(*command, env):
         return inside(image.root, *command, env=image.env | env, user=image.user, read_only=True)
