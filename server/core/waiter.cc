@@ -95,7 +95,8 @@ void Waiter::on_taken(const Result& result) {
     ends_at_ = result.granted_at + acquire_.max_hold.count();
   }
   const bool alone = hold().members.size() == 1;
-  if (alone && std::min(hold().validity(result, context_.timing), ends_) <= result.now) {
+  if (alone && ends_ <= result.now) return start_afresh(result.now);
+  if (alone && hold().validity(result, context_.timing) <= result.now) {
     return retry_or_fail(result);
   }
   leave_line(result.now);
@@ -149,27 +150,34 @@ void Waiter::renew_taken() {
 void Waiter::on_renewed(const Result& result) {
   const Time now = result.now;
   if (cancelled_) return give_up(Released{}, now);
-  if (result.outcome == Outcome::kGone || result.outcome == Outcome::kClosed) {
-    if (now >= acquire_.deadline) {
-      return give_up(Failed{Refusal::kUnavailable, "a lock was lost before the rest were taken"},
-                     now);
-    }
-    // Taking it again while holding later ones could deadlock, so start afresh.
-    Acquire again = acquire_;
-    for (Member& member : again.hold.members) member.fence = 0;
-    if (!again.hold.party.repeatable) again.hold.party.id = store::random_id();
-    const Caller caller = pass_caller();
-    give_up(Done{}, now);
-    return context_.start<Waiter>(context_.new_serial(), now, caller, std::move(again));
+  const bool complete = taken_ == hold().members.size();
+  if (result.outcome == Outcome::kGone || result.outcome == Outcome::kClosed ||
+      (complete && ends_ <= now)) {
+    return start_afresh(now);
   }
   if (result.outcome != Outcome::kDone) return retry_or_fail(result);
-  if (taken_ < hold().members.size()) {
+  if (!complete) {
     renew_at_ = result.sent + taking_lease() / 3;
     return try_next(now);
   }
-  if (std::min(hold().validity(result, context_.timing), ends_) <= now)
-    return retry_or_fail(result);
+  if (hold().validity(result, context_.timing) <= now) return retry_or_fail(result);
   grant(result);
+}
+
+// What it has taken is of no use. Taking one lock again while holding later ones could deadlock,
+// and under the same id a late release could free it.
+void Waiter::start_afresh(Time now) {
+  if (now >= acquire_.deadline) {
+    return give_up(
+        Failed{Refusal::kUnavailable, "the hold had ended by the time Redis confirmed it"}, now);
+  }
+  Acquire again = acquire_;
+  for (Member& member : again.hold.members) member.fence = 0;
+  if (!again.hold.party.repeatable) again.hold.party.id = store::random_id();
+  const Caller caller = pass_caller();
+  give_up(Done{}, now);
+  context_.make<Waiter>(context_.new_serial(), caller, std::move(again))
+      .wake_at(now + context_.timing.retry_period() / 4);
 }
 
 void Waiter::retry_or_fail(const Result& result) {

@@ -38,6 +38,7 @@ class Waiter final : public Task {
   void on_refused(const store::Result& result);
   void renew_taken();
   void on_renewed(const store::Result& result);
+  void start_afresh(Time now);
   void retry_or_fail(const store::Result& result);
   void sleep_until(Time time, Time now);
   void leave_line(Time now);

@@ -42,7 +42,7 @@ local function verbs_module(expiries, record, locks)
       party.repeated, lock.compact = 1, false
     end
     save(lock, party)
-    return holding(party, party.agreed or not retry)
+    return holding(party, party.agreed or (quorum == 0 and not retry))
   end
 
   function verbs.A(lock, op) -- acquire
