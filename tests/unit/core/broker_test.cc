@@ -122,6 +122,7 @@ SCENARIO("Several names") {
     THEN("both are freed, and it starts again under an id that no late release can match") {
       CHECK(rig.answer(Verb::kRelease).key == "a");
       CHECK(rig.answer(Verb::kRelease).key == "b");
+      rig.pass(1s);
       CHECK(rig.answer(Verb::kAcquire).party.id != first.party.id);
       CHECK_FALSE(rig.client.has_events());
     }
