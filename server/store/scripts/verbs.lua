@@ -114,7 +114,10 @@ local function verbs_module(expiries, record, locks)
   local function named(lock, op)
     if restoring and op.restorable then restore(lock, op) end
     local party = find(lock, op.party.id)
-    return party and (op.fence == 0 or op.fence == party.fence) and party
+    if not party or op.fence == 0 or op.fence == party.fence then return party end
+    -- A Redlock node may have missed the fence that the others agreed on.
+    local same_hold = not op.repeatable or (not party.agreed and party.ticket == op.party.ticket)
+    return quorum == 1 and same_hold and party
   end
 
   function verbs.N(lock, op) -- renew
