@@ -67,5 +67,5 @@ async def main(name, journal, seed, lease, semaphores, brokers=None, redis_url=N
 
 
 if __name__ == "__main__":
-    os.nice(5)  # on a full machine the load gives way, rather than the servers timing out
+    os.nice(3)  # on a full machine the load gives way, rather than the servers timing out
     asyncio.run(main(**json.loads(sys.argv[1])))

@@ -35,9 +35,9 @@ def _a_master(stage, random):
     return random.choice(stage.rig.masters())
 
 
-def _freeze(process, stage, random, most=1.6):
+def _freeze(process, stage, random, **leases):
     process.freeze()
-    _pause(stage, random, most=most)
+    _pause(stage, random, **leases)
     process.thaw()
 
 
@@ -50,7 +50,8 @@ def kill_client(stage, random):
 
 @fault()
 def freeze_client(stage, random):
-    _freeze(random.choice(stage.clients), stage, random)
+    """Often for just long enough that its broker gives up on it."""
+    _freeze(random.choice(stage.clients), stage, random, least=0.8, most=2)
 
 
 @fault()

@@ -21,7 +21,7 @@ class _Side(asyncio.BufferedProtocol):
     def __init__(self, link, direction):
         self._link = link
         self._direction = direction
-        self._buffer = memoryview(bytearray(1 << 16))
+        self._buffer = link.network.buffer
 
     def connection_made(self, transport):
         self._link.attach(self._direction, transport)
@@ -42,23 +42,23 @@ class _Link:
     def __init__(self, network, server, port):
         self.caller, self.server = None, server
         self.damaged = False
-        self._network, self._port = network, port
+        self.network, self._port = network, port
         self._sources = [None, None]  # by direction
         self._backlogs = (deque(), deque())
 
     def attach(self, direction, transport):
         self._sources[direction] = transport
         if direction == REQUESTS:
-            self.caller = self._network.parties.get(transport.get_extra_info("peername")[0])
-            self._network.links.add(self)
+            self.caller = self.network.parties.get(transport.get_extra_info("peername")[0])
+            self.network.links.add(self)
             self._dialling = asyncio.create_task(self._dial())
-        elif self not in self._network.links:
+        elif self not in self.network.links:
             transport.close()
         self.deliver()
 
     async def _dial(self):
         try:
-            await self._network.loop.create_connection(
+            await self.network.loop.create_connection(
                 lambda: _Side(self, REPLIES), HOST, self._port
             )
         except OSError:
@@ -67,7 +67,7 @@ class _Link:
     def carry(self, direction, data):
         if self.caller is None:
             self.caller = found[0].decode() if (found := _BROKER.search(data)) else "test"
-        effect = self._network.effect(self, direction)
+        effect = self.network.effect(self, direction)
         target = self._sources[1 - direction]
         if data and target and not (effect or self._backlogs[direction] or target.is_closing()):
             target.write(data)
@@ -78,27 +78,27 @@ class _Link:
             self.close()
         else:
             delay = effect if isinstance(effect, float) else 0
-            self._backlogs[direction].append((self._network.loop.time() + delay, data))
+            self._backlogs[direction].append((self.network.loop.time() + delay, data))
             if delay:
-                self._network.loop.call_later(delay + 0.001, self.deliver)
+                self.network.loop.call_later(delay + 0.001, self.deliver)
             self.deliver()
 
     def deliver(self):
         for direction, backlog in enumerate(self._backlogs):
             target = self._sources[1 - direction]
-            if not (backlog and target) or self._network.effect(self, direction) == HOLD:
+            if not (backlog and target) or self.network.effect(self, direction) == HOLD:
                 continue
-            while backlog and backlog[0][0] <= self._network.loop.time():
+            while backlog and backlog[0][0] <= self.network.loop.time():
                 if (data := backlog.popleft()[1]) == _END:
                     self.close()
                 elif not target.is_closing():
                     target.write(data)
 
     def is_held(self):
-        return any(self._network.effect(self, way) == HOLD for way in (REQUESTS, REPLIES))
+        return any(self.network.effect(self, way) == HOLD for way in (REQUESTS, REPLIES))
 
     def close(self):
-        self._network.links.discard(self)
+        self.network.links.discard(self)
         for backlog, source in zip(self._backlogs, self._sources, strict=True):
             backlog.clear()
             if source:
@@ -112,6 +112,7 @@ class Network(Closing):
         self.parties = {}  # by the address that they connect from
         self.links = set()
         self.loop = asyncio.new_event_loop()
+        self.buffer = memoryview(bytearray(1 << 16))  # for every read
         self._rules = []
         self._listeners = []
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)

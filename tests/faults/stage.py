@@ -13,6 +13,8 @@ from tests.faults.rigs import RIGS
 from tests.support import ROOT, Closing, Server
 
 DEFAULT_LEASE = 10
+# With less, the nodes of a Cluster on a busy machine fail each other faster than they can elect.
+_FAILURE_MS = {"sentinel": 1000, "cluster": 2000}
 
 
 def start_broker(rig, name, kind=SkewableBroker, **arguments):
@@ -51,7 +53,7 @@ class Stage(Closing):
         with contextlib.ExitStack() as stack:
             own = stack.enter_context
             self.lease = lease or DEFAULT_LEASE
-            self.rig = own(RIGS[topology](failure_ms=1000 if lease else None))
+            self.rig = own(RIGS[topology](failure_ms=_FAILURE_MS.get(topology) if lease else None))
             self.network = self.rig.network
             self.semaphores = topology != "redlock"
             self.brokers = [
