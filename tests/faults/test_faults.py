@@ -33,6 +33,11 @@ def test_no_promise_is_broken_by_any_fault(topology):
     assert_sound(Plan(topology, "every", len(FAULTS[topology])))
 
 
+@pytest.mark.slow
+def test_a_client_that_thaws_does_not_use_a_grant_that_has_passed_on():
+    assert_sound(Plan("standalone", "h.0", 12, kinds=("freeze-client",)))
+
+
 @pytest.mark.parametrize(
     "unsafe", [{"set_nx": True}, {"program": "lockbroker-no-quiet"}], ids=["set-nx", "no-quiet"]
 )
