@@ -1,5 +1,7 @@
 #include "server/api/call.h"
 
+#include "server/base/keepalive.h"
+
 namespace lockbroker::api {
 
 Call::Call(Endpoint& endpoint, Access access, Kind kind)
@@ -49,6 +51,7 @@ void Call::on_accepted(Time now) {
   // Its end may be reported before its beginning.
   if (done_) return;
   service_.calls.insert(this);
+  heard_ = now;
   if (grpc::Status denial =
           check_access(context_, access_, endpoint_.local, service_.settings.auth);
       !denial.ok()) {
@@ -72,10 +75,20 @@ void Call::on_done(Time now) {
   done_ = true;
   service_.calls.erase(this);
   if (counted_) --service_.streams;
+  core::Broker::close(*this, how_it_ended(now), now);
+}
+
+bool Call::may_have_timed_out(Time now) const {
+  const Millis lease = service_.settings.lease;
+  return heard_ + lease < now && keepalive::last_timeout.load() > now - lease;
+}
+
+core::Ending Call::how_it_ended(Time now) const {
+  if (service_.stopping) return core::Ending::kCut;
+  if (now >= deadline_ || (half_closed_ && !context_.IsCancelled())) return core::Ending::kLetGo;
   // Beyond loopback a proxy may have cut the stream, and the client be working on unaware.
-  const bool let_go = (endpoint_.local && !ending_) || now >= deadline_ ||
-                      (half_closed_ && !context_.IsCancelled());
-  core::Broker::close(*this, let_go && !service_.stopping, now);
+  if (!endpoint_.local || (ending_ && !half_closed_)) return core::Ending::kCut;
+  return may_have_timed_out(now) ? core::Ending::kSilent : core::Ending::kLetGo;
 }
 
 void Call::shut_down(Time now) {

@@ -78,6 +78,7 @@ class Call : public core::Stream {
       unref();
     });
   }
+  [[nodiscard]] bool may_have_timed_out(Time now) const;
   // Whether operations may still be started.
   [[nodiscard]] bool is_open() const { return !finished_ && !done_ && !endpoint_.closed; }
 
@@ -85,6 +86,7 @@ class Call : public core::Stream {
   Service& service_;
   grpc::ServerContext context_;
   Time deadline_ = Time::max();
+  Time heard_;                // the client's last message
   bool half_closed_ = false;  // or so it seems: only kDone tells that from a cut
 
  private:
@@ -96,6 +98,7 @@ class Call : public core::Stream {
   void on_event() override { flush_soon(); }
   void on_accepted(Time now);
   void on_done(Time now);
+  [[nodiscard]] core::Ending how_it_ended(Time now) const;
   void flush();
   void unref();
 

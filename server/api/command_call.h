@@ -25,6 +25,7 @@ class RequestCall : public Call {
                            call->tag(kAccepted));
   }
 
+  // NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility): handlers inherit it as it is
   RequestCall(Endpoint& endpoint, std::shared_ptr<const Method> method)
       : Call(endpoint, method->access, kUnary ? Kind::kUnary : Kind::kStream),
         method_(std::move(method)) {}

@@ -36,12 +36,12 @@ class Fields {
                                 size, setting, limit)};
   }
 
-  const std::string& name(const std::string& text, std::string_view field) {
+  std::string_view name(std::string_view text, std::string_view field) {
     bound(text.size(), limits_.name_bytes, field, "name-bytes");
     return text;
   }
 
-  const std::string& label(const std::string& text, std::string_view field) {
+  std::string_view label(std::string_view text, std::string_view field) {
     bound(text.size(), limits_.label_bytes, field, "label-bytes");
     return text;
   }
@@ -297,7 +297,7 @@ Command read_watch(const v1::InspectRequest& request, const Reading& reading) {
 Command read_list(const v1::ListRequest& request, const Reading& reading) {
   Fields fields(reading);
   return fields.or_fault(
-      core::List{reading.settings.key_prefix + fields.name(request.prefix(), "prefix"),
+      core::List{reading.settings.key_prefix + std::string(fields.name(request.prefix(), "prefix")),
                  fields.span(request.min_age_ms(), "min_age_ms")});
 }
 
@@ -306,7 +306,7 @@ Command read_force_release(const v1::ForceReleaseRequest& request, const Reading
   fields.require(request.fence() >= 0 && request.fence() < core::kFenceLimit, "fence",
                  "is negative, or above every fence");
   return fields.or_fault(core::Evict{fields.lock_key(request.name(), "name"), request.fence(),
-                                     fields.label(request.reason(), "reason")});
+                                     std::string(fields.label(request.reason(), "reason"))});
 }
 
 std::optional<int64_t> run_session_request(std::string_view bytes, core::Broker& broker,

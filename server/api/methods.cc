@@ -61,7 +61,7 @@ grpc::Status check_health(const Service& service, const HealthCheckRequest& requ
   const bool of_process = name == "liveness" || name == v1::Admin::service_full_name();
   if (!of_process && !name.empty() && name != v1::Broker::service_full_name()) {
     response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
-    return {grpc::NOT_FOUND, "ask for the service \"\" (readiness) or \"liveness\""};
+    return {grpc::NOT_FOUND, R"(ask for the service "", which is readiness, or "liveness")"};
   }
   response.set_status(of_process || service.readiness().granting
                           ? HealthCheckResponse::SERVING

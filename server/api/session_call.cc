@@ -35,9 +35,11 @@ void SessionCall::on_read(bool ok, Time now) {
   if (!is_open() || service_.stopping) return;
   if (!ok) {
     half_closed_ = true;
-    if (endpoint_.local) core::Broker::close(*this, true, now);
+    if (endpoint_.local && !may_have_timed_out(now))
+      core::Broker::close(*this, core::Ending::kLetGo, now);
     return end_with({});
   }
+  heard_ = now;
   grpc::Slice bytes;
   const bool whole =
       received_.TrySingleSlice(&bytes).ok() || received_.DumpToSingleSlice(&bytes).ok();

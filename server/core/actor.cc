@@ -15,11 +15,11 @@ Task::Task(Context& context, store::Serial serial, Caller caller)
   if (caller_.stream != nullptr) caller_.stream->tasks[caller_.id] = this;
 }
 
-void Task::orphan(bool /*frees*/, Time /*now*/) { leave_stream(); }
+void Task::orphan(Ending /*ending*/, Time /*now*/) { leave_stream(); }
 
 void Task::shut_down(Time now) {
   answer(Failed{Refusal::kUnavailable, "the broker is shutting down"});
-  orphan(false, now);
+  orphan(Ending::kCut, now);
 }
 
 void Task::tell(Event::Body body, bool last) { context_.tell(caller_, std::move(body), last); }

@@ -54,6 +54,13 @@ class Actor {
   bool ended_ = false;
 };
 
+// How a stream has ended.
+enum class Ending : uint8_t {
+  kLetGo,   // by its client's act or death
+  kSilent,  // its client stopped answering, and may yet wake and read what it was sent
+  kCut,     // perhaps with its client unaware
+};
+
 // Where a command came from. The stream is null once nobody is listening.
 struct Caller {
   Stream* stream = nullptr;
@@ -67,8 +74,8 @@ class Task : public Actor {
 
   // The client asks to end it. By default it is about to end anyway, and gives its one answer.
   virtual void release(Millis /*keep*/, Time /*now*/) {}
-  // The stream has ended. With `frees`, its client is known to have let go.
-  virtual void orphan(bool frees, Time now);
+  // The stream has ended.
+  virtual void orphan(Ending ending, Time now);
   // The broker is about to exit.
   virtual void shut_down(Time now);
   // Whether the client may use its id for a new command.

@@ -57,9 +57,9 @@ void Broker::run(Caller caller, Command command, Time now) {
     const auto* fill = std::get_if<Fill>(&command);
     if (auto* turn = fill != nullptr ? dynamic_cast<Turn*>(&task) : nullptr) {
       if (!fill->refusal) return turn->fill(fill->value, fill->ttl, now);
-      task.orphan(true, now);
+      task.orphan(Ending::kLetGo, now);
     } else if (task.is_over()) {
-      task.orphan(false, now);
+      task.orphan(Ending::kCut, now);
     } else {
       command = Failed{Refusal::kMalformed, "id is that of a command still pending or held"};
     }
@@ -162,8 +162,8 @@ void Broker::start_cache_command(Caller caller, store::CacheOp op, Time now) {
   context_.start<CacheCommand>(context_.new_serial(), now, caller, std::move(op));
 }
 
-void Broker::close(Stream& stream, bool frees, Time now) {
-  for (Task* task : tasks_of(stream)) task->orphan(frees, now);
+void Broker::close(Stream& stream, Ending ending, Time now) {
+  for (Task* task : tasks_of(stream)) task->orphan(ending, now);
 }
 
 void Broker::shut_down(Stream& stream, Time now) {

@@ -59,8 +59,8 @@ class Broker {
   void run(Caller caller, Command command, Time now);
   // Events have been taken from the stream.
   void resume(Stream& stream, Time now) { context_.resume(stream, now); }
-  // Ends the stream's waits. Its holds are freed if `frees`, and otherwise left to expire.
-  static void close(Stream& stream, bool frees, Time now);
+  // Ends the stream's waits. Its holds are freed, unless it was cut: then they expire.
+  static void close(Stream& stream, Ending ending, Time now);
 
   void tick(Time now) { context_.tick(now); }
 

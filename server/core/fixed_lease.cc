@@ -125,7 +125,7 @@ void Renewal::step(Time now) {
              reply_to([this](const store::Result& result) { on_result(result); }));
 }
 
-void Renewal::orphan(bool /*frees*/, Time /*now*/) {
+void Renewal::orphan(Ending /*ending*/, Time /*now*/) {
   leave_stream();
   end();
 }

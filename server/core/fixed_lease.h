@@ -43,7 +43,7 @@ class Renewal final : public Task {
   Renewal(Context& context, store::Serial serial, Caller caller, Token token, Millis lease);
 
   void step(Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
  private:
   void on_result(const store::Result& result);

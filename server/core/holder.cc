@@ -34,11 +34,18 @@ void Holder::release(Millis keep, Time now) {
                           Release::Terms{.asked = true, .keep = keep});
 }
 
-void Holder::orphan(bool frees, Time now) {
+void Holder::orphan(Ending ending, Time now) {
   note_end(now);
   leave_stream();
-  if (frees)
-    return context_.start<Release>(serial(), now, Caller{}, std::move(hold_), Release::Terms{});
+  if (ending != Ending::kCut) {
+    // A silent client's own timer has ended the holds that it knew of, but not an unread grant.
+    const Time not_before = ending == Ending::kSilent ? hold_.granted + context_.timing.lease : now;
+    if (ending == Ending::kSilent) {
+      spdlog::warn("lost {}: its client has stopped answering", hold_.describe());
+    }
+    return context_.start<Release>(serial(), now, Caller{}, std::move(hold_),
+                                   Release::Terms{.not_before = not_before});
+  }
   spdlog::warn("leaving {} to expire: its stream was cut, perhaps with the client unaware",
                hold_.describe());
   end();

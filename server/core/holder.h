@@ -12,7 +12,7 @@ class Holder final : public Watched {
   void on_notice(store::Notice notice, Time now) override;
   void on_closed(Time now) override;
   void release(Millis keep, Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
  private:
   void renew(Reply done) override;

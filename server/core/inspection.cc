@@ -11,7 +11,7 @@ namespace lockbroker::core {
 
 using store::Outcome;
 
-void Look::orphan(bool /*frees*/, Time /*now*/) {
+void Look::orphan(Ending /*ending*/, Time /*now*/) {
   leave_stream();
   end();
 }

@@ -11,7 +11,7 @@ namespace lockbroker::core {
 class Look : public Task {
  public:
   using Task::Task;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
  protected:
   // The name that clients know a key by.

@@ -29,7 +29,7 @@ void Reader::step(Time now) {
 
 void Reader::release(Millis /*keep*/, Time now) { finish(Released{}, now); }
 
-void Reader::orphan(bool /*frees*/, Time now) {
+void Reader::orphan(Ending /*ending*/, Time now) {
   leave_stream();
   finish(Done{}, now);
 }

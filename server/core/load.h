@@ -17,7 +17,7 @@ class Reader final : public Task {
 
   void step(Time now) override;
   void release(Millis keep, Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
  private:
   friend class Load;

@@ -53,9 +53,9 @@ void Release::release(Millis /*keep*/, Time now) {
   step(now);
 }
 
-void Release::orphan(bool frees, Time now) {
+void Release::orphan(Ending ending, Time now) {
   leave_stream();
-  if (frees) release(Millis(0), now);
+  if (ending == Ending::kLetGo) release(Millis(0), now);
 }
 
 void Release::shut_down(Time /*now*/) {}

@@ -25,7 +25,7 @@ class Release final : public Task {
 
   void step(Time now) override;
   void release(Millis keep, Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
   void shut_down(Time now) override;
   [[nodiscard]] bool is_over() const override { return terms_.lost; }
 

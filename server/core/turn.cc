@@ -39,12 +39,12 @@ void Turn::fill(const store::Value& value, Millis ttl, Time now) {
 }
 
 // Even if the loader is unaware: its fill then stores nothing.
-void Turn::orphan(bool /*frees*/, Time now) {
+void Turn::orphan(Ending /*ending*/, Time now) {
   leave_stream();
   release(Millis(0), now);
 }
 
-void Turn::on_lost(Loss /*cause*/, Time now) { orphan(true, now); }
+void Turn::on_lost(Loss /*cause*/, Time now) { orphan(Ending::kLetGo, now); }
 
 CacheCommand::CacheCommand(Context& context, store::Serial serial, Caller caller, store::CacheOp op)
     : Task(context, serial, caller), op_(std::move(op)) {

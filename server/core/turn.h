@@ -11,7 +11,7 @@ class Turn final : public Watched {
 
   void on_notice(store::Notice notice, Time now) override;
   void release(Millis keep, Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
   // Stores the value, or without one the fact that there is none, and ends the turn.
   void fill(const store::Value& value, Millis ttl, Time now);

@@ -54,7 +54,7 @@ void Waiter::release(Millis /*keep*/, Time now) {
   if (!awaits_redis()) give_up(Released{}, now);
 }
 
-void Waiter::orphan(bool /*frees*/, Time now) {
+void Waiter::orphan(Ending /*ending*/, Time now) {
   leave_stream();
   release(Millis(0), now);
 }

@@ -24,7 +24,7 @@ class Waiter final : public Task {
   void on_notice(store::Notice notice, Time now) override;
   void on_closed(Time now) override;
   void release(Millis keep, Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
   // Asks Redis now, unless it is doing so already.
   void nudge(Time now);

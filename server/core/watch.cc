@@ -38,9 +38,9 @@ void Watcher::step(Time now) {
   }
 }
 
-void Watcher::orphan(bool frees, Time now) {
+void Watcher::orphan(Ending ending, Time now) {
   watch_->leave(*this);
-  Look::orphan(frees, now);
+  Look::orphan(ending, now);
 }
 
 Watch::Watch(Context& context, store::Serial serial, std::string key, Time now)
@@ -118,7 +118,7 @@ void Watch::on_failure(const store::Result& result) {
   wake_at(not_before_ = next_multiple(result.now, context_.timing.retry_period()));
   for (Watcher* watcher : failing) {
     watcher->answer(failed(result));
-    watcher->orphan(false, result.now);
+    watcher->orphan(Ending::kCut, result.now);
   }
 }
 

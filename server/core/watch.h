@@ -14,7 +14,7 @@ class Watcher final : public Look {
   Watcher(Context& context, store::Serial serial, Caller caller, std::string key);
 
   void step(Time now) override;
-  void orphan(bool frees, Time now) override;
+  void orphan(Ending ending, Time now) override;
 
  private:
   friend class Watch;
