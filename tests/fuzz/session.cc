@@ -167,7 +167,7 @@ class Run {
   }
 
   void reconnect(std::unique_ptr<Client>& client, bool frees) {
-    core::Broker::close(*client, frees, now_);
+    core::Broker::close(*client, frees ? core::Ending::kLetGo : core::Ending::kCut, now_);
     check(client->tasks.empty(), "a closed stream has no commands");
     run_deferred();
     client = std::make_unique<Client>();

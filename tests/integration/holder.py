@@ -23,14 +23,14 @@ except grpc.RpcError as error:
 
 
 class Holder(Closing):
-    """Calls Hold or GetOrLoad with those fields, and returns once it is granted."""
+    """Calls Hold or GetOrLoad with those fields, and returns once granted unless `queued`."""
 
-    def __init__(self, broker, method="Hold", **fields):
+    def __init__(self, broker, method="Hold", *, queued=False, **fields):
         command = [sys.executable, "-c", _PROGRAM, broker.address, method, json.dumps(fields)]
         self.process = spawn(
             command, {"PYTHONPATH": ROOT / "client/python/src"}, stdout=subprocess.PIPE, text=True
         )
-        assert self.next() == "granted"
+        assert queued or self.next() == "granted"
 
     def next(self):
         """The kind of its next event other than a renewal, or the status that ended its stream."""

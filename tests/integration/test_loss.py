@@ -78,6 +78,21 @@ def test_a_frozen_holders_lock_passes_on_and_it_learns_so_on_waking(own, claims,
     assert holder.next() in ("lost", "UNAVAILABLE")
 
 
+def test_a_grant_that_a_frozen_client_may_yet_read_outlasts_its_stream(own, claims, broker, name):
+    first = broker.acquire(name, lease_ms=120_000)
+    frozen = own(Holder(broker, queued=True, name=name, label="frozen", wait_ms=FOREVER))
+    eventually(lambda: broker.inspect(name).waiters)
+    behind = claims.queue(broker, name)
+    frozen.process.send_signal(signal.SIGSTOP)
+    time.sleep(broker.lease * 0.9)  # Keepalive ends its stream 1 to 1.5 leases after the freeze.
+    released = time.monotonic()
+    broker.release(first.token)
+    [holder] = eventually(lambda: broker.inspect(name).holders)
+    behind.granted()
+    # On a stalled machine it may have been dropped from the queue before its turn.
+    assert holder.label != "frozen" or behind.events.arrived - released >= broker.lease * 0.9
+
+
 def test_a_frozen_brokers_locks_pass_on_and_it_renews_none_on_waking(claims, broker, other, name):
     held = claims.take(broker, name)
     broker.freeze()

@@ -30,7 +30,7 @@ class Session {
 
   // Runs `command(ledger, recipient, now)` under the mutex.
   template <class Command>
-  void start(const Command& command, Recipient recipient) {
+  void start(const Command& command, Recipient&& recipient) {
     std::unique_lock lock(mutex_);
     command(ledger_, std::move(recipient), Clock::now());
     dispatch(lock);

@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 struct Scene {
   Scene() { ledger.stream_opened(); }
 
-  CallPtr ask(LockOptions options = {}, std::string name = "name") {
+  CallPtr ask(const LockOptions& options = {}, std::string name = "name") {
     auto call = std::make_shared<Call>(nullptr, Call::Kind::kLock, std::move(name), options);
     ledger.ask(call, Callback<Hold>(), now);
     return call;

@@ -62,6 +62,7 @@ TEST_CASE("Calls that are cancelled at random moments leave every name free", "[
   std::atomic<int> cancelled = 0;
   Client client;
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int seed = 0; seed < 4; ++seed) {
     threads.emplace_back([&, seed] {
       std::mt19937 random(seed);
@@ -130,14 +131,17 @@ TEST_CASE("Bad input fails its own call and no other hold", "[.live]") {
 TEST_CASE("The cache works through callbacks, with any bytes", "[.live]") {
   Client client;
   const auto look = [&] {
-    return result_of<Lookup>([&](auto done) { client.lookup_async("bytes", {}, done); }).value();
+    return result_of<Lookup>([&](const auto& done) { client.lookup_async("bytes", {}, done); })
+        .value();
   };
   const std::string value = GENERATE(std::string(), std::string("\0\xff", 2));
   Lookup miss = look();
   REQUIRE(miss.load);
-  CHECK(result_of<bool>([&](auto done) { miss.load->fill_async(value, done); }).value());
+  CHECK(result_of<bool>([&](const auto& done) { miss.load->fill_async(value, done); }).value());
   CHECK(look().value == value);
-  CHECK(result_of<std::monostate>([&](auto done) { client.invalidate_async("bytes", done); }).ok());
+  CHECK(result_of<std::monostate>([&](const auto& done) {
+          client.invalidate_async("bytes", done);
+        }).ok());
 }
 
 TEST_CASE("The end of a client cancels its waits and loses its holds", "[.live]") {

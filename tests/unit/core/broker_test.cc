@@ -71,7 +71,7 @@ SCENARIO("The watchdog") {
     CHECK(rig.answer(Verb::kRenew).restorable);
   }
   WHEN("the stream is cut with the client perhaps unaware") {
-    rig.close(false);
+    rig.close(Ending::kCut);
     rig.pass(60s);
     CHECK(rig.sent.empty());
     CHECK(rig.is_idle());

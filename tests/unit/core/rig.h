@@ -51,8 +51,8 @@ class Rig : private store::Locks {
     settle();
   }
 
-  void close(bool frees) {
-    Broker::close(client, frees, now);
+  void close(Ending ending) {
+    Broker::close(client, ending, now);
     settle();
   }
 
