@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "server/config/values.h"
 
@@ -125,8 +126,8 @@ Profiles active_profiles(const Properties& properties) {
   };
   // Unlike other lists, includes add up across layers.
   const std::vector<Layer>& layers = properties.layers();
-  for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
-    activate_all(properties.list_in(*layer, "spring.profiles.include"));
+  for (const Layer& layer : std::views::reverse(layers)) {
+    activate_all(properties.list_in(layer, "spring.profiles.include"));
   }
   activate_all(properties.list("spring.profiles.active"));
   if (profiles.empty()) activate_all(properties.list("spring.profiles.default"));

@@ -6,6 +6,7 @@
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace lockbroker::config {
 namespace {
@@ -53,15 +54,15 @@ void Properties::add_file(Layer layer) {
 }
 
 const Property* Properties::locate(std::string_view key) const {
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    if (const Property* property = locate_in(*layer, key)) return property;
+  for (const Layer& layer : std::views::reverse(layers_)) {
+    if (const Property* property = locate_in(layer, key)) return property;
   }
   return nullptr;
 }
 
 std::optional<Property> Properties::find(std::string_view key) const {
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    if (const Property* property = layer->find(key)) return resolve(*property);
+  for (const Layer& layer : std::views::reverse(layers_)) {
+    if (const Property* property = layer.find(key)) return resolve(*property);
   }
   return std::nullopt;
 }
@@ -72,8 +73,8 @@ std::optional<Property> Properties::get(std::string_view key) const {
 }
 
 std::vector<Property> Properties::list(std::string_view key) const {
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    if (locate_in(*layer, key) != nullptr) return list_in(*layer, key);
+  for (const Layer& layer : std::views::reverse(layers_)) {
+    if (locate_in(layer, key) != nullptr) return list_in(layer, key);
   }
   return {};
 }
@@ -178,11 +179,11 @@ const Property* Properties::placeholder_source(const std::string& name) const {
   const bool relaxed =
       std::ranges::none_of(name, [](char c) { return absl::ascii_isupper(c) || c == '_'; });
   const std::string variable = variable_for(name);
-  for (auto layer = layers_.rbegin(); layer != layers_.rend(); ++layer) {
-    for (const Property* found : {layer->find(name), layer->find(canonical_variable(name))}) {
+  for (const Layer& layer : std::views::reverse(layers_)) {
+    for (const Property* found : {layer.find(name), layer.find(canonical_variable(name))}) {
       if (found == nullptr) continue;
-      if (found->name == name || (layer->environment && found->name == variable)) return found;
-      if (relaxed && found == layer->find(name)) return found;
+      if (found->name == name || (layer.environment && found->name == variable)) return found;
+      if (relaxed && found == layer.find(name)) return found;
     }
   }
   return nullptr;

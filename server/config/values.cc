@@ -55,8 +55,9 @@ bool consume(string_view& text, string_view prefix) {
 template <typename Number>
 std::optional<Number> parse_number(string_view text, int base = 10) {
   Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data(), end, number, base);
+  const char* const begin = text.data();
+  const char* const end = begin + text.size();
+  const auto [stop, error] = std::from_chars(begin, end, number, base);
   return error == std::errc() && stop == end ? std::optional(number) : std::nullopt;
 }
 
@@ -106,7 +107,7 @@ std::optional<double> iso_millis(string_view text) {
 
 std::optional<std::string> parse_host(string_view text) {
   if (text.starts_with('[') && text.ends_with(']')) text = text.substr(1, text.size() - 2);
-  const std::string host(text);
+  std::string host(text);
   const bool plain = std::ranges::all_of(host, [](char c) {
     return absl::ascii_isalnum(c) || string_view(".-_:%").find(c) != string_view::npos;
   });

@@ -34,7 +34,7 @@ class Actor {
 
   // Wraps a callback, which must then be called once. It is skipped if the actor has ended.
   template <class Callback>
-  auto reply_to(Callback callback) {
+  auto reply_to(const Callback& callback) {
     ++calls_;
     return [this, callback](auto&&... results) {
       --calls_;

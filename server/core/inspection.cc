@@ -105,7 +105,7 @@ void Eviction::on_result(const store::Result& result) {
     return wake_at(result.now + context_.timing.retry_period());
   }
   const bool done = result.outcome == Outcome::kDone;
-  spdlog::warn("force-release of \"{}\": {}; reason: \"{}\"", key_,
+  spdlog::warn(R"(force-release of "{}": {}; reason: "{}")", key_,
                done ? fmt::format("evicted {}", result.view->holders.size()) : result.detail,
                reason_);
   done ? answer(State{key_, result.view}) : answer(failed(result));

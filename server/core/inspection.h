@@ -16,7 +16,7 @@ class Look : public Task {
  protected:
   // The name that clients know a key by.
   [[nodiscard]] std::string name_of(const std::string& key) const;
-  void finish(Event::Body answer);
+  void finish(Event::Body last);
 };
 
 // A lock's state, once.

@@ -23,7 +23,7 @@ class Reader final : public Task {
   friend class Load;
   void give(const store::Value& value);
   void take_turn(store::Serial serial, const store::Id& id, const store::Result& result);
-  void finish(Event::Body answer, Time now);
+  void finish(Event::Body last, Time now);
 
   std::string key_;
   Time arrived_;
