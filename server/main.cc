@@ -1,3 +1,4 @@
+#include <absl/synchronization/mutex.h>
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
@@ -62,6 +63,8 @@ void log_settings(const config::Loaded& loaded) {
 
 int serve(config::Loaded loaded, bool dev) {
   std::signal(SIGPIPE, SIG_IGN);
+  // Debian builds Abseil, and so gRPC's mutexes, with this costly debugging aid turned on.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   ops::start_logging(loaded.settings.log);
   int status = EXIT_SUCCESS;
   try {

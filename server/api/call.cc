@@ -104,14 +104,28 @@ void Call::end_with(grpc::Status status) {
 void Call::flush_soon() {
   if (writing_ || std::exchange(flush_due_, true)) return;
   defer([this] {
-    flush();
     flush_due_ = false;
+    flush();
   });
 }
 
 void Call::flush() {
-  while (is_open() && !writing_ && has_events()) write_events(Clock::now());
-  if (is_open() && !writing_ && ending_) finish(*ending_);
+  if (!is_open() || writing_) return;
+  // A write mostly ends at once. Taking its tag here spares the queue's thread a wake-up.
+  grpc_completion_queue* queue = endpoint_.queue->cq();
+  grpc_completion_queue_thread_local_cache_init(queue);
+  if (has_events()) {
+    write_events(Clock::now());
+  } else if (ending_) {
+    finish(*ending_);
+  }
+  void* ended = nullptr;
+  int succeeded = 0;
+  if (grpc_completion_queue_thread_local_cache_flush(queue, &ended, &succeeded) == 0) return;
+  bool ok = succeeded != 0;
+  if (static_cast<grpc::internal::CompletionQueueTag*>(ended)->FinalizeResult(&ended, &ok)) {
+    dispatch(ended, ok);
+  }
 }
 
 }  // namespace lockbroker::api

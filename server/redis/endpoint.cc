@@ -69,7 +69,7 @@ std::string Handshake::take(Reply reply) {
 
 std::string Handshake::explain(Step step, std::string_view error) const {
   // A server that does not know a command repeats its arguments, and those may be the password.
-  const std::string said(error.substr(0, error.find(", with args")));
+  std::string said(error.substr(0, error.find(", with args")));
   if (error.starts_with("NOAUTH")) return "it requires a password, and none is configured";
   // These come unasked, in the place of the first reply.
   if (error.starts_with("DENIED")) return "it is in protected mode, and refuses other hosts";

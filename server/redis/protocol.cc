@@ -54,7 +54,7 @@ void Request::add(std::span<const std::string_view> words) {
   char* out = put_header(end - size, end, '*', words.size());
   for (const std::string_view word : words) {
     out = put_header(out, end, '$', word.size());
-    out = put_line_end(std::copy(word.begin(), word.end(), out));
+    out = put_line_end(std::ranges::copy(word, out).out);
   }
   ++commands;
 }

@@ -22,7 +22,7 @@ enum Section : uint8_t {
   kSections
 };
 
-// The codes and states of scripts/header.lua and lock.lua.
+// The codes and states of scripts/general.lua and lock.lua.
 enum class Code : uint8_t {
   kDone,
   kQueued,
@@ -47,7 +47,7 @@ Section section_of(const Op& op) {
   if (op.verb == Verb::kRelease && plain && op.lease == Millis(0)) return kPlainReleases;
   if (op.verb == Verb::kRenew && plain && !op.only_checks) return kPlainRenewals;
   if (op.verb == Verb::kAcquire && op.label.empty() && !op.yields) return kPlainAcquires;
-  if (op.verb == Verb::kSetFence) return kPlainFences;
+  if (op.verb == Verb::kSetFence && op.label.empty()) return kPlainFences;
   return kGeneral;
 }
 
@@ -64,18 +64,15 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
   }
   out.append(party.id.data(), party.id.size());
   layout.append_ticket(out, op.serial);
-  if (section == kPlainReleases || section == kPlainRenewals) return;
   put<1>(out, static_cast<int>(party.mode) + (party.watched ? kWatched : 0));
   put<4>(out, party.permits);
   put<4>(out, party.capacity);
   out.append(party.reentry.data(), party.reentry.size());
-  put<4>(out, op.attempt);
+  put<4>(out, section <= kPlainRenewals ? 0 : op.attempt);
   if (section == kGeneral) {
     out += op.label;
   } else if (section == kPlainFences) {
     put<7>(out, op.fence);
-  } else if (op.waits) {
-    out += 'w';
   }
 }
 
@@ -230,6 +227,9 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   }
   put<2>(arguments, layout.broker_name().size());
   arguments += layout.broker_name();
+  for (const uint16_t index : order_) {
+    if (sections[index] == kPlainAcquires) put<1>(arguments, ops_[index].waits ? 1 : 0);
+  }
 
   std::vector<size_t> ends{arguments.size()};
   ends.reserve(ops_.size() + 1);

@@ -108,7 +108,7 @@ void Redlock::conclude_acquire(Round& round, Result verdict) {
   Op set_fence = copy_of(round.op);
   set_fence.verb = Verb::kSetFence;
   set_fence.fence = verdict.fence;
-  set_fence.done = [this, acquire = std::move(round.op), verdict](Result result) mutable {
+  set_fence.done = [this, acquire = std::move(round.op), verdict](const Result& result) mutable {
     // Another call with the same request_id may have set it first.
     verdict.fence = result.fence;
     if (result.outcome != Outcome::kDone || result.fence == 0) {

@@ -1,189 +1,137 @@
--- Runs the operations, then tells whoever is listening.
+-- Runs one batch of lock operations. store/batch.cc writes its input and reads its reply.
+--
+-- KEYS: one lock for each operation, then the fence counter if the header says so.
+-- ARGV: the header, then the operations: plain releases, renewals, acquires and fences; the rest.
+-- Reply: the plain acquires' fence and the time; the notices for the calling broker; then the index
+--   and the result of each operation but the plain ones that succeeded.
+--
+-- A lock is a hash. With one holder and no waiter it has `mode`, `sole` (the party) and `note` (a
+-- stamp, the broker's name and the label), and the holder's lease is the key's TTL. A plain
+-- operation is a bare party, the first on its lock in the batch, and handles that form in two
+-- calls. All else goes to general.lua. Redis builds every function anew on each call, which for a
+-- lone operation would cost more than its work; so the plain ones are written out in line.
 
-local operations = #ARGV - 1
-local reply, replied = { '', '' }, 2
-local locks, verbs, record
-local opened, opened_count = {}, 0
+local LAYOUT = 'lockbroker:1'
+-- A party is id(12) ticket(14) mode(1) permits(4) capacity(4) re-entry key(12) attempt(4), and a
+-- ticket is the broker's instance(8) and its serial for the hold(6).
+local ID_AND_TICKET, PARTY_SIZE = 26, 51
+-- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
+local WATCHED, AGREED = 4, 8
+local STAMP = '>I7I6' -- fence, time of the grant
+local OPERATION = '>c1BBBBBI5I6I7' -- before the party and the label; see apply in general.lua
 
-local function answer(index, text)
-  reply[replied + 1], reply[replied + 2] = index, text
-  replied = replied + 2
-end
+local keys, argv, call, try, pack, sub, format =
+  KEYS, ARGV, redis.call, redis.pcall, struct.pack, string.sub, string.format
+local has_counter, needs_counter, takes_fences, closed, quorum, sharded, survey, opens_at,
+  void_after, fence_floor, releases, renewals, acquires, fences, renewal_lease, acquire_lease,
+  queue_limit, own_instance, channel_prefix, slot_tag, broker_name, waits_offset =
+  struct.unpack('>BBBBBBBI6I6I7I2I2I2I2I5I5I4c8Bc0Bc0I2c0', argv[1])
+local operations = #argv - 1
+local last_renewal = releases + renewals
+local last_acquire = last_renewal + acquires
+local last_plain = last_acquire + fences
 
-local function not_ours(lock, verb)
-  if lock.newer then return result(NEWER, 0, 0, 0, false, lock.newer) end
-  if verb == 'A' then return result(closed == 1 and CLOSED or FOREIGN) end
-  if verb ~= 'I' and verb ~= 'E' then return result(GONE) end
-  return result(FOREIGN, call('PTTL', lock.key) + 1, 0, 0, false, call('TYPE', lock.key).ok)
-end
+local clock = call('TIME')
+local now_us = clock[1] * 1000000 + clock[2]
+local now = (now_us - now_us % 1000) / 1000
 
-local function apply(key, text)
-  local lock = opened[key]
-  if not lock then
-    lock = locks.open(key)
-    opened_count = opened_count + 1
-    opened[key], opened[opened_count] = lock, lock
-  end
-  local verb, waits, yields, restorable, only_checks, repeatable, lease, ends_at, fence, offset =
-    struct.unpack('>c1BBBBBI5I6I7', text)
-  if lock.foreign then return not_ours(lock, verb) end
-  local party, label_offset = record.read_party(text, offset)
-  party.note = broker_name .. sub(text, label_offset)
-  local outcome = verbs[verb](lock, {
-    waits = waits == 1, yields = yields == 1, restorable = restorable == 1,
-    only_checks = only_checks == 1, repeatable = repeatable == 1,
-    lease = lease, ends_at = ends_at, fence = fence, party = party,
-  })
-  locks.advance(lock)
-  return outcome
-end
-
-local damaged = {} -- key -> the error that it caused
-
-local function run(index, text)
-  if not verbs then -- built on first use: a batch of plain operations has no need of them
-    local fields = fields_module()
-    local expiries = expiries_module(fields)
-    record = record_module(fields)
-    locks = lock_module(fields, expiries, record)
-    verbs = verbs_module(expiries, record, locks)
-  end
-  local key = KEYS[index]
-  local ok, outcome = pcall(apply, key, text)
-  if not ok then damaged[key] = type(outcome) == 'table' and outcome.err or tostring(outcome) end
-  answer(index, outcome)
-end
-
--- Runs a plain operation the long way.
-local function run_plain(index, verb, waits, lease, party, fence)
-  run(index, struct.pack('>c1BI4I5I6I7', verb, waits, 0, lease, 0, fence or 0) .. party)
-end
-
-local function holds_alone(index)
-  local sole = pcall_redis('HGET', KEYS[index], 'sole')
-  return type(sole) == 'string' and sub(sole, 1, ID_AND_TICKET) == ARGV[index + 1]
-end
-
-local function release_plainly(first, last)
-  local freed, count = batch.freed, 0
-  for index = first, last do
-    if holds_alone(index) then
-      count = count + 1
-      freed[count] = KEYS[index]
-    else
-      run_plain(index, 'R', 0, 0, ARGV[index + 1] .. string.rep('\0', PARTY_SIZE - ID_AND_TICKET))
-    end
-  end
-  if count > 0 then call('DEL', unpack(freed)) end
-  return count
-end
-
-local function renew_plainly(first, last)
-  local expires = digits(now + renewal_lease)
-  for index = first, last do
-    if holds_alone(index) then
-      call('PEXPIREAT', KEYS[index], expires)
-    else
-      run_plain(index, 'N', 0, renewal_lease, ARGV[index + 1] .. string.rep('\0', PARTY_SIZE - ID_AND_TICKET))
+-- Set aside a fence for each operation. As the first write, this also finds out if Redis is full.
+local first_fence, out_of_memory = 0, false
+if has_counter == 1 then
+  local counter = keys[#keys]
+  local last_fence = call('GET', counter)
+  -- Outside Cluster the counter is made with the master's record, so this means a flush.
+  if needs_counter == 1 and not last_fence then return redis.error_reply('FLUSHED') end
+  if takes_fences == 1 then
+    first_fence = math.max((tonumber(last_fence) or 0) + 1, fence_floor + 1, now_us)
+    local highest = format('%d', first_fence + operations - last_renewal) -- not with an exponent
+    local refusal = try('SET', counter, highest).err
+    if refusal then
+      out_of_memory = string.find(refusal, 'OOM', 1, true) ~= nil
+      call('PERSIST', counter) -- a write that a full Redis allows, after which it allows the rest
+      call('SET', counter, highest)
     end
   end
 end
 
--- Each is a party, with one more byte if it waits. Their locks differ, so they share one fence.
-local function acquire_plainly(first, last, fence)
-  local stamp, expires = struct.pack(STAMP, fence, now), digits(now + acquire_lease)
-  local allowed = now <= void_after and not batch.out_of_memory
-  local all_free = allowed and call('EXISTS', unpack(KEYS, first, last)) == 0
-  for index = first, last do
-    local key, party, waits = KEYS[index], ARGV[index + 1], 0
-    if #party > PARTY_SIZE then party, waits = sub(party, 1, PARTY_SIZE), 1 end
-    if all_free or (allowed and first < last and call('EXISTS', key) == 0) then
-      write_sole(key, party .. stamp, broker_name, expires)
+local stamp = pack(STAMP, first_fence, now)
+local reply = { stamp, '' }
+local freed, changed = {}, {} -- keys that were deleted; others whose holders changed
+local rest = {} -- index, operation, index, operation…
+
+local renewed_until = renewals > 0 and format('%d', now + renewal_lease)
+for index = 1, last_renewal do
+  local key, party = keys[index], argv[index + 1]
+  local sole = try('HGET', key, 'sole')
+  if sole ~= party
+    and (type(sole) ~= 'string' or sub(sole, 1, ID_AND_TICKET) ~= sub(party, 1, ID_AND_TICKET)) then
+    local renews = index > releases
+    rest[#rest + 1] = index
+    rest[#rest + 1] =
+      pack(OPERATION, renews and 'N' or 'R', 0, 0, 0, 0, 0, renews and renewal_lease or 0, 0, 0) .. party
+  elseif index > releases then
+    call('PEXPIREAT', key, renewed_until)
+  else
+    freed[#freed + 1] = key
+  end
+end
+local plainly_freed = #freed
+if plainly_freed > 0 then call('DEL', unpack(freed)) end
+
+-- Their locks differ, so they share one fence.
+if acquires > 0 then
+  local note, expires = stamp .. broker_name, format('%d', now + acquire_lease)
+  local allowed = now <= void_after and not out_of_memory
+  local taken = allowed and call('EXISTS', unpack(keys, last_renewal + 1, last_acquire))
+  for index = last_renewal + 1, last_acquire do
+    local key = keys[index]
+    if taken == 0 or (taken and taken < acquires and call('EXISTS', key) == 0) then
+      call('HSET', key, 'mode', LAYOUT, 'sole', argv[index + 1], 'note', note)
+      call('PEXPIREAT', key, expires)
     else
-      run_plain(index, 'A', waits, acquire_lease, party)
+      local waits = string.byte(argv[1], waits_offset + index - last_renewal - 1)
+      rest[#rest + 1] = index
+      rest[#rest + 1] = pack(OPERATION, 'A', waits, 0, 0, 0, 0, acquire_lease, 0, 0) .. argv[index + 1]
     end
   end
 end
 
 -- Each is a party and its fence. The counter is above them all already.
-local function set_fences_plainly(first, last)
-  for index = first, last do
-    local party, sole = sub(ARGV[index + 1], 1, PARTY_SIZE), pcall_redis('HGET', KEYS[index], 'sole')
-    if type(sole) == 'string' and sub(sole, 1, PARTY_SIZE) == party then
-      call('HSET', KEYS[index], 'sole', sub(party, 1, ID_AND_TICKET)
-        .. string.char(string.byte(party, ID_AND_TICKET + 1) + AGREED)
-        .. sub(ARGV[index + 1], ID_AND_TICKET + 2) .. sub(sole, -6))
-    else
-      run_plain(index, 'F', 0, 0, party, struct.unpack('>I7', ARGV[index + 1], PARTY_SIZE + 1))
-    end
+for index = last_acquire + 1, last_plain do
+  local party = sub(argv[index + 1], 1, PARTY_SIZE)
+  local fence = struct.unpack('>I7', argv[index + 1], PARTY_SIZE + 1)
+  if try('HGET', keys[index], 'sole') == party then
+    local mode = string.char(string.byte(party, ID_AND_TICKET + 1) + AGREED)
+    call('HSET', keys[index], 'note', pack(STAMP, fence, now) .. broker_name,
+      'sole', sub(party, 1, ID_AND_TICKET) .. mode .. sub(party, ID_AND_TICKET + 2))
+  else
+    rest[#rest + 1] = index
+    rest[#rest + 1] = pack(OPERATION, 'F', 0, 0, 0, 0, 0, 0, 0, fence) .. party
   end
 end
 
--- Sets aside a fence for each operation. As the first write, it also finds out if Redis is full.
-local function take_fences(counter, last)
-  batch.fence = math.max(last + 1, fence_floor + 1, now_us)
-  local highest = batch.fence + operations - plain_releases - plain_renewals
-  local written = pcall_redis('SET', counter, digits(highest))
-  if written.err then
-    batch.out_of_memory = string.find(written.err, 'OOM', 1, true) ~= nil
-    call('PERSIST', counter)
-    call('SET', counter, digits(highest))
-  end
+for index = last_plain + 1, operations do
+  rest[#rest + 1] = index
+  rest[#rest + 1] = argv[index + 1]
+end
+if #rest > 0 then -- luacheck: ignore 542
+  --include general
 end
 
 -- Publishing never fails a batch: every listener also polls.
 local publish = sharded == 1 and 'SPUBLISH' or 'PUBLISH'
-
-local function anyone_listens(pattern)
-  if survey == 0 then return true end
-  local channels = pcall_redis('PUBSUB', sharded == 1 and 'SHARDCHANNELS' or 'CHANNELS', pattern)
-  return channels.err or #channels > 0
-end
-
-local function wake_redisson()
-  if #batch.freed == 0 or not anyone_listens('redisson_lock__channel:*') then return end
-  for _, key in ipairs(batch.freed) do
+local channels = sharded == 1 and 'SHARDCHANNELS' or 'CHANNELS'
+if #freed > 0 and (survey == 0 or next(try('PUBSUB', channels, 'redisson_lock__channel:*'))) then
+  for _, key in ipairs(freed) do
     local name = string.find(key, '{', 1, true) and key or '{' .. key .. '}'
-    pcall_redis(publish, 'redisson_lock__channel:' .. name, '0')
+    try(publish, 'redisson_lock__channel:' .. name, '0')
   end
 end
-
-local function tell_watchers(plainly_freed, first_acquire, last_acquire)
-  if plainly_freed + plain_acquires + #batch.changed == 0 then return end
-  if not anyone_listens(channel_prefix .. 'watch:*') then return end
+if plainly_freed + acquires + #changed > 0
+  and (survey == 0 or next(try('PUBSUB', channels, channel_prefix .. 'watch:*'))) then
   local prefix = channel_prefix .. 'watch:{' .. slot_tag .. '}'
-  for index = 1, plainly_freed do pcall_redis(publish, prefix .. batch.freed[index], '') end
-  for index = first_acquire, last_acquire do pcall_redis(publish, prefix .. KEYS[index], '') end
-  for _, key in ipairs(batch.changed) do pcall_redis(publish, prefix .. key, '') end
-end
-
-local counter = has_counter == 1 and KEYS[#KEYS]
-local last_fence = counter and call('GET', counter)
--- Outside Cluster the counter is made with the master's record, so this means a flush.
-if needs_counter == 1 and not last_fence then return redis.error_reply('FLUSHED') end
-if takes_fences == 1 then take_fences(counter, tonumber(last_fence) or 0) end
-reply[1] = struct.pack(STAMP, batch.fence, now)
-
-local last_renewal = plain_releases + plain_renewals
-local last_acquire = last_renewal + plain_acquires
-local plain_fence = batch.fence
-local plainly_freed = release_plainly(1, plain_releases)
-if plain_renewals > 0 then renew_plainly(plain_releases + 1, last_renewal) end
-if plain_acquires > 0 then acquire_plainly(last_renewal + 1, last_acquire, plain_fence) end
-if plain_fences > 0 then set_fences_plainly(last_acquire + 1, last_acquire + plain_fences) end
-for index = last_acquire + plain_fences + 1, operations do run(index, ARGV[index + 1]) end
-for index = 1, opened_count do
-  if not damaged[opened[index].key] then locks.close(opened[index]) end
-end
--- Nothing was written to a damaged lock, so every operation on it fails.
-for position = 3, replied, 2 do
-  local cause = damaged[KEYS[reply[position]]]
-  if cause then reply[position + 1] = result(DAMAGED, 0, 0, 0, false, cause) end
-end
-
-wake_redisson()
-tell_watchers(plainly_freed, last_renewal + 1, last_acquire)
-if opened_count > 0 then
-  reply[2] = deliver(batch.notices, own_instance, channel_prefix .. 'broker:')
+  for index = 1, plainly_freed do try(publish, prefix .. freed[index], '') end
+  for index = last_renewal + 1, last_acquire do try(publish, prefix .. keys[index], '') end
+  for index = 1, #changed do try(publish, prefix .. changed[index], '') end
 end
 return reply

@@ -1,4 +1,4 @@
--- One step of loading a cache key. Joined after notices.lua.
+-- One step of loading a cache key.
 --
 -- KEYS: the turn; for claim, fill and invalidate also the value and the mark that it is absent.
 -- ARGV: verb, the turn's id, the caller's ticket, the prefix of brokers' channels, a time in ms,
@@ -7,6 +7,8 @@
 --
 -- The turn is a hash with a TTL: `id`, `ticket`, `stale` once invalidated, and `w<ticket>` for
 -- each broker that waits.
+
+--include notices
 local turn, value, absent = KEYS[1], KEYS[2], KEYS[3]
 local id, ticket, ms = ARGV[2], ARGV[3], ARGV[5]
 local notices = {}

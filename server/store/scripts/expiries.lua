@@ -2,7 +2,7 @@
 -- `e<position>` is a time and an id, and `i<id>` its position. Renewals leave the heap alone, so
 -- the time may be earlier than the holder's expiry, never later.
 local function expiries_module(fields)
-  local get, set, pack, unpack_struct = fields.get, fields.set, struct.pack, struct.unpack
+  local get, set, unpack_struct = fields.get, fields.set, struct.unpack
   local expiries = {}
 
   local function entry_field(position)

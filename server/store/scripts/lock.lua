@@ -218,9 +218,9 @@ local function lock_module(fields, expiries, record)
   end
 
   local function read_sole(lock, sole, note)
-    local party, offset = record.read_party(sole, 1)
-    party.fence, party.since = struct.unpack(STAMP, sole, offset)
-    party.note = note
+    local party, offset = record.read_party(sole, 1), 1
+    party.fence, party.since, offset = struct.unpack(STAMP, note, offset)
+    party.note = sub(note, offset)
     -- PTTL counts from this moment, which may be well after `now`. A live key can show 0.
     local left, time = math.max(call('PTTL', lock.key), 1), call('TIME')
     locks.enter(lock, party, HELD, time[1] * 1000 + math.floor(time[2] / 1000) + left)
@@ -232,7 +232,7 @@ local function lock_module(fields, expiries, record)
   -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
   function locks.open(key)
     local lock = record.blank_lock(key)
-    local found = pcall_redis('HMGET', key, 'mode', 'state', 'sole', 'note')
+    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note')
     if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
     local layout = found[1]
     if layout ~= LAYOUT then
@@ -255,15 +255,16 @@ local function lock_module(fields, expiries, record)
     if lock.entries == 0 and lock.waiters == 0 then
       if not lock.stored then return end
       call('DEL', lock.key)
-      if not lock.silent then batch.freed[#batch.freed + 1] = lock.key end
+      if not lock.silent then freed[#freed + 1] = lock.key end
     elseif only and only.state == HELD then
       call('DEL', lock.key) -- a write that a full Redis allows, after which it allows the rest
-      write_sole(lock.key, record.party_text(only) .. struct.pack(STAMP, only.fence, only.since),
-        only.note, digits(only.expires))
+      call('HSET', lock.key, 'mode', LAYOUT, 'sole', record.party_text(only),
+        'note', pack(STAMP, only.fence, only.since) .. only.note)
+      call('PEXPIREAT', lock.key, format('%d', only.expires))
     else
       record.write_full(lock)
     end
-    if lock.holders_changed then batch.changed[#batch.changed + 1] = lock.key end
+    if lock.holders_changed then changed[#changed + 1] = lock.key end
   end
 
   return locks

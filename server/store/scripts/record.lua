@@ -5,7 +5,7 @@
 --   r<key>   the holds that share a re-entry key: their fence, and how many of each mode
 --   e…, i…   the heap of expiries.lua
 local function record_module(fields)
-  local pack, unpack_struct = struct.pack, struct.unpack
+  local unpack_struct = struct.unpack
   local NONE = string.rep('\0', 12)
   local PARTY = 'c12c14BI4I4c12I4'
   local RECORD = '>BBI7I6I6c12c12' .. PARTY
@@ -108,7 +108,7 @@ local function record_module(fields)
     fields.set(lock, 'state', state)
     if not lock.stored then fields.set(lock, 'mode', LAYOUT) end
     fields.write(lock)
-    if lock.expires ~= lock.stored_expires then call('PEXPIREAT', lock.key, digits(lock.expires)) end
+    if lock.expires ~= lock.stored_expires then call('PEXPIREAT', lock.key, format('%d', lock.expires)) end
   end
 
   return record

@@ -53,7 +53,7 @@ local function verbs_module(expiries, record, locks)
       party = false
     end
     if party and party.state >= HELD then return acquire_again(lock, op, party) end
-    if not party and batch.out_of_memory then return result(OUT_OF_MEMORY) end
+    if not party and out_of_memory then return result(OUT_OF_MEMORY) end
 
     local reserved = party and party.state == RESERVED
     if reserved then locks.remove(lock, party) end

@@ -133,7 +133,7 @@ TEST_CASE_METHOD(Folder, "Broken YAML is refused with its line and a cure") {
   refuses("spring:\n  profiles:\n    active:prod", {":2", "profile expression"});
   refuses("a: {<<: 1}", {"takes a map"});
   refuses("spring.redis.database: 010", {"octal"});
-  refuses("spring.redis.host: \"a\\e[2J\"", {"a\\x1b[2J"});
+  refuses(R"(spring.redis.host: "a\e[2J")", {"a\\x1b[2J"});
 }
 
 TEST_CASE_METHOD(Folder, "Input that would take unbounded time or memory is refused") {

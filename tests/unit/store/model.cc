@@ -54,6 +54,7 @@ bool Lock::may_reenter(const Claim& claim) const {
 
 size_t Lock::admissible() const {
   std::vector<Claim> inside;
+  inside.reserve(holds_.size());
   for (const Hold& hold : holds_) inside.push_back(hold.claim);
   size_t count = 0;
   while (count < waiters_.size() && fits(waiters_[count], inside)) {

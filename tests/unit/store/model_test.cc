@@ -11,6 +11,7 @@
 #include <deque>
 #include <map>
 #include <random>
+#include <ranges>
 #include <set>
 
 #include "server/store/ids.h"
@@ -338,8 +339,8 @@ class History {
       const size_t broker = (first + i) % kBrokers;
       for (const Tracked& lock : locks_) {
         const std::vector<Claim>& waiters = lock.model.waiters();
-        for (auto waiter = waiters.rbegin(); waiter != waiters.rend(); ++waiter) {
-          if (callers_[waiter->call].broker == broker) acquire(callers_[waiter->call], true);
+        for (const auto& waiter : std::views::reverse(waiters)) {
+          if (callers_[waiter.call].broker == broker) acquire(callers_[waiter.call], true);
         }
       }
       flush(broker);
