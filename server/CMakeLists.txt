@@ -10,5 +10,11 @@ add_library(lockbroker_main OBJECT daemon.cc main.cc)
 target_link_libraries(lockbroker_main PUBLIC lockbroker_api lockbroker_ops)
 target_compile_definitions(lockbroker_main PRIVATE LOCKBROKER_VERSION="${PROJECT_VERSION}")
 
+# A fifth of the broker's time is otherwise spent in malloc. Sanitizers bring their own.
+if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+  find_library(MIMALLOC mimalloc REQUIRED)
+  target_link_libraries(lockbroker_main PUBLIC -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
+endif()
+
 add_executable(lockbroker)
 target_link_libraries(lockbroker PRIVATE lockbroker_main)

@@ -1,7 +1,6 @@
 package lockbroker
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -38,9 +37,12 @@ func (c *Client) GetOrLoad(
 	for _, option := range options {
 		option(request, fill)
 	}
-	turn := &call{}
-	command := &pb.SessionCommand{Kind: &pb.SessionCommand_GetOrLoad{GetOrLoad: request}}
-	if err := c.session.ask(ctx, turn, command, request.GetWaitMs()); err != nil {
+	turn := &call{defaultWait: request.WaitMs == nil}
+	get, err := encode(kindGetOrLoad, request, nil)
+	if err == nil {
+		err = c.session.ask(ctx, turn, get, request.GetWaitMs())
+	}
+	if err != nil {
 		return nil, err
 	}
 	if turn.cached.GetAbsent() {
@@ -49,10 +51,10 @@ func (c *Client) GetOrLoad(
 		return turn.cached.Value, nil
 	}
 
-	defer c.session.end(turn, 0, nil) // passes the turn on, unless it was filled
+	defer c.session.end(turn, 0, command{}) // passes the turn on, unless it was filled
 	value, loadErr := load(ctx)
 	if loadErr == nil {
-		fill.Value = bytes.Clone(value) // it may still be unsent when the caller gets it back
+		fill.Value = value
 	} else if fill.Absent = errors.Is(loadErr, ErrAbsent); !fill.Absent {
 		return nil, loadErr
 	}
@@ -64,11 +66,11 @@ func (c *Client) GetOrLoad(
 
 // fill fails only for a value that can never be stored. One that merely was not is still good.
 func (c *Client) fill(turn *call, fill *pb.FillRequest) error {
-	command := &pb.SessionCommand{Id: turn.id, Kind: &pb.SessionCommand_Fill{Fill: fill}}
-	if _, err := measure(command); err != nil {
+	filling, err := encode(kindFill, fill, nil)
+	if err != nil {
 		return err
 	}
-	err := c.session.end(turn, 0, command)
+	err = c.session.end(turn, 0, filling)
 	if errors.Is(err, ErrLost) || errors.Is(err, ErrUnavailable) {
 		return nil
 	}
@@ -77,6 +79,9 @@ func (c *Client) fill(turn *call, fill *pb.FillRequest) error {
 
 // Invalidate drops a cached value, and keeps a load that is under way from storing its own.
 func (c *Client) Invalidate(ctx context.Context, key string) error {
-	kind := &pb.SessionCommand_Invalidate{Invalidate: &pb.InvalidateRequest{Key: key}}
-	return c.session.ask(ctx, &call{}, &pb.SessionCommand{Kind: kind}, 0)
+	invalidate, err := encode(kindInvalidate, &pb.InvalidateRequest{Key: key}, nil)
+	if err != nil {
+		return err
+	}
+	return c.session.ask(ctx, &call{defaultWait: true}, invalidate, 0)
 }

@@ -2,6 +2,7 @@ package lockbroker
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	pb "lockbroker/lockbrokerv1"
@@ -13,39 +14,44 @@ type Hold struct {
 	session *session
 	values  context.Context
 	context context.Context // made on first use; guarded by session.mu
-
-	// The parts of the acquire, here so that a hold is one allocation.
-	request pb.AcquireRequest
-	kind    pb.SessionCommand_Acquire
-	acquire pb.SessionCommand
+	name    string
+	space   [48]byte // for the encoded acquire, so that most holds are one allocation
 }
+
+var requests = sync.Pool{New: func() any { return new(pb.AcquireRequest) }}
 
 // Lock queues for a lock until it is granted, ctx ends or the [Wait] runs out. It outlasts a
 // broker that is absent or restarting. ctx bounds only the wait: the hold lasts until Unlock,
 // which must be called even after a loss.
 func (c *Client) Lock(ctx context.Context, name string, options ...Option) (*Hold, error) {
-	h := &Hold{session: c.session, values: ctx}
-	h.request.Name, h.request.WaitMs = name, -1
+	h := &Hold{session: c.session, values: ctx, name: name}
+	request := requests.Get().(*pb.AcquireRequest)
+	request.Reset()
+	request.Name, request.WaitMs = name, -1
 	for _, option := range options {
-		option(&h.request)
+		option(request)
 	}
-	h.kind.Acquire = &h.request
-	h.acquire.Kind = &h.kind
-	if err := c.session.ask(ctx, &h.call, &h.acquire, h.request.WaitMs); err != nil {
+	acquire, err := encode(kindAcquire, request, h.space[:0])
+	waitMs := request.WaitMs
+	requests.Put(request)
+	if err == nil {
+		err = c.session.ask(ctx, &h.call, acquire, waitMs)
+	}
+	if err != nil {
 		return nil, err
 	}
 	return h, nil
 }
 
 // Fence is above that of every earlier holder. Send it with each write that the lock guards.
-func (h *Hold) Fence() int64 { return h.grant.GetFence() }
+func (h *Hold) Fence() int64 { return h.fence }
 
 // FenceOf is the fence of any of the hold's names, and 0 for other names.
 func (h *Hold) FenceOf(name string) int64 {
-	if name == h.request.Name {
+	if name == h.name {
 		return h.Fence()
 	}
-	return h.grant.GetExtraFences()[name]
+	return h.fences[name]
 }
 
 // Err is nil while the hold is valid, and then [ErrLost] or [ErrUnlocked]. It reads the clock,
@@ -81,7 +87,7 @@ func (h *Hold) Unlock() error { return h.UnlockAndKeep(0) }
 
 // UnlockAndKeep is Unlock, but keeps others out for a while, so that a job is not run twice.
 func (h *Hold) UnlockAndKeep(keep time.Duration) error {
-	return h.session.end(&h.call, millis(keep), nil)
+	return h.session.end(&h.call, millis(keep), command{})
 }
 
 // holdContext makes Err read the clock, instead of trusting the timer to have run.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -20,19 +21,29 @@ const (
 
 // A session tracks calls from their first command to their last event. stream.go moves both.
 type session struct {
-	start time.Time
-	wake  chan struct{}      // tells the writer, or the dialler, that there is work
-	done  chan struct{}      // closed when the last stream has ended
-	abort context.CancelFunc // cuts the stream
+	start  time.Time
+	wake   chan struct{}      // tells the writer, or the dialler, that there is work
+	done   chan struct{}      // closed when the last stream has ended
+	abort  context.CancelFunc // cuts the stream
+	waking atomic.Int32       // callers that have been answered, and have not yet run
+	queued atomic.Int32       // commands in the outbox
 
 	mu        sync.Mutex
 	calls     map[int64]*call
 	lastID    int64
-	outbox    []*pb.SessionCommand
+	outbox    [][]byte // requests; the last is still filling
 	connected bool
 	closed    bool
 	timer     *time.Timer
 	alarm     instant // when the timer fires: no later than any call is due
+
+	// Callers are woken once a whole response is read, or they would spin on the mutex.
+	reading bool
+	answers []chan struct{} // only the reader uses it
+
+	// The commonest events are decoded into these.
+	grant   pb.Grant
+	renewed pb.Renewed
 }
 
 func startSession(broker pb.BrokerClient) *session {
@@ -53,14 +64,11 @@ func startSession(broker pb.BrokerClient) *session {
 func (s *session) now() instant { return time.Since(s.start) }
 
 // ask sends a call's first command and awaits the answer. A negative wait has no limit.
-func (s *session) ask(ctx context.Context, c *call, command *pb.SessionCommand, waitMs int32) error {
+func (s *session) ask(ctx context.Context, c *call, first command, waitMs int32) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if _, err := measure(command); err != nil {
-		return err
-	}
-	c.command, c.answered, c.waitEnds = command, make(chan struct{}, 1), never
+	c.command, c.answered, c.waitEnds = first, signals.Get().(chan struct{}), never
 	if waitMs >= 0 {
 		c.waitEnds = s.now() + time.Duration(waitMs)*time.Millisecond
 	}
@@ -71,24 +79,42 @@ func (s *session) ask(ctx context.Context, c *call, command *pb.SessionCommand, 
 		return ErrClosed
 	}
 	s.lastID++
-	c.id, command.Id = s.lastID, s.lastID
+	c.id = s.lastID
 	s.calls[c.id] = c
-	s.sendAsk(c, command)
+	s.sendAsk(c, first)
 	s.mu.Unlock()
 
-	select {
-	case <-c.answered:
-		return c.err
-	case <-ctx.Done():
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.abandon(c, ctx.Err())
-		return ctx.Err()
+	if cancelled := ctx.Done(); cancelled != nil {
+		select {
+		case <-c.answered:
+			return s.resumed(c)
+		case <-cancelled:
+			s.mu.Lock()
+			s.abandon(c, ctx.Err()) // which answers it, if nothing has yet
+			s.mu.Unlock()
+			_ = s.await(c)
+			return ctx.Err()
+		}
 	}
+	return s.await(c)
+}
+
+func (s *session) await(c *call) error {
+	<-c.answered
+	return s.resumed(c)
+}
+
+// resumed follows each answer. The last caller to run has the writer send for them all.
+func (s *session) resumed(c *call) error {
+	signals.Put(c.answered)
+	if s.waking.Add(-1) == 0 && s.queued.Load() > 0 {
+		s.signal()
+	}
+	return c.err
 }
 
 // end releases a hold, or fills a load, and awaits the answer if the hold is still valid.
-func (s *session) end(c *call, keepMs int32, fill *pb.SessionCommand) error {
+func (s *session) end(c *call, keepMs int32, fill command) error {
 	now := s.now()
 	s.mu.Lock()
 	c.checkValidity(now)
@@ -105,16 +131,15 @@ func (s *session) end(c *call, keepMs int32, fill *pb.SessionCommand) error {
 	}
 	giveUp := max(c.due, now+patience)
 	c.stopHolding(ErrUnlocked)
-	c.state, c.keepMs = ending, keepMs
+	c.state, c.keepMs, c.answered = ending, keepMs, signals.Get().(chan struct{})
 	s.setDue(c, giveUp)
-	if fill == nil {
-		s.send(c.release(""))
+	if fill.kind == kindFill {
+		s.send(c, fill)
 	} else {
-		s.send(fill)
+		s.send(c, c.release(""))
 	}
 	s.mu.Unlock()
-	<-c.answered
-	return c.err
+	return s.await(c)
 }
 
 func (s *session) close() {
@@ -130,16 +155,32 @@ func (s *session) close() {
 	<-s.done
 }
 
-func (s *session) onResponse(response *pb.SessionResponse) {
+func (s *session) onResponse(response []byte) {
+	sent := time.Duration(last(response, fieldClock)) * time.Millisecond
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	now, sent := s.now(), time.Duration(response.ClientTimeMs)*time.Millisecond
-	for _, event := range response.Events {
-		if c := s.calls[event.Id]; c != nil {
+	s.reading = true
+	now := s.now()
+	for item := range fields(response) {
+		var id int64
+		var event field
+		for f := range fields(item.bytes) {
+			if f.number == fieldID {
+				id = f.integer
+			} else {
+				event = f
+			}
+		}
+		if c := s.calls[id]; c != nil {
 			c.checkValidity(now)
 			s.onEvent(c, event, sent, now)
 		}
 	}
+	s.reading = false
+	s.mu.Unlock()
+	for _, answered := range s.answers {
+		answered <- struct{}{}
+	}
+	s.answers = s.answers[:0]
 }
 
 func (s *session) onAlarm() {
@@ -158,7 +199,7 @@ func (s *session) onAlarm() {
 			s.abandon(c, errNoAnswer)
 		case c.state == ending:
 			c.state, c.due = owed, never
-			c.answer(errNoAnswer)
+			s.answer(c, errNoAnswer)
 		}
 		next = min(next, c.due)
 	}
@@ -168,46 +209,49 @@ func (s *session) onAlarm() {
 
 // The methods below need s.mu.
 
-func (s *session) onEvent(c *call, event *pb.SessionEvent, sent, now instant) {
-	switch kind := event.Kind.(type) {
-	case *pb.SessionEvent_Granted:
+func (s *session) onEvent(c *call, event field, sent, now instant) {
+	switch event.number {
+	case kindGranted:
 		if c.state == asking {
-			c.state, c.grant = held, kind.Granted
-			s.setDue(c, sent+time.Duration(c.grant.ValidMs)*time.Millisecond)
-			c.answer(nil)
+			grant := decode(event.bytes, &s.grant)
+			c.state, c.token, c.fence, c.fences = held, grant.Token, grant.Fence, grant.ExtraFences
+			s.setDue(c, sent+time.Duration(grant.ValidMs)*time.Millisecond)
+			s.answer(c, nil)
 		}
-	case *pb.SessionEvent_Renewed:
+	case kindRenewed:
 		if c.state == held {
-			s.setDue(c, sent+time.Duration(kind.Renewed.ValidMs)*time.Millisecond)
+			s.setDue(c, sent+time.Duration(decode(event.bytes, &s.renewed).ValidMs)*time.Millisecond)
 		}
-	case *pb.SessionEvent_Lost:
+	case kindLost:
+		why := lostBecause(decode(event.bytes, &pb.Lost{}).Reason)
 		if c.state == held {
-			c.stopHolding(lostBecause(kind.Lost.Reason))
+			c.stopHolding(why)
 		} else if c.state == ending {
 			c.state, c.due = owed, never
-			c.answer(lostBecause(kind.Lost.Reason))
+			s.answer(c, why)
 		}
-	case *pb.SessionEvent_Released:
+	case kindReleased:
 		if c.state == held { // someone else released its token
 			c.stopHolding(errGone)
 		}
-		if kind.Released.WasHeld {
+		if last(event.bytes, fieldWasHeld) != 0 {
 			s.finish(c, nil)
 		} else {
 			s.finish(c, errGone)
 		}
-	case *pb.SessionEvent_Failed:
-		code := codes.Code(kind.Failed.Code)
+	case kindFailed:
+		failed := decode(event.bytes, &pb.Failed{})
+		code := codes.Code(failed.Code)
 		if code == codes.Unavailable && c.state == asking && now+restTime < c.waitEnds {
 			c.state = resting
 			s.setDue(c, now+restTime)
 		} else {
-			s.finish(c, refused(code, kind.Failed.Message))
+			s.finish(c, refused(code, failed.Message))
 		}
-	case *pb.SessionEvent_Cached:
-		c.cached = kind.Cached
+	case kindCached:
+		c.cached = decode(event.bytes, &pb.Cached{})
 		s.finish(c, nil)
-	case *pb.SessionEvent_Filled, *pb.SessionEvent_Invalidated:
+	case kindFilled, kindInvalidated:
 		s.finish(c, nil)
 	}
 }
@@ -215,6 +259,7 @@ func (s *session) onEvent(c *call, event *pb.SessionEvent, sent, now instant) {
 // onStreamEnd loses every hold. Calls with time left, and releases, stay for the next stream.
 func (s *session) onStreamEnd(why error) {
 	s.connected, s.outbox = false, nil
+	s.queued.Store(0)
 	now, passing := s.now(), errors.Is(why, ErrUnavailable)
 	for _, c := range s.calls {
 		switch {
@@ -225,25 +270,34 @@ func (s *session) onStreamEnd(why error) {
 			s.finish(c, why)
 		case c.state == ending:
 			c.state, c.due = owed, never
-			c.answer(why)
+			s.answer(c, why)
 		}
 	}
 }
 
-func (s *session) sendAsk(c *call, command *pb.SessionCommand) {
+func (s *session) sendAsk(c *call, first command) {
 	c.state, c.due = asking, never
-	// Only the broker knows how long a load waits by default.
-	if load := command.GetGetOrLoad(); c.waitEnds != never && (load == nil || load.WaitMs != nil) {
+	if c.hasWait() || c.command.kind == kindInvalidate {
 		s.setDue(c, c.waitEnds+patience)
 	}
-	s.send(command)
+	s.send(c, first)
+}
+
+func (s *session) answer(c *call, err error) {
+	c.err = err
+	s.waking.Add(1)
+	if s.reading {
+		s.answers = append(s.answers, c.answered)
+	} else {
+		c.answered <- struct{}{}
+	}
 }
 
 // abandon gives up whatever a call has or may yet get.
 func (s *session) abandon(c *call, why error) {
 	switch c.state {
 	case asking, resting:
-		s.send(c.release("")) // also ends a grant that is on its way
+		s.send(c, c.release("")) // also ends a grant that is on its way
 		s.finish(c, why)
 	case held:
 		c.stopHolding(fmt.Errorf("%w: %w", ErrLost, why))
@@ -255,12 +309,12 @@ func (s *session) abandon(c *call, why error) {
 
 func (s *session) owe(c *call) {
 	c.state = owed
-	s.send(c.release(c.grant.Token))
+	s.send(c, c.release(c.token))
 }
 
 func (s *session) finish(c *call, err error) {
 	if c.state <= resting || c.state == ending {
-		c.answer(err)
+		s.answer(c, err)
 	}
 	c.state, c.due = finished, never
 	delete(s.calls, c.id)
@@ -275,12 +329,18 @@ func (s *session) setDue(c *call, due instant) {
 }
 
 // send drops the command if there is no stream: a new one starts from the calls' states.
-func (s *session) send(command *pb.SessionCommand) {
-	if len(s.outbox) == 0 {
+func (s *session) send(c *call, next command) {
+	if !s.connected {
 		s.signal()
+		return
 	}
-	if s.connected {
-		s.outbox = append(s.outbox, command)
+	queued, end := s.queued.Add(1), len(s.outbox)-1
+	if end < 0 || queued%maxBatch == 0 || len(s.outbox[end])+len(next.body) > maxRequestBytes-64 {
+		s.outbox, end = append(s.outbox, make([]byte, 0, min(32*len(s.calls), 4096))), end+1
+	}
+	s.outbox[end] = appendCommand(s.outbox[end], c.id, next)
+	if s.waking.Load() == 0 || queued == eagerBatch {
+		s.signal()
 	}
 }
 

@@ -3,18 +3,20 @@ package lockbroker
 import (
 	"context"
 	"maps"
-	"runtime"
 	"slices"
 	"time"
+
+	"google.golang.org/grpc"
 
 	pb "lockbroker/lockbrokerv1"
 )
 
 const (
-	firstBackoff    = 50 * time.Millisecond
-	lastBackoff     = time.Second
-	maxRequestBytes = 4<<20 - 64
-	maxBatch        = 4096
+	firstBackoff = 50 * time.Millisecond
+	lastBackoff  = time.Second
+	maxBatch     = 4096
+	// So many commands go at once, for the broker to work on while the other callers run.
+	eagerBatch = 128
 )
 
 // run keeps a stream open whenever there are calls, until the session closes.
@@ -53,7 +55,7 @@ func (s *session) run(ctx context.Context, broker pb.BrokerClient) {
 func (s *session) serve(ctx context.Context, broker pb.BrokerClient) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := broker.Session(ctx)
+	stream, err := broker.Session(ctx, grpc.ForceCodec(rawCodec{}))
 	if err != nil {
 		return err
 	}
@@ -64,8 +66,8 @@ func (s *session) serve(ctx context.Context, broker pb.BrokerClient) error {
 		s.write(ctx, stream)
 	}()
 	for {
-		response, err := stream.Recv()
-		if err != nil {
+		var response []byte
+		if err := stream.RecvMsg(&response); err != nil {
 			cancel()
 			<-written
 			return err
@@ -82,9 +84,9 @@ func (s *session) resume() {
 	now := s.now()
 	for _, id := range slices.Sorted(maps.Keys(s.calls)) {
 		if c := s.calls[id]; c.state == asking {
-			s.send(c.repeat(now))
+			s.send(c, c.repeat(now))
 		} else if c.state == owed {
-			s.send(c.release(c.grant.Token))
+			s.send(c, c.release(c.token))
 		}
 	}
 	s.signal()
@@ -95,7 +97,7 @@ func (s *session) resume() {
 func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
-	var commands []*pb.SessionCommand
+	var requests [][]byte
 	for {
 		beat := false
 		select {
@@ -107,38 +109,23 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 		}
 
 		s.mu.Lock()
-		if len(s.outbox) < len(s.calls) { // others may be about to add theirs
-			s.mu.Unlock()
-			runtime.Gosched()
-			s.mu.Lock()
+		requests, s.outbox = s.outbox, requests[:0]
+		s.queued.Store(0)
+		if beat && len(requests) == 0 && len(s.calls) > 0 {
+			requests = append(requests, nil)
 		}
-		commands, s.outbox = s.outbox, commands[:0]
-		beat = beat && len(s.calls) > 0
 		closed := s.closed
 		s.mu.Unlock()
 
-		for rest := commands; len(rest) > 0 || beat; beat = false {
-			n := batchLength(rest)
-			if stream.Send(&pb.SessionRequest{Commands: rest[:n], ClientTimeMs: s.now().Milliseconds()}) != nil {
+		for _, request := range requests {
+			if stream.SendMsg(appendClock(request, s.now().Milliseconds())) != nil {
 				return
 			}
-			rest = rest[n:]
 		}
-		clear(commands)
+		clear(requests)
 		if closed {
 			_ = stream.CloseSend()
 			return
 		}
 	}
-}
-
-func batchLength(commands []*pb.SessionCommand) int {
-	total := 0
-	for i, command := range commands {
-		size, _ := measure(command) // checked when it was queued
-		if total += size; total > maxRequestBytes || i == maxBatch {
-			return i
-		}
-	}
-	return len(commands)
 }

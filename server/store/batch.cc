@@ -1,6 +1,6 @@
 #include "server/store/batch.h"
 
-#include <absl/container/flat_hash_set.h>
+#include <absl/container/flat_hash_map.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -177,18 +177,24 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
 }  // namespace
 
 void Batch::write(const Layout& layout, const BatchHeader& header, redis::Request& request) {
-  // The sections run one after another, so only a lock's first operation may be plain.
+  // The sections run one after another, so only a lock's first operation may be plain, or an
+  // acquire that follows its plain release.
   std::vector<Section> sections;
   sections.reserve(ops_.size());
   std::array<uint16_t, kSections> counts{};
   std::array<std::optional<Millis>, kSections> leases;
-  absl::flat_hash_set<std::string_view> seen(ops_.size() > 1 ? ops_.size() : 0);
+  absl::flat_hash_map<std::string_view, Section> latest(ops_.size() > 1 ? ops_.size() : 0);
   bool takes_fences = false;
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
-    const bool first = ops_.size() == 1 || seen.insert(op.key).second;
-    Section section = first && !header.closed ? section_of(op) : kGeneral;
+    Section section = header.closed ? kGeneral : section_of(op);
     if (leases[section].value_or(op.lease) != op.lease) section = kGeneral;
+    if (ops_.size() > 1) {
+      const auto [before, first] = latest.try_emplace(op.key, section);
+      if (!first && (before->second != kPlainReleases || section != kPlainAcquires))
+        section = kGeneral;
+      before->second = section;
+    }
     leases[section] = op.lease;
     sections.push_back(section);
     ++counts[section];

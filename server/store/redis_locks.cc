@@ -14,6 +14,8 @@ using redis::Lane;
 
 // Bounds the time for which a batch keeps Redis from its other clients.
 constexpr size_t kBatch = 256;
+// This many are worth a call of their own at once: Redis then works while the next are gathered.
+constexpr size_t kEager = 128;
 constexpr int kMostInFlight = 4;
 // Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
 constexpr Duration kLongTrip = std::chrono::microseconds(400);
@@ -56,8 +58,24 @@ RedisLocks::RedisLocks(Loop& loop, Site& site, const Options& options, Stats& st
                            })) {}
 
 void RedisLocks::submit(Op op) {
-  submitted_.push_back(std::move(op));
   flush_soon();
+  const redis::Node* master = site_.topology().master_of(site_.slot_of(op.key));
+  const Lane lane = op.background             ? Lane::kScan
+                    : op.verb == Verb::kRenew ? Lane::kUpkeep
+                                              : Lane::kMain;
+  Queue* queue = queue_for(master, lane);
+  if (queue == nullptr) return masterless_.push_back(std::move(op));
+  // A release overtakes a backlog of acquires. Not so on a Redlock node, where its own may be
+  // there.
+  if (op.verb == Verb::kRelease && queue->ops.size() > 4 * kBatch && !options_.quorum) {
+    queue = queue_for(master, Lane::kUpkeep);
+  }
+  queue->ops.push(std::move(op));
+  // With no obstacle, draining answers nobody, which is not allowed within this call.
+  if (queue->ops.size() == kEager && !site_.is_cluster() &&
+      gates_.obstacle(*queue->gate, Clock::now()).outcome == Outcome::kDone) {
+    drain(queue->shared_from_this());
+  }
 }
 
 void RedisLocks::flush_soon() {
@@ -66,45 +84,34 @@ void RedisLocks::flush_soon() {
 
 void RedisLocks::flush() {
   flush_due_ = false;
-  std::swap(submitted_, routing_);
-  for (Op& op : routing_) route(std::move(op));
-  routing_.clear();
-  for (const auto& queue : queues_) drain(queue);
+  for (const Op& op : std::exchange(masterless_, {})) {
+    op.done(failure(Outcome::kUnavailable, site_.no_master()));
+  }
+  // By index, since draining one may add another.
+  for (size_t i = 0; i < queues_.size(); ++i)
+    drain(std::shared_ptr(queues_[i]));  // NOLINT(modernize-loop-convert)
   std::erase_if(queues_, [](const auto& queue) { return queue->gate->is_retired(); });
 }
 
-void RedisLocks::route(Op op) {
-  const auto gate = gates_.find(site_.topology().master_of(site_.slot_of(op.key)));
-  if (!gate) return op.done(failure(Outcome::kUnavailable, site_.no_master()));
-  const Lane lane = op.background             ? Lane::kScan
-                    : op.verb == Verb::kRenew ? Lane::kUpkeep
-                                              : Lane::kMain;
-  auto queue = queue_for(gate, lane);
-  // A release overtakes a backlog of acquires. Not so on a Redlock node, where its own may be
-  // there.
-  if (op.verb == Verb::kRelease && queue->ops.size() > 4 * kBatch && !options_.quorum) {
-    queue = queue_for(gate, Lane::kUpkeep);
-  }
-  queue->ops.push_back(std::move(op));
-}
-
-std::shared_ptr<RedisLocks::Queue> RedisLocks::queue_for(const std::shared_ptr<Gate>& gate,
-                                                         Lane lane) {
+RedisLocks::Queue* RedisLocks::queue_for(const redis::Node* master, Lane lane) {
   for (const auto& queue : queues_) {
-    if (queue->gate == gate && queue->lane == lane) return queue;
+    if (queue->lane == lane && &queue->gate->node() == master && !queue->gate->is_retired())
+      return queue.get();
   }
-  return queues_.emplace_back(std::make_shared<Queue>(Queue{gate, lane}));
+  auto gate = gates_.find(master);
+  return gate ? queues_.emplace_back(std::make_shared<Queue>(std::move(gate), lane)).get()
+              : nullptr;
 }
 
 void RedisLocks::drain(const std::shared_ptr<Queue>& queue) {
   const Gate& gate = *queue->gate;
   if (gate.is_retired()) {
-    for (Op& op : std::exchange(queue->ops, {})) submit(std::move(op));
+    while (!queue->ops.empty()) submit(queue->ops.pop());
     return;
   }
   if (gate.is_doubted() || gates_.is_starting()) return;
   while (!queue->ops.empty()) {
-    const bool worth_it = queue->ops.size() >= kBatch || shortest_trip_ > kLongTrip;
+    const bool worth_it = queue->ops.size() >= kEager || shortest_trip_ > kLongTrip;
     if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
     auto calls = take_calls(*queue, Clock::now());
     if (!calls.empty()) send(queue, std::move(calls), false);
@@ -119,15 +126,16 @@ std::vector<RedisLocks::Call> RedisLocks::take_calls(Queue& queue, Time now) {
   std::vector<Call> calls;
   absl::flat_hash_map<redis::Slot, size_t> call_of_slot;
   const size_t count = std::min(kBatch, queue.ops.size());
-  for (size_t i = 0; i < count; ++i, queue.ops.pop_front()) {
-    Op& op = queue.ops.front();
+  for (size_t i = 0; i < count; ++i) {
+    Op op = queue.ops.pop();
     const redis::Slot slot = site_.slot_of(op.key);
     const bool acquires = op.verb == Verb::kAcquire;
     if (broken || (acquires && obstacle.outcome != Outcome::kDone)) {
       op.done(obstacle);
       continue;
     }
-    if (acquires && gates_.came_unchecked(slot, now) && gates_.closure(gate, slot).until <= now) {
+    if (acquires && site_.is_cluster() && gates_.came_unchecked(slot, now) &&
+        gates_.closure(gate, slot).until <= now) {
       op.done(failure(Outcome::kInterrupted, "the lock's slot is changing masters"));
       continue;
     }
@@ -234,7 +242,7 @@ void RedisLocks::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::
     calls.push_back({Batch({}), call.slot, gates_.closure(*gate, call.slot)});
     calls.back().closure.include(call.closure);
     calls.back().batch.ops().push_back(std::move(op));
-    send(queue_for(gate, queue->lane), std::move(calls), asking);
+    send(queue_for(&gate->node(), queue->lane)->shared_from_this(), std::move(calls), asking);
   };
   for (Op& op : call.batch.ops()) {
     // An acquire names the fence counter too, so it must wait until its slot has moved.

@@ -2,10 +2,9 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <array>
-#include <deque>
 #include <memory>
 
+#include "server/base/fifo.h"
 #include "server/store/batch.h"
 #include "server/store/gates.h"
 #include "server/store/locks.h"
@@ -37,10 +36,12 @@ class RedisLocks final : public Locks {
 
  private:
   // The operations bound for one master on one lane.
-  struct Queue {
+  struct Queue : std::enable_shared_from_this<Queue> {
+    Queue(std::shared_ptr<Gate> to, redis::Lane on) : gate(std::move(to)), lane(on) {}
+
     std::shared_ptr<Gate> gate;
     redis::Lane lane;
-    std::deque<Op> ops;
+    Fifo<Op> ops;
     int in_flight = 0;
     bool lacks_script = false;
   };
@@ -53,8 +54,8 @@ class RedisLocks final : public Locks {
 
   void flush_soon();
   void flush();
-  void route(Op op);
-  std::shared_ptr<Queue> queue_for(const std::shared_ptr<Gate>& gate, redis::Lane lane);
+  // Null unless the node is a master.
+  Queue* queue_for(const redis::Node* master, redis::Lane lane);
   void drain(const std::shared_ptr<Queue>& queue);
   [[nodiscard]] std::vector<Call> take_calls(Queue& queue, Time now);
   void send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking);
@@ -67,8 +68,7 @@ class RedisLocks final : public Locks {
   Options options_;
   Stats& stats_;
   Events events_;
-  std::vector<Op> submitted_;
-  std::vector<Op> routing_;
+  std::vector<Op> masterless_;
   std::vector<std::shared_ptr<Queue>> queues_;
   bool flush_due_ = false;
   Duration shortest_trip_ = Duration::max();

@@ -7,8 +7,8 @@
 --
 -- A lock is a hash. With one holder and no waiter it has `mode`, `sole` (the party) and `note` (a
 -- stamp, the broker's name and the label), and the holder's lease is the key's TTL. A plain
--- operation is a bare party, the first on its lock in the batch, and handles that form in two
--- calls. All else goes to general.lua. Redis builds every function anew on each call, which for a
+-- operation is a bare party, and handles that form in two calls.
+-- All else goes to general.lua. Redis builds every function anew on each call, which for a
 -- lone operation would cost more than its work; so the plain ones are written out in line.
 
 local LAYOUT = 'lockbroker:1'

@@ -59,6 +59,7 @@ local function verbs_module(expiries, record, locks)
     if reserved then locks.remove(lock, party) end
     local queued = party and not reserved
     party = party or op.party
+    local moved = party.ticket ~= op.party.ticket
     party.ticket, party.watched = op.party.ticket, op.party.watched
 
     local fence, upgrade = locks.reentry(lock, party)
@@ -76,9 +77,13 @@ local function verbs_module(expiries, record, locks)
 
     if not op.waits then return refusal(lock, BUSY, party) end
     if queued then
-      if party.expires < now + locks.WAITER_LIFE * 3 / 4 then locks.drop_dead_behind(lock, party) end
-      party.expires = math.max(party.expires, now + locks.WAITER_LIFE)
-      save(lock, party) -- its ticket may be new
+      -- One that rides along with each release need not be written each time.
+      if not moved and party.expires > now + locks.WAITER_LIFE * 0.9 then
+        return refusal(lock, QUEUED, party)
+      end
+      locks.drop_dead_behind(lock, party)
+      party.expires = now + locks.WAITER_LIFE
+      save(lock, party)
     elseif lock.waiters >= queue_limit and not reserved then
       return result(QUEUE_FULL)
     else

@@ -1,0 +1,74 @@
+-- Runs the operations in `rest`, on locks in any state, and adds their results to `reply`.
+-- It is part of batch.lua, whose locals it and the files that it includes can see.
+
+local DONE, QUEUED, BUSY, FOREIGN, GONE, CLOSED, VOID = 0, 1, 2, 3, 4, 5, 6
+local UPGRADE, NEWER, DAMAGED, QUEUE_FULL, OUT_OF_MEMORY = 7, 8, 9, 10, 11
+
+local batch = {
+  fence = first_fence, -- the last one given out
+  notices = {}, -- ticket -> what its broker is told
+}
+
+-- `left` is in ms: a hold's lease, or the time until a waiter should ask again.
+local function result(outcome, left, fence, since, old_fence, text)
+  return pack('>BI6I7I6B', outcome, left or 0, fence or 0, since or 0, old_fence and 1 or 0)
+    .. (text or '')
+end
+
+--include notices
+--include fields
+--include expiries
+--include record
+--include lock
+--include verbs
+local fields = fields_module()
+local expiries = expiries_module(fields)
+local record = record_module(fields)
+local locks = lock_module(fields, expiries, record)
+local verbs = verbs_module(expiries, record, locks)
+
+local function not_ours(lock, verb)
+  if lock.newer then return result(NEWER, 0, 0, 0, false, lock.newer) end
+  if verb == 'A' then return result(closed == 1 and CLOSED or FOREIGN) end
+  if verb ~= 'I' and verb ~= 'E' then return result(GONE) end
+  return result(FOREIGN, call('PTTL', lock.key) + 1, 0, 0, false, call('TYPE', lock.key).ok)
+end
+
+local opened = {} -- by key, and in order
+
+local function apply(key, text)
+  local lock = opened[key]
+  if not lock then
+    lock = locks.open(key)
+    opened[key], opened[#opened + 1] = lock, lock
+  end
+  local verb, waits, yields, restorable, only_checks, repeatable, lease, ends_at, fence, offset =
+    struct.unpack(OPERATION, text)
+  if lock.foreign then return not_ours(lock, verb) end
+  local party, label_offset = record.read_party(text, offset)
+  party.note = broker_name .. sub(text, label_offset)
+  local outcome = verbs[verb](lock, {
+    waits = waits == 1, yields = yields == 1, restorable = restorable == 1,
+    only_checks = only_checks == 1, repeatable = repeatable == 1,
+    lease = lease, ends_at = ends_at, fence = fence, party = party,
+  })
+  locks.advance(lock)
+  return outcome
+end
+
+local damaged = {} -- key -> the error that it caused
+for position = 1, #rest, 2 do
+  local key = keys[rest[position]]
+  local ok, outcome = pcall(apply, key, rest[position + 1])
+  if not ok then damaged[key] = type(outcome) == 'table' and outcome.err or tostring(outcome) end
+  reply[position + 2], reply[position + 3] = rest[position], outcome
+end
+for _, lock in ipairs(opened) do
+  if not damaged[lock.key] then locks.close(lock) end
+end
+-- Nothing was written to a damaged lock, so every operation on it fails.
+for position = 1, next(damaged) and #rest or 0, 2 do
+  local cause = damaged[keys[rest[position]]]
+  if cause then reply[position + 3] = result(DAMAGED, 0, 0, 0, false, cause) end
+end
+reply[2] = deliver(batch.notices, own_instance, channel_prefix .. 'broker:')
