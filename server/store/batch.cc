@@ -178,22 +178,24 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
 
 void Batch::write(const Layout& layout, const BatchHeader& header, redis::Request& request) {
   // The sections run one after another, so only a lock's first operation may be plain, or an
-  // acquire that follows its plain release.
+  // acquire that follows another hold's plain release.
   std::vector<Section> sections;
   sections.reserve(ops_.size());
   std::array<uint16_t, kSections> counts{};
   std::array<std::optional<Millis>, kSections> leases;
-  absl::flat_hash_map<std::string_view, Section> latest(ops_.size() > 1 ? ops_.size() : 0);
+  absl::flat_hash_map<std::string_view, size_t> latest(ops_.size() > 1 ? ops_.size() : 0);
   bool takes_fences = false;
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
     Section section = header.closed ? kGeneral : section_of(op);
     if (leases[section].value_or(op.lease) != op.lease) section = kGeneral;
     if (ops_.size() > 1) {
-      const auto [before, first] = latest.try_emplace(op.key, section);
-      if (!first && (before->second != kPlainReleases || section != kPlainAcquires))
-        section = kGeneral;
-      before->second = section;
+      const size_t index = sections.size();
+      const size_t before = std::exchange(latest.try_emplace(op.key, index).first->second, index);
+      const bool may_be_plain =
+          before == index || (section == kPlainAcquires && sections[before] == kPlainReleases &&
+                              ops_[before].party.id != op.party.id);
+      if (!may_be_plain) section = kGeneral;
     }
     leases[section] = op.lease;
     sections.push_back(section);

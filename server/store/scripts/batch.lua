@@ -7,9 +7,9 @@
 --
 -- A lock is a hash. With one holder and no waiter it has `mode`, `sole` (the party) and `note` (a
 -- stamp, the broker's name and the label), and the holder's lease is the key's TTL. A plain
--- operation is a bare party, and handles that form in two calls.
--- All else goes to general.lua. Redis builds every function anew on each call, which for a
--- lone operation would cost more than its work; so the plain ones are written out in line.
+-- operation is a bare party, and handles that form in two calls. All else goes to general.lua.
+-- Redis builds every function anew on each call, which for a lone operation would cost more than
+-- its work; so the plain ones are written out in line.
 
 local LAYOUT = 'lockbroker:1'
 -- A party is id(12) ticket(14) mode(1) permits(4) capacity(4) re-entry key(12) attempt(4), and a

@@ -61,7 +61,15 @@ local function lock_module(fields, expiries, record)
     return lock.permits + party.permits <= capacity
       and (distinct < MOST_CAPACITIES or lock.capacities[party.capacity] ~= nil)
   end
-  locks.fits = fits
+
+  -- The same, for a party whose own reservation may be in the way.
+  function locks.fits(lock, party)
+    if party.state ~= RESERVED then return fits(lock, party) end
+    count(lock, party, -1)
+    local fit = fits(lock, party)
+    count(lock, party, 1)
+    return fit
+  end
 
   -- Whether a conflicting hold with a higher fence was restored, which proves that this one had
   -- ended. Permits prove nothing about each other, nor does one Redlock node.
@@ -95,10 +103,14 @@ local function lock_module(fields, expiries, record)
     return fit and not locks.is_superseded(lock, party)
   end
 
-  function locks.enter(lock, party, state, expires)
+  -- A `reserved` party keeps its entry in the heap, unless that would be too late.
+  function locks.enter(lock, party, state, expires, reserved)
+    local keeps_entry = reserved and expires >= party.expires
+    if reserved then count(lock, party, -1) end
+    if reserved and not keeps_entry then expiries.remove(lock, party.id) end
     party.state, party.expires = state, expires
     count(lock, party, 1)
-    expiries.add(lock, party.id, expires)
+    if not keeps_entry then expiries.add(lock, party.id, expires) end
     save(lock, party)
     if state == HELD or state == KEPT then lock.holders_changed = true end
   end

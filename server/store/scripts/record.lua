@@ -16,13 +16,14 @@ local function record_module(fields)
   function record.read_party(text, offset)
     local id, ticket, kind, permits, capacity, reentry, attempt, after =
       unpack_struct('>' .. PARTY, text, offset)
-    return {
+    local party = { -- a seventeenth field would double the table
       id = id, ticket = ticket, mode = kind % WATCHED, watched = kind % AGREED >= WATCHED,
-      agreed = kind >= AGREED,
       permits = permits, capacity = capacity, reentry = reentry, attempt = attempt,
       state = 0, repeated = 0, fence = 0, since = now, expires = 0, ahead = NONE, behind = NONE,
       note = '',
-    }, after
+    }
+    if kind >= AGREED then party.agreed = true end
+    return party, after
   end
 
   local function party_values(party)

@@ -55,35 +55,30 @@ local function verbs_module(expiries, record, locks)
     if party and party.state >= HELD then return acquire_again(lock, op, party) end
     if not party and out_of_memory then return result(OUT_OF_MEMORY) end
 
-    local reserved = party and party.state == RESERVED
-    if reserved then locks.remove(lock, party) end
-    local queued = party and not reserved
+    local reserved, queued = party and party.state == RESERVED, party and party.state == WAITING
     party = party or op.party
-    local moved = party.ticket ~= op.party.ticket
     party.ticket, party.watched = op.party.ticket, op.party.watched
 
     local fence, upgrade = locks.reentry(lock, party)
     local its_turn = reserved or (lock.head == NONE and not op.yields)
-    local granted = closed == 0 and (fence or (its_turn and locks.fits(lock, party)))
-    if queued and (granted or upgrade or not op.waits) then locks.remove(lock, party) end
+    local granted = closed == 0 and not upgrade and (fence or (its_turn and locks.fits(lock, party)))
+    if (reserved and not granted) or (queued and (granted or upgrade or not op.waits)) then
+      locks.remove(lock, party)
+    end
     if upgrade then return result(UPGRADE) end
     if granted then
       if not fence then batch.fence = batch.fence + 1 end
       party.fence, party.since = fence or batch.fence, now
-      locks.enter(lock, party, HELD, lease_end(op))
+      locks.enter(lock, party, HELD, lease_end(op), reserved)
       if batch.notices[party.ticket] == 'W' then batch.notices[party.ticket] = nil end
       return holding(party, fence)
     end
 
     if not op.waits then return refusal(lock, BUSY, party) end
     if queued then
-      -- One that rides along with each release need not be written each time.
-      if not moved and party.expires > now + locks.WAITER_LIFE * 0.9 then
-        return refusal(lock, QUEUED, party)
-      end
-      locks.drop_dead_behind(lock, party)
-      party.expires = now + locks.WAITER_LIFE
-      save(lock, party)
+      if party.expires < now + locks.WAITER_LIFE * 3 / 4 then locks.drop_dead_behind(lock, party) end
+      party.expires = math.max(party.expires, now + locks.WAITER_LIFE)
+      save(lock, party) -- its ticket may be new
     elseif lock.waiters >= queue_limit and not reserved then
       return result(QUEUE_FULL)
     else
