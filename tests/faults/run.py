@@ -71,7 +71,10 @@ def _draw_faults(plan):
 
 def _await_progress(stage, outcome, names):
     healed_at = time.monotonic()
-    progress = checker.Progress(healed_at, [client.name for client in stage.clients], names)
+    clients = [client.name for client in stage.clients]
+    if not outcome.plan.set_nx:
+        names = names + [name for client in clients for name in workload.private_names(client)]
+    progress = checker.Progress(healed_at, clients, names)
     deadline = healed_at + 40 + 10 * stage.lease
     while not progress.see(stage.history.read()) and time.monotonic() < deadline:
         time.sleep(workload.BEAT)

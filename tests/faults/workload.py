@@ -33,6 +33,11 @@ def brief_names(semaphores):
     return HOT + READ_WRITE + PAIRED + (SEMAPHORES if semaphores else [])
 
 
+def private_names(client):
+    """Only this client takes these, through its own broker; so they show that both are well."""
+    return [f"private:{client}:{index}" for index in range(_PRIVATE_NAMES)]
+
+
 def callers(client, random, lease, semaphores):
     """For each concurrent caller of one client, a function that draws its next Plan."""
 
@@ -56,9 +61,8 @@ def callers(client, random, lease, semaphores):
     def fixed(name):
         return Plan([name], random.uniform(0, 2) * lease, fixed=True)
 
-    private = [f"private:{client}:{index}" for index in range(_PRIVATE_NAMES)]
     return [
-        *(partial(brief, name) for name in HOT + private),
+        *(partial(brief, name) for name in HOT + private_names(client)),
         *(partial(read_write, name) for name in READ_WRITE),
         *(partial(semaphore, name) for name in SEMAPHORES * 2 if semaphores),
         paired,
