@@ -88,6 +88,7 @@ def print_table(outcomes, topologies):
     row("faults", lambda column: faults(column).total())
     row("grants", lambda column: total(column, "grants"))
     row("contended", lambda c: f"{total(c, 'contended') / max(total(c, 'grants'), 1):.0%}")
+    row("Redis stayed down", lambda column: total(column, "broken_rigs"))
     row("violations", lambda column: sum(len(outcome.violations) for outcome in column))
 
 

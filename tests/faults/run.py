@@ -16,6 +16,7 @@ from tests.faults.stage import Stage
 
 # The share of faults that strike while the system is still recovering from the last.
 _HASTE = 0.25
+_MOST_RIGS = 4
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Outcome:
     faults: Counter = field(default_factory=Counter)
     grants: int = 0
     contended: int = 0
+    broken_rigs: int = 0  # Redis itself never healed, so the run went on with new servers
     slowest_recovery: tuple = (0, "")  # seconds from a healing to progress, and the fault
     violations: list = field(default_factory=list)
     errors: list = field(default_factory=list)  # crashes, and failures of the harness itself
@@ -58,6 +60,10 @@ class Outcome:
 
     def _faults_before(self, moment):
         return ", ".join([f"{kind} at {at:.3f}" for at, kind in self.timeline if at <= moment][-2:])
+
+
+class RedisStaysDownError(Exception):
+    """No broker could make progress: Redis Cluster can stay down after a failover."""
 
 
 def _draw_faults(plan):
@@ -78,6 +84,8 @@ def _await_progress(stage, outcome, names):
     deadline = healed_at + 40 + 10 * stage.lease
     while not progress.see(stage.history.read()) and time.monotonic() < deadline:
         time.sleep(workload.BEAT)
+    if progress.violations() and not stage.rig.is_settled():
+        raise RedisStaysDownError
     outcome.violations += progress.violations()
     return time.monotonic() - healed_at
 
@@ -93,10 +101,12 @@ def _await_grants(stage, count):
 def _strike(stage, plan, outcome):
     brief = [] if plan.set_nx else workload.brief_names(stage.semaphores)
     _await_progress(stage, outcome, brief)
-    for done, (kind, random) in enumerate(_draw_faults(plan)):
+    grants = plan.grants - outcome.grants
+    draws = itertools.islice(enumerate(_draw_faults(plan)), outcome.faults.total(), None)
+    for done, (kind, random) in draws:
         if outcome.violations:
             return
-        if done >= plan.faults and stage.history.grants >= plan.grants:
+        if done >= plan.faults and stage.history.grants >= grants:
             break
         outcome.timeline.append((time.monotonic(), kind))
         FAULTS[plan.topology][kind](stage, random)
@@ -105,7 +115,8 @@ def _strike(stage, plan, outcome):
             recovery = _await_progress(stage, outcome, brief)
             outcome.slowest_recovery = max(outcome.slowest_recovery, (recovery, kind))
             time.sleep(random.uniform(0.1, 0.5))
-            _await_grants(stage, plan.grants * min(1, (done + 1) / max(plan.faults, 1)))
+            share = min(1, (done + 1) / max(plan.faults, 1))
+            _await_grants(stage, plan.grants * share - outcome.grants)
     if not plan.set_nx:
         _await_progress(stage, outcome, brief + workload.LONG + workload.FIXED)
 
@@ -132,19 +143,31 @@ def _keep_logs(stage, outcome, folder):
     )
 
 
-def run(plan):
-    outcome = Outcome(plan)
+def _run_on_new_servers(plan, outcome):
     with Stage(plan.topology, plan.seed, plan.lease, plan.program, plan.set_nx) as stage:
         try:
             _strike(stage, plan, outcome)
+        except RedisStaysDownError:
+            outcome.broken_rigs += 1
         except Exception:  # what was held so far is still worth checking
             outcome.errors.append(traceback.format_exc())
         outcome.errors += _find_errors(stage)
         stage.history.read()
         outcome.violations += checker.check(stage.history.holds)
-        outcome.grants, outcome.contended = checker.count_grants(stage.history.holds)
+        grants, contended = checker.count_grants(stage.history.holds)
+        outcome.grants += grants
+        outcome.contended += contended
         if plan.keep_logs_in and outcome.describe_trouble():
             _keep_logs(stage, outcome, plan.logs)
+
+
+def run(plan):
+    outcome = Outcome(plan)
+    for attempt in range(_MOST_RIGS):
+        _run_on_new_servers(plan, outcome)
+        if outcome.broken_rigs == attempt or outcome.describe_trouble():
+            return outcome
+    outcome.errors.append("Redis kept failing to heal")
     return outcome
 
 
