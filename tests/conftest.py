@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import signal
 import uuid
 
 import pytest
@@ -16,6 +17,13 @@ from tests.support import Broker, Certificates, Redis
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_configure():
+    # A shell starts background jobs with these ignored, and our children would inherit that.
+    for number in (signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
