@@ -18,3 +18,8 @@ endfunction()
 
 add_proto_library(lockbroker_proto ${CMAKE_CURRENT_SOURCE_DIR} lockbroker/v1/broker)
 add_proto_library(lockbroker_health_proto ${GRPC_PROTO_DIR} grpc/health/v1/health)
+
+# Under TSan, Protobuf's headers give maps a layout that the installed library does not have.
+if(CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize=thread")
+  target_compile_options(lockbroker_proto PUBLIC -U__SANITIZE_THREAD__ -D_GLIBCXX_TSAN=1)
+endif()
