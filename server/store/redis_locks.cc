@@ -88,8 +88,8 @@ void RedisLocks::flush() {
     op.done(failure(Outcome::kUnavailable, site_.no_master()));
   }
   // By index, since draining one may add another.
-  for (size_t i = 0; i < queues_.size(); ++i)
-    drain(std::shared_ptr(queues_[i]));  // NOLINT(modernize-loop-convert)
+  // NOLINTNEXTLINE(modernize-loop-convert)
+  for (size_t i = 0; i < queues_.size(); ++i) drain(std::shared_ptr(queues_[i]));
   std::erase_if(queues_, [](const auto& queue) { return queue->gate->is_retired(); });
 }
 
