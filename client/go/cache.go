@@ -37,18 +37,22 @@ func (c *Client) GetOrLoad(
 	for _, option := range options {
 		option(request, fill)
 	}
-	turn := &call{defaultWait: request.WaitMs == nil}
-	get, err := encode(kindGetOrLoad, request, nil)
+	turn := &Hold{}
+	call := newCall(turn)
+	call.defaultWait = request.WaitMs == nil
+	get, err := encode(kindGetOrLoad, request)
 	if err == nil {
-		err = c.session.ask(ctx, turn, get, request.GetWaitMs())
+		err = c.session.ask(ctx, call, get, request.GetWaitMs())
 	}
 	if err != nil {
 		return nil, err
 	}
-	if turn.cached.GetAbsent() {
-		return nil, ErrAbsent
-	} else if turn.cached != nil {
-		return turn.cached.Value, nil
+	if cached := call.cached; cached != nil {
+		call.recycle()
+		if cached.Absent {
+			return nil, ErrAbsent
+		}
+		return cached.Value, nil
 	}
 
 	defer c.session.end(turn, 0, command{}) // passes the turn on, unless it was filled
@@ -65,8 +69,8 @@ func (c *Client) GetOrLoad(
 }
 
 // fill fails only for a value that can never be stored. One that merely was not is still good.
-func (c *Client) fill(turn *call, fill *pb.FillRequest) error {
-	filling, err := encode(kindFill, fill, nil)
+func (c *Client) fill(turn *Hold, fill *pb.FillRequest) error {
+	filling, err := encode(kindFill, fill)
 	if err != nil {
 		return err
 	}
@@ -79,9 +83,11 @@ func (c *Client) fill(turn *call, fill *pb.FillRequest) error {
 
 // Invalidate drops a cached value, and keeps a load that is under way from storing its own.
 func (c *Client) Invalidate(ctx context.Context, key string) error {
-	invalidate, err := encode(kindInvalidate, &pb.InvalidateRequest{Key: key}, nil)
+	invalidate, err := encode(kindInvalidate, &pb.InvalidateRequest{Key: key})
 	if err != nil {
 		return err
 	}
-	return c.session.ask(ctx, &call{defaultWait: true}, invalidate, 0)
+	call := newCall(&Hold{})
+	call.defaultWait = true
+	return c.session.ask(ctx, call, invalidate, 0)
 }

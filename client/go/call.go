@@ -1,7 +1,6 @@
 package lockbroker
 
 import (
-	"context"
 	"math"
 	"sync"
 	"time"
@@ -38,26 +37,35 @@ type call struct {
 
 	answered chan struct{} // while asking or ending, gets one signal on leaving that state
 	err      error
-	token    string
-	fence    int64
-	fences   map[string]int64 // of the other names
+	token    []byte
 	cached   *pb.Cached
-
-	ended  error // why the hold is no longer valid
-	cancel context.CancelCauseFunc
+	hold     *Hold // what the application keeps of a grant
 }
 
-var signals = sync.Pool{New: func() any { return make(chan struct{}, 1) }}
+var spareCalls = sync.Pool{New: func() any { return &call{answered: make(chan struct{}, 1)} }}
+
+func newCall(hold *Hold) *call {
+	c := spareCalls.Get().(*call)
+	c.hold, hold.call = hold, c
+	return c
+}
+
+// recycle is for a finished call that no Hold refers to. It keeps the buffers.
+func (c *call) recycle() {
+	*c = call{answered: c.answered, command: command{body: c.command.body[:0]}, token: c.token[:0]}
+	spareCalls.Put(c)
+}
 
 func (c *call) stopHolding(why error) {
-	c.state, c.due, c.ended = lost, never, why
-	if c.cancel != nil {
-		c.cancel(why)
+	c.state, c.due, c.hold.ended = lost, never, why
+	if c.hold.context != nil {
+		c.hold.context.cancel(why)
 	}
 }
 
+// checkValidity does nothing for a nil call.
 func (c *call) checkValidity(now instant) {
-	if c.state == held && now >= c.due {
+	if c != nil && c.state == held && now >= c.due {
 		c.stopHolding(errExpired)
 	}
 }
@@ -74,4 +82,4 @@ func (c *call) repeat(now instant) command {
 func (c *call) hasWait() bool { return c.waitEnds != never && !c.defaultWait }
 
 // release ends the id on its own stream. With the token, it works on any stream.
-func (c *call) release(token string) command { return releasing(token, c.keepMs) }
+func (c *call) release(token []byte) command { return releasing(token, c.keepMs) }

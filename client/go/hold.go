@@ -10,12 +10,16 @@ import (
 
 // A Hold is a granted lock, which the broker renews until Unlock. Any goroutine may use it.
 type Hold struct {
-	call
 	session *session
 	values  context.Context
-	context context.Context // made on first use; guarded by session.mu
 	name    string
-	space   [48]byte // for the encoded acquire, so that most holds are one allocation
+	fence   int64
+	fences  map[string]int64 // of the other names
+
+	// session.mu guards the rest.
+	call    *call        // nil once it is unlocked
+	context *holdContext // made on first use
+	ended   error        // why it is no longer valid
 }
 
 var requests = sync.Pool{New: func() any { return new(pb.AcquireRequest) }}
@@ -26,16 +30,16 @@ var requests = sync.Pool{New: func() any { return new(pb.AcquireRequest) }}
 func (c *Client) Lock(ctx context.Context, name string, options ...Option) (*Hold, error) {
 	h := &Hold{session: c.session, values: ctx, name: name}
 	request := requests.Get().(*pb.AcquireRequest)
-	request.Reset()
-	request.Name, request.WaitMs = name, -1
+	*request = pb.AcquireRequest{Name: name, WaitMs: -1}
 	for _, option := range options {
 		option(request)
 	}
-	acquire, err := encode(kindAcquire, request, h.space[:0])
+	call := newCall(h)
+	acquire, err := acquiring(request, call.command.body)
 	waitMs := request.WaitMs
 	requests.Put(request)
 	if err == nil {
-		err = c.session.ask(ctx, &h.call, acquire, waitMs)
+		err = c.session.ask(ctx, call, acquire, waitMs)
 	}
 	if err != nil {
 		return nil, err
@@ -59,7 +63,7 @@ func (h *Hold) FenceOf(name string) int64 {
 func (h *Hold) Err() error {
 	h.session.mu.Lock()
 	defer h.session.mu.Unlock()
-	h.checkValidity(h.session.now())
+	h.call.checkValidity(h.session.now())
 	return h.ended
 }
 
@@ -70,12 +74,12 @@ func (h *Hold) Context() context.Context {
 	defer h.session.mu.Unlock()
 	if h.context == nil {
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(h.values))
-		h.context, h.cancel = holdContext{ctx, h}, cancel
+		h.context = &holdContext{ctx, cancel, h}
 		if h.ended != nil {
 			cancel(h.ended)
 		}
 	}
-	h.checkValidity(h.session.now())
+	h.call.checkValidity(h.session.now())
 	return h.context
 }
 
@@ -87,16 +91,17 @@ func (h *Hold) Unlock() error { return h.UnlockAndKeep(0) }
 
 // UnlockAndKeep is Unlock, but keeps others out for a while, so that a job is not run twice.
 func (h *Hold) UnlockAndKeep(keep time.Duration) error {
-	return h.session.end(&h.call, millis(keep), command{})
+	return h.session.end(h, millis(keep), command{})
 }
 
 // holdContext makes Err read the clock, instead of trusting the timer to have run.
 type holdContext struct {
 	context.Context
-	hold *Hold
+	cancel context.CancelCauseFunc
+	hold   *Hold
 }
 
-func (c holdContext) Err() error {
+func (c *holdContext) Err() error {
 	if c.hold.Err() == nil {
 		return nil
 	}

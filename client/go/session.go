@@ -40,10 +40,6 @@ type session struct {
 	// Callers are woken once a whole response is read, or they would spin on the mutex.
 	reading bool
 	answers []chan struct{} // only the reader uses it
-
-	// The commonest events are decoded into these.
-	grant   pb.Grant
-	renewed pb.Renewed
 }
 
 func startSession(broker pb.BrokerClient) *session {
@@ -68,7 +64,7 @@ func (s *session) ask(ctx context.Context, c *call, first command, waitMs int32)
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.command, c.answered, c.waitEnds = first, signals.Get().(chan struct{}), never
+	c.command, c.waitEnds = first, never
 	if waitMs >= 0 {
 		c.waitEnds = s.now() + time.Duration(waitMs)*time.Millisecond
 	}
@@ -106,7 +102,6 @@ func (s *session) await(c *call) error {
 
 // resumed follows each answer. The last caller to run has the writer send for them all.
 func (s *session) resumed(c *call) error {
-	signals.Put(c.answered)
 	if s.waking.Add(-1) == 0 && s.queued.Load() > 0 {
 		s.signal()
 	}
@@ -114,32 +109,38 @@ func (s *session) resumed(c *call) error {
 }
 
 // end releases a hold, or fills a load, and awaits the answer if the hold is still valid.
-func (s *session) end(c *call, keepMs int32, fill command) error {
+func (s *session) end(h *Hold, keepMs int32, fill command) error {
 	now := s.now()
 	s.mu.Lock()
+	c := h.call
 	c.checkValidity(now)
-	if c.state != held {
+	h.call = nil
+	if c == nil || c.state != held {
 		defer s.mu.Unlock()
-		if c.state == lost {
+		if c != nil && c.state == lost {
 			c.keepMs = keepMs
 			s.owe(c)
 		}
-		if c.ended == ErrUnlocked {
+		if h.ended == ErrUnlocked {
 			return nil
 		}
-		return c.ended
+		return h.ended
 	}
 	giveUp := max(c.due, now+patience)
 	c.stopHolding(ErrUnlocked)
-	c.state, c.keepMs, c.answered = ending, keepMs, signals.Get().(chan struct{})
+	c.state, c.keepMs = ending, keepMs
 	s.setDue(c, giveUp)
 	if fill.kind == kindFill {
 		s.send(c, fill)
 	} else {
-		s.send(c, c.release(""))
+		s.send(c, c.release(nil))
 	}
 	s.mu.Unlock()
-	return s.await(c)
+	err := s.await(c)
+	if err == nil {
+		c.recycle()
+	}
+	return err
 }
 
 func (s *session) close() {
@@ -160,16 +161,8 @@ func (s *session) onResponse(response []byte) {
 	s.mu.Lock()
 	s.reading = true
 	now := s.now()
-	for item := range fields(response) {
-		var id int64
-		var event field
-		for f := range fields(item.bytes) {
-			if f.number == fieldID {
-				id = f.integer
-			} else {
-				event = f
-			}
-		}
+	for items := (fields{rest: response}); items.next(); {
+		id, event := readEvent(items.bytes)
 		if c := s.calls[id]; c != nil {
 			c.checkValidity(now)
 			s.onEvent(c, event, sent, now)
@@ -213,14 +206,15 @@ func (s *session) onEvent(c *call, event field, sent, now instant) {
 	switch event.number {
 	case kindGranted:
 		if c.state == asking {
-			grant := decode(event.bytes, &s.grant)
-			c.state, c.token, c.fence, c.fences = held, grant.Token, grant.Fence, grant.ExtraFences
-			s.setDue(c, sent+time.Duration(grant.ValidMs)*time.Millisecond)
+			grant := readGrant(event.bytes)
+			c.state, c.token = held, append(c.token, grant.token...)
+			c.hold.fence, c.hold.fences = grant.fence, grant.fences
+			s.setDue(c, sent+time.Duration(grant.validMs)*time.Millisecond)
 			s.answer(c, nil)
 		}
 	case kindRenewed:
 		if c.state == held {
-			s.setDue(c, sent+time.Duration(decode(event.bytes, &s.renewed).ValidMs)*time.Millisecond)
+			s.setDue(c, sent+time.Duration(last(event.bytes, fieldRenewedMs))*time.Millisecond)
 		}
 	case kindLost:
 		why := lostBecause(decode(event.bytes, &pb.Lost{}).Reason)
@@ -297,7 +291,7 @@ func (s *session) answer(c *call, err error) {
 func (s *session) abandon(c *call, why error) {
 	switch c.state {
 	case asking, resting:
-		s.send(c, c.release("")) // also ends a grant that is on its way
+		s.send(c, c.release(nil)) // also ends a grant that is on its way
 		s.finish(c, why)
 	case held:
 		c.stopHolding(fmt.Errorf("%w: %w", ErrLost, why))

@@ -55,7 +55,7 @@ func (s *session) run(ctx context.Context, broker pb.BrokerClient) {
 func (s *session) serve(ctx context.Context, broker pb.BrokerClient) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := broker.Session(ctx, grpc.ForceCodec(rawCodec{}))
+	stream, err := broker.Session(ctx, grpc.ForceCodecV2(rawCodec{}))
 	if err != nil {
 		return err
 	}
@@ -66,13 +66,11 @@ func (s *session) serve(ctx context.Context, broker pb.BrokerClient) error {
 		s.write(ctx, stream)
 	}()
 	for {
-		var response []byte
-		if err := stream.RecvMsg(&response); err != nil {
+		if err := stream.RecvMsg(s.onResponse); err != nil {
 			cancel()
 			<-written
 			return err
 		}
-		s.onResponse(response)
 	}
 }
 

@@ -1,22 +1,25 @@
 package lockbroker
 
 import (
-	"iter"
+	"slices"
+	"unicode/utf8"
 
+	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	pb "lockbroker/lockbrokerv1"
 )
 
-// The envelopes of a Session's commands and events are written and read here, since the generated
-// ones cost three allocations apiece. What they contain is left to the generated code.
+// The messages of a lock and its unlock are written and read here, since the generated code would
+// cost as much as all the rest of the client. Other messages are left to it.
 
 // Field numbers of SessionRequest and SessionResponse, SessionCommand, and SessionEvent.
 const (
 	fieldItems, fieldClock = 1, 2
 	fieldID                = 1
 	fieldWasHeld           = 1 // of Released
+	fieldRenewedMs         = 1 // of Renewed
 
 	kindAcquire, kindRelease, kindGetOrLoad, kindFill, kindInvalidate = 2, 3, 4, 5, 6
 
@@ -32,42 +35,72 @@ type command struct {
 	body []byte
 }
 
-// encode appends to space. It refuses what would break the stream for all callers.
-func encode(kind protowire.Number, request proto.Message, space []byte) (command, error) {
-	body, err := proto.MarshalOptions{}.MarshalAppend(space, request)
-	if err != nil {
+// checked refuses what would break the stream for all callers.
+func (c command) checked(validUTF8 bool) (command, error) {
+	if !validUTF8 {
 		return command{}, errNotUTF8
 	}
-	if len(body) > maxRequestBytes-64 {
+	if len(c.body) > maxRequestBytes-64 {
 		return command{}, errTooLarge
 	}
-	return command{kind, body}, nil
+	return c, nil
+}
+
+func encode(kind protowire.Number, request proto.Message) (command, error) {
+	body, err := proto.Marshal(request)
+	return command{kind, body}.checked(err == nil)
+}
+
+// acquiring is encode for an AcquireRequest. It appends to body.
+func acquiring(r *pb.AcquireRequest, body []byte) (command, error) {
+	for number, text := range [...]string{1: r.Name, 7: r.ReentryKey, 8: r.Label, 11: r.RequestId} {
+		if text != "" {
+			body = protowire.AppendString(appendTag(body, number, protowire.BytesType), text)
+		}
+	}
+	for number, value := range [...]int32{2: r.WaitMs, r.LeaseMs, int32(r.Mode), r.Capacity, r.Permits, 10: r.MaxHoldMs} {
+		if value != 0 {
+			body = protowire.AppendVarint(appendTag(body, number, protowire.VarintType), uint64(value))
+		}
+	}
+	for _, name := range r.ExtraNames {
+		body = protowire.AppendString(appendTag(body, 9, protowire.BytesType), name)
+	}
+	valid := func(texts ...string) bool {
+		return !slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) })
+	}
+	return command{kindAcquire, body}.checked(valid(r.Name, r.ReentryKey, r.Label, r.RequestId) && valid(r.ExtraNames...))
 }
 
 // withWait overrides wait_ms: of a field that comes twice, the later counts.
 func (c command) withWait(ms int32) command {
 	const fieldWait = 2 // in AcquireRequest and GetOrLoadRequest alike
-	body := protowire.AppendTag(c.body[:len(c.body):len(c.body)], fieldWait, protowire.VarintType)
+	body := appendTag(slices.Clip(c.body), fieldWait, protowire.VarintType)
 	return command{c.kind, protowire.AppendVarint(body, uint64(ms))}
 }
 
-func releasing(token string, keepMs int32) command {
-	if token == "" && keepMs == 0 {
+func releasing(token []byte, keepMs int32) command {
+	if len(token) == 0 && keepMs == 0 {
 		return command{kind: kindRelease}
 	}
-	release, _ := encode(kindRelease, &pb.ReleaseRequest{Token: token, KeepMs: keepMs}, nil)
+	release, _ := encode(kindRelease, &pb.ReleaseRequest{Token: string(token), KeepMs: keepMs})
 	return release
+}
+
+// appendTag is for field numbers below 16.
+func appendTag(message []byte, number int, wireType protowire.Type) []byte {
+	return append(message, byte(number)<<3|byte(wireType))
 }
 
 func appendCommand(request []byte, id int64, c command) []byte {
 	size := 2 + protowire.SizeVarint(uint64(id)) + protowire.SizeBytes(len(c.body))
-	request = protowire.AppendVarint(protowire.AppendTag(request, fieldItems, protowire.BytesType), uint64(size))
-	request = protowire.AppendVarint(protowire.AppendTag(request, fieldID, protowire.VarintType), uint64(id))
-	return protowire.AppendBytes(protowire.AppendTag(request, c.kind, protowire.BytesType), c.body)
+	request = protowire.AppendVarint(appendTag(request, fieldItems, protowire.BytesType), uint64(size))
+	request = protowire.AppendVarint(appendTag(request, fieldID, protowire.VarintType), uint64(id))
+	return protowire.AppendBytes(appendTag(request, int(c.kind), protowire.BytesType), c.body)
 }
 
 func appendClock(request []byte, ms int64) []byte {
-	return protowire.AppendVarint(protowire.AppendTag(request, fieldClock, protowire.VarintType), uint64(ms))
+	return protowire.AppendVarint(appendTag(request, fieldClock, protowire.VarintType), uint64(ms))
 }
 
 type field struct {
@@ -76,41 +109,81 @@ type field struct {
 	bytes   []byte
 }
 
-// fields stops at the first that is malformed.
-func fields(message []byte) iter.Seq[field] {
-	return func(yield func(field) bool) {
-		for len(message) > 0 {
-			number, wireType, tagSize := protowire.ConsumeTag(message)
-			if tagSize < 0 {
-				return
-			}
-			f, value, size := field{number: number}, message[tagSize:], 0
-			switch wireType {
-			case protowire.BytesType:
-				f.bytes, size = protowire.ConsumeBytes(value)
-			case protowire.VarintType:
-				var integer uint64
-				integer, size = protowire.ConsumeVarint(value)
-				f.integer = int64(integer)
-			default:
-				size = protowire.ConsumeFieldValue(number, wireType, value)
-			}
-			if size < 0 || !yield(f) {
-				return
-			}
-			message = value[size:]
-		}
+// fields walks a message. It is the field that next has read.
+type fields struct {
+	field
+	rest []byte
+}
+
+// next is false at the end, and at a malformed field.
+func (f *fields) next() bool {
+	if len(f.rest) == 0 {
+		return false
 	}
+	number, wireType, tagSize := protowire.ConsumeTag(f.rest)
+	if tagSize < 0 {
+		return false
+	}
+	value, size := f.rest[tagSize:], 0
+	f.field = field{number: number}
+	switch wireType {
+	case protowire.BytesType:
+		f.bytes, size = protowire.ConsumeBytes(value)
+	case protowire.VarintType:
+		var integer uint64
+		integer, size = protowire.ConsumeVarint(value)
+		f.integer = int64(integer)
+	default:
+		size = protowire.ConsumeFieldValue(number, wireType, value)
+	}
+	if size < 0 {
+		return false
+	}
+	f.rest = value[size:]
+	return true
 }
 
 // last is the value of an integer field.
 func last(message []byte, number protowire.Number) (value int64) {
-	for f := range fields(message) {
+	for f := (fields{rest: message}); f.next(); {
 		if f.number == number {
 			value = f.integer
 		}
 	}
 	return value
+}
+
+func readEvent(message []byte) (id int64, kind field) {
+	for f := (fields{rest: message}); f.next(); {
+		if f.number == fieldID {
+			id = f.integer
+		} else {
+			kind = f.field
+		}
+	}
+	return id, kind
+}
+
+type grant struct {
+	token          []byte // within the message
+	fence, validMs int64
+	fences         map[string]int64
+}
+
+func readGrant(message []byte) (g grant) {
+	for f := (fields{rest: message}); f.next(); {
+		switch {
+		case f.number == 1:
+			g.token = f.bytes
+		case f.number == 2:
+			g.fence = f.integer
+		case f.number == 3:
+			g.validMs = f.integer
+		case f.number == 5 && g.fences == nil:
+			g.fences = decode(message, &pb.Grant{}).ExtraFences
+		}
+	}
+	return g
 }
 
 // decode leaves a malformed message empty, which reads as expired or not held.
@@ -121,12 +194,18 @@ func decode[M proto.Message](body []byte, into M) M {
 	return into
 }
 
-// rawCodec passes encoded messages through.
+// rawCodec sends encoded messages, and lends each that it receives to a function.
 type rawCodec struct{}
 
-func (rawCodec) Name() string                  { return "proto" }
-func (rawCodec) Marshal(v any) ([]byte, error) { return v.([]byte), nil }
-func (rawCodec) Unmarshal(data []byte, v any) error {
-	*v.(*[]byte) = data
+func (rawCodec) Name() string { return "proto" }
+
+func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
+	return mem.BufferSlice{mem.SliceBuffer(v.([]byte))}, nil
+}
+
+func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {
+	message := data.MaterializeToBuffer(mem.DefaultBufferPool())
+	defer message.Free()
+	v.(func([]byte))(message.ReadOnlyData())
 	return nil
 }
