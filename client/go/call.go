@@ -37,6 +37,8 @@ type call struct {
 
 	answered chan struct{} // while asking or ending, gets one signal on leaving that state
 	err      error
+	next     *call   // in a relay
+	wakeBy   instant // the same
 	token    []byte
 	cached   *pb.Cached
 	hold     *Hold // what the application keeps of a grant

@@ -32,6 +32,7 @@ type session struct {
 	calls     map[int64]*call
 	lastID    int64
 	outbox    [][]byte // requests; the last is still filling
+	spare     []byte   // the buffer of an earlier request
 	connected bool
 	closed    bool
 	timer     *time.Timer
@@ -39,7 +40,7 @@ type session struct {
 
 	// Callers are woken once a whole response is read, or they would spin on the mutex.
 	reading bool
-	answers []chan struct{} // only the reader uses it
+	relay   relay
 }
 
 func startSession(broker pb.BrokerClient) *session {
@@ -102,6 +103,9 @@ func (s *session) await(c *call) error {
 
 // resumed follows each answer. The last caller to run has the writer send for them all.
 func (s *session) resumed(c *call) error {
+	if c.next != nil {
+		c.passOn(s.now())
+	}
 	if s.waking.Add(-1) == 0 && s.queued.Load() > 0 {
 		s.signal()
 	}
@@ -168,12 +172,10 @@ func (s *session) onResponse(response []byte) {
 			s.onEvent(c, event, sent, now)
 		}
 	}
-	s.reading = false
+	answered := s.relay
+	s.reading, s.relay = false, relay{}
 	s.mu.Unlock()
-	for _, answered := range s.answers {
-		answered <- struct{}{}
-	}
-	s.answers = s.answers[:0]
+	answered.start(s.now())
 }
 
 func (s *session) onAlarm() {
@@ -281,7 +283,7 @@ func (s *session) answer(c *call, err error) {
 	c.err = err
 	s.waking.Add(1)
 	if s.reading {
-		s.answers = append(s.answers, c.answered)
+		s.relay.add(c)
 	} else {
 		c.answered <- struct{}{}
 	}
@@ -330,7 +332,7 @@ func (s *session) send(c *call, next command) {
 	}
 	queued, end := s.queued.Add(1), len(s.outbox)-1
 	if end < 0 || queued%maxBatch == 0 || len(s.outbox[end])+len(next.body) > maxRequestBytes-64 {
-		s.outbox, end = append(s.outbox, make([]byte, 0, min(32*len(s.calls), 4096))), end+1
+		s.outbox, s.spare, end = append(s.outbox, s.spare), nil, end+1
 	}
 	s.outbox[end] = appendCommand(s.outbox[end], c.id, next)
 	if s.waking.Load() == 0 || queued == eagerBatch {

@@ -15,6 +15,7 @@ const (
 	firstBackoff = 50 * time.Millisecond
 	lastBackoff  = time.Second
 	maxBatch     = 4096
+	mostKept     = 64 << 10 // bytes of a buffer that is used again
 	// So many commands go at once, for the broker to work on while the other callers run.
 	eagerBatch = 128
 )
@@ -96,6 +97,7 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	var requests [][]byte
+	var spare []byte
 	for {
 		beat := false
 		select {
@@ -109,6 +111,9 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 		s.mu.Lock()
 		requests, s.outbox = s.outbox, requests[:0]
 		s.queued.Store(0)
+		if s.spare == nil {
+			s.spare, spare = spare, nil
+		}
 		if beat && len(requests) == 0 && len(s.calls) > 0 {
 			requests = append(requests, nil)
 		}
@@ -119,6 +124,9 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 			if stream.SendMsg(appendClock(request, s.now().Milliseconds())) != nil {
 				return
 			}
+		}
+		if len(requests) > 0 && cap(requests[0]) <= mostKept {
+			spare = requests[0][:0]
 		}
 		clear(requests)
 		if closed {

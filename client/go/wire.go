@@ -194,13 +194,13 @@ func decode[M proto.Message](body []byte, into M) M {
 	return into
 }
 
-// rawCodec sends encoded messages, and lends each that it receives to a function.
+// rawCodec sends a copy of each encoded message, and lends each that it receives to a function.
 type rawCodec struct{}
 
 func (rawCodec) Name() string { return "proto" }
 
 func (rawCodec) Marshal(v any) (mem.BufferSlice, error) {
-	return mem.BufferSlice{mem.SliceBuffer(v.([]byte))}, nil
+	return mem.BufferSlice{mem.Copy(v.([]byte), mem.DefaultBufferPool())}, nil
 }
 
 func (rawCodec) Unmarshal(data mem.BufferSlice, v any) error {

@@ -79,7 +79,12 @@ func (l *library) openLockbroker(addresses []string) {
 	}
 	l.lock = func(caller int, name string) lock {
 		client := clients[caller%len(clients)]
-		return func() func() error { return must(client.Lock(background, name)).Unlock }
+		var hold *lockbroker.Hold
+		release := func() error { return hold.Unlock() }
+		return func() func() error {
+			hold = must(client.Lock(background, name))
+			return release
+		}
 	}
 }
 

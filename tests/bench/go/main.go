@@ -55,8 +55,8 @@ type tally struct {
 	waits      [3000]atomic.Int64
 }
 
-func (t *tally) granted(asked time.Time) {
-	t.waits[int(100*math.Log1p(float64(time.Since(asked))))].Add(1)
+func (t *tally) granted(waited time.Duration) {
+	t.waits[int(100*math.Log1p(float64(waited)))].Add(1)
 }
 
 func (t *tally) answer(started time.Time) any {
@@ -104,10 +104,9 @@ func (w *worker) run(j job) any {
 	for caller, lock := range locks {
 		inside := (*atomic.Int64)(unsafe.Pointer(&guard[slotBytes*(caller%j.number("names"))]))
 		callers.Go(func() {
-			for more := true; more; more = time.Since(started) < length {
-				asked := time.Now()
+			for asked, first := time.Since(started), true; first || asked < length; asked, first = time.Since(started), false {
 				release := lock()
-				tally.granted(asked)
+				tally.granted(time.Since(started) - asked)
 				if inside.Add(full) > full {
 					tally.violations.Add(1)
 				}

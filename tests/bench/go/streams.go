@@ -87,7 +87,7 @@ func (w *worker) watch(j job) any {
 		asked := time.Now()
 		grant := must(stub.Acquire(ctx, &pb.AcquireRequest{Name: name, Label: strconv.Itoa(cycle)}))
 		seen.Wait()
-		tally.granted(asked)
+		tally.granted(time.Since(asked))
 		must(stub.Release(ctx, &pb.ReleaseRequest{Token: grant.Token}))
 	}
 	return tally.answer(started)
