@@ -1,3 +1,8 @@
+if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+  set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  add_compile_options(-O3 -fno-plt)
+endif()
+
 add_subdirectory(base)
 add_subdirectory(config)
 add_subdirectory(redis)

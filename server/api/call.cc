@@ -111,14 +111,20 @@ void Call::flush_soon() {
 
 void Call::flush() {
   if (!is_open() || writing_) return;
-  // A write mostly ends at once. Taking its tag here spares the queue's thread a wake-up.
+  at_once([this] {
+    if (has_events()) {
+      write_events(Clock::now());
+    } else if (ending_) {
+      finish(*ending_);
+    }
+  });
+}
+
+// Taking the tag here spares the queue's thread a wake-up.
+void Call::at_once(absl::FunctionRef<void()> start) {
   grpc_completion_queue* queue = endpoint_.queue->cq();
   grpc_completion_queue_thread_local_cache_init(queue);
-  if (has_events()) {
-    write_events(Clock::now());
-  } else if (ending_) {
-    finish(*ending_);
-  }
+  start();
   void* ended = nullptr;
   int succeeded = 0;
   if (grpc_completion_queue_thread_local_cache_flush(queue, &ended, &succeeded) == 0) return;

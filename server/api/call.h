@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
+#include <absl/functional/function_ref.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/server_context.h>
 
@@ -72,12 +73,19 @@ class Call : public core::Stream {
   // Runs `work` as the turn ends, after what is bound for Redis so far has been sent.
   template <class Work>
   void defer(Work work) {
+    service_.loop.defer(keeping_alive(work));
+  }
+  // Wraps `work`, which must then be called once.
+  template <class Work>
+  auto keeping_alive(Work work) {
     ++references_;
-    service_.loop.defer([this, work] {
+    return [this, work] {
       work();
       unref();
-    });
+    };
   }
+  // Runs `start`, and takes the tag if its operation ends at once.
+  void at_once(absl::FunctionRef<void()> start);
   [[nodiscard]] bool may_have_timed_out(Time now) const;
   // Whether operations may still be started.
   [[nodiscard]] bool is_open() const { return !finished_ && !done_ && !endpoint_.closed; }

@@ -68,7 +68,7 @@ class CommandCall final : public RequestCall<CommandCall<Request, Response, Resp
   }
 
   void write_events(Time now) override {
-    core::Event event = *this->pop();
+    core::Event event = this->pop();
     Response response;
     if (const auto* failed = std::get_if<core::Failed>(&event.body)) {
       this->finish({code_of(failed->refusal), failed->message});

@@ -46,17 +46,22 @@ class Fields {
     return text;
   }
 
-  std::string key(std::string_view prefix, const std::string& text, std::string_view field) {
+  Key key(std::string_view prefix, const std::string& text, std::string_view field) {
     require(!name(text, field).empty(), field, "is empty");
     if (fault_) return {};
-    std::string key = prefix.empty() ? text : std::string(prefix) + text;
-    require(!text.starts_with(store::kReservedPrefix) && !key.starts_with(store::kReservedPrefix),
+    Key key = prefix.empty() ? Key(text) : Key(std::string(prefix) + text);
+    require(!text.starts_with(store::kReservedPrefix) &&
+                !key.text().starts_with(store::kReservedPrefix),
             field, "begins with \"lockbroker:\", which is reserved");
     return key;
   }
 
-  std::string lock_key(const std::string& text, std::string_view field) {
+  Key lock_key(const std::string& text, std::string_view field) {
     return key(reading_.settings.key_prefix, text, field);
+  }
+
+  std::string cache_key(const std::string& text) {
+    return std::string(key("", text, "key").text());
   }
 
   Millis span(int64_t ms, std::string_view field) {
@@ -130,7 +135,7 @@ void read_members(const v1::AcquireRequest& request, const Reading& reading, Fie
   fields.bound(request.extra_names_size() + 1, reading.settings.limits.names, "extra_names",
                "names");
   if (fields.fault()) return;
-  const std::string primary = members[0].key;
+  const Key primary = members[0].key;
   for (const std::string& name : request.extra_names()) {
     members.push_back({fields.lock_key(name, "extra_names")});
     acquire.lists_primary = acquire.lists_primary || name == request.name();
@@ -145,7 +150,7 @@ store::Id repeatable_id(const std::string& request_id, const core::Hold& hold) {
   std::string text = fmt::format("{}:{}:{}:{}", static_cast<int>(hold.party.mode),
                                  hold.party.permits, request_id.size(), request_id);
   for (const core::Member& member : hold.members) {
-    text += fmt::format("{}:{}", member.key.size(), member.key);
+    text += fmt::format("{}:{}", member.key.text().size(), member.key.text());
   }
   return store::derived_id(text);
 }
@@ -181,6 +186,7 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
 
 Command release_command(const v1::ReleaseRequest& request, const Reading& reading,
                         bool needs_token) {
+  if (!needs_token && request.token().empty() && request.keep_ms() == 0) return core::Free{};
   Fields fields(reading);
   return fields.or_fault(core::Free{fields.token(request.token(), needs_token),
                                     fields.keep(request.keep_ms(), "keep_ms")});
@@ -270,7 +276,7 @@ Command read_release(const v1::ReleaseRequest& request, const Reading& reading) 
 Command read_get_or_load(const v1::GetOrLoadRequest& request, const Reading& reading) {
   Fields fields(reading);
   return fields.or_fault(core::GetOrLoad{
-      fields.key("", request.key(), "key"),
+      fields.cache_key(request.key()),
       fields.deadline(request.has_wait_ms() ? request.wait_ms()
                                             : reading.settings.cache.wait.count())});
 }
@@ -281,17 +287,19 @@ Command read_fill(const v1::FillRequest& request, const Reading& reading) {
 
 Command read_invalidate(const v1::InvalidateRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(core::Invalidate{fields.key("", request.key(), "key")});
+  return fields.or_fault(core::Invalidate{fields.cache_key(request.key())});
 }
 
 Command read_inspect(const v1::InspectRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), false});
+  return fields.or_fault(
+      core::Inspect{std::string(fields.lock_key(request.name(), "name").text()), false});
 }
 
 Command read_watch(const v1::InspectRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), true});
+  return fields.or_fault(
+      core::Inspect{std::string(fields.lock_key(request.name(), "name").text()), true});
 }
 
 Command read_list(const v1::ListRequest& request, const Reading& reading) {
@@ -305,7 +313,8 @@ Command read_force_release(const v1::ForceReleaseRequest& request, const Reading
   Fields fields(reading);
   fields.require(request.fence() >= 0 && request.fence() < core::kFenceLimit, "fence",
                  "is negative, or above every fence");
-  return fields.or_fault(core::Evict{fields.lock_key(request.name(), "name"), request.fence(),
+  return fields.or_fault(core::Evict{std::string(fields.lock_key(request.name(), "name").text()),
+                                     request.fence(),
                                      std::string(fields.label(request.reason(), "reason"))});
 }
 

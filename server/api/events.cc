@@ -94,10 +94,13 @@ bool as(core::Event& event, const Writing& writing, Message& out) {
   return body != nullptr;
 }
 
-// The same for one field of a oneof.
+// The same for one field of a oneof, whose memory is used again.
 template <class Body, class Message, class Field>
 bool as(core::Event& event, const Writing& writing, Message& out, Field* (Message::*field)()) {
-  return std::holds_alternative<Body>(event.body) && as<Body>(event, writing, *(out.*field)());
+  if (!std::holds_alternative<Body>(event.body)) return false;
+  Field& message = *(out.*field)();
+  message.Clear();
+  return as<Body>(event, writing, message);
 }
 
 template <class Message>

@@ -1,6 +1,7 @@
 #include "server/api/session_call.h"
 
-#include "server/api/arena.h"
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+#include <google/protobuf/wire_format_lite.h>
 #include "server/api/commands.h"
 #include "server/api/events.h"
 
@@ -8,7 +9,10 @@ namespace lockbroker::api {
 namespace {
 
 // One more event of the largest size still leaves a response under the 4 MiB that clients take.
-constexpr size_t kFullResponse = size_t{512} << 10;
+constexpr int kFullResponse = 512 << 10;
+
+// After a message has come while Redis was busy, so many more are expected to.
+constexpr int kPromptReads = 64;
 
 }  // namespace
 
@@ -26,9 +30,26 @@ void SessionCall::begin(Time /*now*/) {
 }
 
 void SessionCall::read() {
-  if (reading_ || !is_open() || is_congested()) return;
+  if (reading_ || postponed_ || !is_open() || is_congested()) return;
   reading_ = true;
   responder_.Read(&received_, tag(kRead));
+}
+
+// A read that finds nothing makes gRPC send a window update, which wakes the client, unless a write
+// has just carried it. So the read waits for Redis's next answer when that delays nothing: if the
+// client has been awaiting each answer, or if Redis has another batch to go on with.
+void SessionCall::read_next() {
+  const bool pipelines = prompt_reads_ > 0;
+  if (pipelines) --prompt_reads_;
+  if (service_.broker.short_trips_ahead() <= (pipelines ? 1 : 0)) return read();
+  postponed_ = true;
+  service_.broker.after_trip(keeping_alive([this] {
+    postponed_ = false;
+    if (!is_open()) return;
+    at_once([this] { read(); });
+    // The message may have been kept waiting, or have only just come. A prompt read will tell.
+    if (!reading_) prompt_reads_ = std::max(prompt_reads_, 1);
+  }));
 }
 
 void SessionCall::on_read(bool ok, Time now) {
@@ -40,6 +61,7 @@ void SessionCall::on_read(bool ok, Time now) {
     return end_with({});
   }
   heard_ = now;
+  if (service_.broker.short_trips_ahead() > 0) prompt_reads_ = kPromptReads;
   grpc::Slice bytes;
   const bool whole =
       received_.TrySingleSlice(&bytes).ok() || received_.DumpToSingleSlice(&bytes).ok();
@@ -51,20 +73,27 @@ void SessionCall::on_read(bool ok, Time now) {
   if (!client_time) return end_with({grpc::INVALID_ARGUMENT, "a message is not a SessionRequest"});
   clock_.note(*client_time, now);
   reading_ = false;
-  // Starting a read makes gRPC send a window update, for which the commands should not wait.
-  defer([this] { read(); });
+  defer([this] { read_next(); });
 }
 
 void SessionCall::write_events(Time now) {
-  Scratch<v1::SessionResponse> response;
-  response->set_client_time_ms(clock_.at_least(now));
-  for (size_t bytes = 0; bytes < kFullResponse && has_events();) {
-    core::Event event = *pop();
-    bytes += size_of(event);
-    write(event, {now, deadline_}, *response->add_events());
+  using google::protobuf::internal::WireFormatLite;
+  std::string response;
+  {
+    google::protobuf::io::StringOutputStream stream(&response);
+    google::protobuf::io::CodedOutputStream out(&stream);
+    WireFormatLite::WriteInt64(v1::SessionResponse::kClientTimeMsFieldNumber, clock_.at_least(now),
+                               &out);
+    // One message for them all, since building each anew would cost more than writing it.
+    v1::SessionEvent message;
+    while (out.ByteCount() < kFullResponse && has_events()) {
+      core::Event event = pop();
+      write(event, {now, deadline_}, message);
+      message.ByteSizeLong();
+      WireFormatLite::WriteMessage(v1::SessionResponse::kEventsFieldNumber, message, &out);
+    }
   }
-  const grpc::Slice bytes(response->ByteSizeLong());
-  response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
+  const grpc::Slice bytes(response);
   responder_.Write(grpc::ByteBuffer(&bytes, 1), tag(kWritten));
 }
 

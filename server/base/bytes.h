@@ -1,19 +1,43 @@
 #pragma once
 
+#include <endian.h>
+
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 
 namespace lockbroker {
 
-// Appends the low `Width` bytes of `value`, highest first, as Lua's struct.pack('>I…') does.
+// The low `Width` bytes of `value`, highest first, as Lua's struct.pack('>I…') writes them.
+template <size_t Width>
+std::array<char, Width> big_endian(uint64_t value) {
+  const auto all = std::bit_cast<std::array<char, sizeof value>>(htobe64(value));
+  std::array<char, Width> bytes{};
+  std::memcpy(bytes.data(), all.end() - Width, Width);
+  return bytes;
+}
+
 template <size_t Width>
 void put(std::string& out, uint64_t value) {
-  std::array<char, Width> bytes{};
-  for (size_t i = Width; i-- > 0; value >>= 8) bytes[i] = static_cast<char>(value);
-  out.append(bytes.data(), Width);
+  out.append(big_endian<Width>(value).data(), Width);
+}
+
+template <size_t... Sizes>
+std::array<char, (Sizes + ...)> joined(const std::array<char, Sizes>&... parts) {
+  std::array<char, (Sizes + ...)> bytes{};
+  size_t size = 0;
+  ((std::memcpy(&bytes[size], parts.data(), Sizes), size += Sizes), ...);
+  return bytes;
+}
+
+// Appends all the parts at once, which costs as much as appending one.
+template <size_t... Sizes>
+void put_all(std::string& out, const std::array<char, Sizes>&... parts) {
+  out.append(joined(parts...).data(), (Sizes + ...));
 }
 
 // Reads what put() and Lua wrote. Past the end it gives zeros and empty texts, and says so.

@@ -13,7 +13,7 @@ class Fifo {
   [[nodiscard]] bool empty() const { return head_ == items_.size(); }
   [[nodiscard]] size_t size() const { return items_.size() - head_; }
 
-  void push(T item) { items_.push_back(std::move(item)); }
+  void push(T&& item) { items_.push_back(std::move(item)); }
 
   T pop() {
     T item = std::move(items_[head_++]);

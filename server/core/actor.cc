@@ -1,8 +1,34 @@
 #include "server/core/actor.h"
 
+#include <sanitizer/asan_interface.h>
+
 #include "server/core/context.h"
 
 namespace lockbroker::core {
+
+namespace {
+
+// The actors of a hold all fit, so that each is made in the memory that another has just left,
+// which is still in this core's cache.
+constexpr size_t kSlotBytes = 320;
+using Slot = std::array<char, kSlotBytes>;
+thread_local std::unique_ptr<Slot> vacant_slot;
+
+}  // namespace
+
+void* Actor::operator new(size_t size) {
+  if (size > kSlotBytes) return ::operator new(size);
+  ASAN_UNPOISON_MEMORY_REGION(vacant_slot.get(), vacant_slot ? kSlotBytes : 0);
+  return vacant_slot ? vacant_slot.release() : new Slot;
+}
+
+void Actor::operator delete(void* memory, size_t size) {
+  if (size > kSlotBytes) return ::operator delete(memory);
+  ASAN_POISON_MEMORY_REGION(memory, kSlotBytes);
+  vacant_slot.reset(static_cast<Slot*>(memory));
+}
+
+void Actor::sweep() { context_.sweep(); }
 
 void Actor::wake_at(Time due) { context_.schedule(*this, due); }
 
@@ -22,9 +48,9 @@ void Task::shut_down(Time now) {
   orphan(Ending::kCut, now);
 }
 
-void Task::tell(Event::Body body, bool last) { context_.tell(caller_, std::move(body), last); }
+void Task::tell(Event::Body&& body, bool last) { context_.tell(caller_, std::move(body), last); }
 
-void Task::answer(Event::Body body) {
+void Task::answer(Event::Body&& body) {
   tell(std::move(body), true);
   leave_stream();
 }

@@ -16,6 +16,9 @@ class Actor {
   Actor& operator=(const Actor&) = delete;
   virtual ~Actor() = default;
 
+  static void* operator new(size_t size);
+  static void operator delete(void* memory, size_t size);
+
   [[nodiscard]] store::Serial serial() const { return serial_; }
 
   // Does whatever is due. It starts the actor, and is what its timer calls.
@@ -28,16 +31,18 @@ class Actor {
 
  protected:
   void wake_at(Time due);
-  // After this nothing calls the actor, and it is destroyed once the turn is over.
+  // After this nothing calls the actor, and it is destroyed once it has returned.
   void end();
   [[nodiscard]] bool awaits_redis() const { return calls_ > 0; }
 
-  // Wraps a callback, which must then be called once. It is skipped if the actor has ended.
+  // Wraps a callback, which must then be called once, and not by an actor. It is skipped if the
+  // actor has ended.
   template <class Callback>
   auto reply_to(const Callback& callback) {
     ++calls_;
     return [this, callback](auto&&... results) {
       --calls_;
+      sweep();
       ended_ ? bury() : callback(std::forward<decltype(results)>(results)...);
     };
   }
@@ -47,6 +52,7 @@ class Actor {
  private:
   friend class Context;
   void bury();
+  void sweep();
 
   store::Serial serial_;
   Time due_ = Time::max();
@@ -83,9 +89,9 @@ class Task : public Actor {
 
  protected:
   [[nodiscard]] Stream* stream() const { return caller_.stream; }
-  void tell(Event::Body body, bool last = false);
+  void tell(Event::Body&& body, bool last = false);
   // Tells the last event, and leaves the stream.
-  void answer(Event::Body body);
+  void answer(Event::Body&& body);
   void leave_stream();
   // For the task that succeeds this one.
   [[nodiscard]] Caller pass_caller() { return std::exchange(caller_, {}); }

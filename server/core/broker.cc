@@ -49,7 +49,8 @@ Broker::Broker(Environment environment) : context_(std::move(environment)) {
   if (context_.cache != nullptr) context_.cache->set_notice_handler(pass_on);
 }
 
-void Broker::run(Caller caller, Command command, Time now) {
+void Broker::run(Caller caller, Command&& command, Time now) {
+  context_.sweep();
   const auto found = caller.stream->tasks.find(caller.id);
   if (found != caller.stream->tasks.end() && !std::holds_alternative<Failed>(command)) {
     Task& task = *found->second;
@@ -93,7 +94,7 @@ std::optional<Failed> Broker::refusal_of(const Command& command) const {
   return std::nullopt;
 }
 
-void Broker::start(Caller caller, Command command, Time now) {
+void Broker::start(Caller caller, Command&& command, Time now) {
   const store::Serial serial = context_.new_serial();
   const auto answer = [&](Event::Body body) { context_.tell(caller, std::move(body), true); };
   std::visit(
@@ -117,7 +118,7 @@ void Broker::start(Caller caller, Command command, Time now) {
             if (!fill.token) return answer(Filled{false});
             start_cache_command(caller,
                                 {.verb = store::CacheVerb::kFill,
-                                 .key = std::move(fill.token->members[0].key),
+                                 .key = std::string(fill.token->members[0].key.text()),
                                  .id = fill.token->id,
                                  .ttl = fill.ttl,
                                  .value = std::move(fill.value)},
@@ -146,10 +147,11 @@ void Broker::start(Caller caller, Command command, Time now) {
 
 void Broker::release_token(Caller caller, Token token, Millis keep, Time now) {
   if (token.kind == Token::Kind::kTurn) {
-    return start_cache_command(
-        caller,
-        {.verb = store::CacheVerb::kYield, .key = std::move(token.members[0].key), .id = token.id},
-        now);
+    return start_cache_command(caller,
+                               {.verb = store::CacheVerb::kYield,
+                                .key = std::string(token.members[0].key.text()),
+                                .id = token.id},
+                               now);
   }
   Hold hold = Hold::from(std::move(token));
   FixedLease* known = FixedLease::find(context_, hold);

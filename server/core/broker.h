@@ -56,11 +56,15 @@ class Broker {
   explicit Broker(Environment environment);
 
   // The caller's stream gets the command's events, up to a `last` one.
-  void run(Caller caller, Command command, Time now);
+  void run(Caller caller, Command&& command, Time now);
   // Events have been taken from the stream.
   void resume(Stream& stream, Time now) { context_.resume(stream, now); }
   // Ends the stream's waits. Its holds are freed, unless it was cut: then they expire.
   static void close(Stream& stream, Ending ending, Time now);
+
+  // See store::Locks.
+  [[nodiscard]] size_t short_trips_ahead() const { return context_.locks.short_trips_ahead(); }
+  void after_trip(std::function<void()> work) { context_.locks.after_trip(std::move(work)); }
 
   void tick(Time now) { context_.tick(now); }
 
@@ -77,7 +81,7 @@ class Broker {
 
  private:
   [[nodiscard]] std::optional<Failed> refusal_of(const Command& command) const;
-  void start(Caller caller, Command command, Time now);
+  void start(Caller caller, Command&& command, Time now);
   void release_token(Caller caller, Token token, Millis keep, Time now);
   void start_cache_command(Caller caller, store::CacheOp op, Time now);
 

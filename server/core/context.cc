@@ -44,7 +44,11 @@ void Context::retire(std::unique_ptr<Actor> actor) {
     awaiting_redis_[key] = std::move(actor);
     return;
   }
-  if (ended_.empty()) defer([this] { ended_.clear(); });
+  if (!std::exchange(sweep_due_, true))
+    defer([this] {
+      sweep_due_ = false;
+      sweep();
+    });
   ended_.push_back(std::move(actor));
 }
 
@@ -73,7 +77,7 @@ void Context::tick(Time now) {
   if (!agenda_.empty()) set_alarm(alarm_);
 }
 
-void Context::tell(Caller caller, Event::Body body, bool last) {
+void Context::tell(Caller caller, Event::Body&& body, bool last) {
   if (caller.stream == nullptr) return;
   if (const auto* failure = std::get_if<Failed>(&body)) {
     ++stats.refusals[static_cast<size_t>(failure->refusal)];
@@ -94,7 +98,7 @@ void Context::resume(Stream& stream, Time now) const {
 
 bool Context::begin_renewal(const Actor& actor) {
   if (renewals_ == kMostRenewals) {
-    renewal_backlog_.push(actor.serial_);
+    renewal_backlog_.push(actor.serial());
     return false;
   }
   ++renewals_;

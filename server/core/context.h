@@ -54,10 +54,13 @@ class Context : public Environment {
   // Actors that start or end meanwhile may be missed.
   void for_each_actor(const std::function<void(Actor&)>& visit) const;
 
+  // Destroys the actors that have ended. Call it only while no actor is running.
+  void sweep() { ended_.clear(); }
+
   // Steps the actors whose time has come, oldest first among equals.
   void tick(Time now);
 
-  void tell(Caller caller, Event::Body body, bool last);
+  void tell(Caller caller, Event::Body&& body, bool last);
   // Steps some of the tasks that waited for the stream's events to go.
   void resume(Stream& stream, Time now) const;
 
@@ -95,6 +98,7 @@ class Context : public Environment {
   store::Serial last_serial_ = 0;
   absl::btree_map<std::pair<Time, store::Serial>, Actor*> agenda_;
   Time alarm_ = Time::max();
+  bool sweep_due_ = false;
   size_t renewals_ = 0;
   Fifo<store::Serial> renewal_backlog_;
   // Last, since their destructors use the rest.

@@ -39,11 +39,11 @@ Time Hold::validity(const store::Result& result, const Timing& timing) const {
 
 bool Hold::is_closed(const store::Locks& locks, Time now) const {
   return std::ranges::any_of(members,
-                             [&](auto& member) { return locks.is_closed(member.key, now); });
+                             [&](auto& member) { return locks.is_closed(member.key.text(), now); });
 }
 
 std::string Hold::describe() const {
-  std::string text = fmt::format("\"{}\" (fence {})", members[0].key, members[0].fence);
+  std::string text = fmt::format("\"{}\" (fence {})", members[0].key.text(), members[0].fence);
   if (members.size() > 1) text += fmt::format(" and {} more", members.size() - 1);
   if (!label.empty()) text += fmt::format(", labelled \"{}\"", label);
   return text;

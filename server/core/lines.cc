@@ -5,11 +5,11 @@
 // A waiter's step only submits an operation, so lines do not change while they are walked.
 namespace lockbroker::core {
 
-bool Lines::join(const std::string& key, Actor& waiter, bool parked, Time now) {
+bool Lines::join(const Key& key, Actor& waiter, bool parked, Time now) {
   Line& line = lines_[key];
   waiters_ += line.waiters.try_emplace(waiter.serial(), &waiter).second ? 1 : 0;
   if (parked && !line.parked) {
-    line.parked = locks_.listen(store::Topic::kFreed, key,
+    line.parked = locks_.listen(store::Topic::kFreed, std::string(key.text()),
                                 [&line](Time heard) { line.waiters.begin()->second->step(heard); });
   } else if (!parked && line.parked && locks_.has_queues()) {
     line.parked.reset();
@@ -20,7 +20,7 @@ bool Lines::join(const std::string& key, Actor& waiter, bool parked, Time now) {
   return line.waiters.begin()->second == &waiter;
 }
 
-void Lines::leave(const std::string& key, const Actor& waiter, Time now) {
+void Lines::leave(const Key& key, const Actor& waiter, Time now) {
   const auto found = lines_.find(key);
   Line& line = found->second;
   const bool was_first = line.waiters.begin()->second == &waiter;
@@ -32,14 +32,14 @@ void Lines::leave(const std::string& key, const Actor& waiter, Time now) {
   }
 }
 
-bool Lines::must_yield(const std::string& key, store::Serial serial) const {
+bool Lines::must_yield(const Key& key, store::Serial serial) const {
   if (lines_.empty()) return false;
   const auto found = lines_.find(key);
   return found != lines_.end() && found->second.parked &&
          found->second.waiters.begin()->first < serial;
 }
 
-Actor* Lines::first_queued(const std::string& key) const {
+Actor* Lines::first_queued(const Key& key) const {
   if (lines_.empty()) return nullptr;
   const auto found = lines_.find(key);
   return found == lines_.end() || found->second.parked ? nullptr

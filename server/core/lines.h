@@ -21,13 +21,13 @@ class Lines {
   explicit Lines(store::Locks& locks) : locks_(locks) {}
 
   // `parked` says whether Redis turned out to have no queue. Returns whether the waiter is first.
-  bool join(const std::string& key, Actor& waiter, bool parked, Time now);
-  void leave(const std::string& key, const Actor& waiter, Time now);
+  bool join(const Key& key, Actor& waiter, bool parked, Time now);
+  void leave(const Key& key, const Actor& waiter, Time now);
 
   // Whether a parked waiter is ahead of the one with this serial.
-  [[nodiscard]] bool must_yield(const std::string& key, store::Serial serial) const;
+  [[nodiscard]] bool must_yield(const Key& key, store::Serial serial) const;
   // The first waiter of a line that is not parked, or null.
-  [[nodiscard]] Actor* first_queued(const std::string& key) const;
+  [[nodiscard]] Actor* first_queued(const Key& key) const;
   void step_all(Time now);
   [[nodiscard]] size_t waiters() const { return waiters_; }
 
@@ -38,7 +38,7 @@ class Lines {
   };
 
   store::Locks& locks_;
-  absl::node_hash_map<std::string, Line> lines_;
+  absl::node_hash_map<Key, Line> lines_;
   size_t waiters_ = 0;
 };
 

@@ -12,7 +12,7 @@ namespace lockbroker::core {
 
 using store::Outcome;
 
-Release::Release(Context& context, store::Serial serial, Caller caller, Hold hold, Terms terms)
+Release::Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms)
     : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {
   ++context_.releases;
 }
@@ -47,7 +47,7 @@ store::Op Release::op(size_t member, Time now) const {
 
 void Release::release(Millis /*keep*/, Time now) {
   if (!std::exchange(terms_.lost, false)) return;
-  terms_.answer = Released{false};
+  terms_.answer = std::make_unique<Event::Body>(Released{false});
   terms_.not_before = now;
   wake_at(Time::max());
   step(now);

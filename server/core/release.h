@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "server/core/actor.h"
 #include "server/core/hold.h"
@@ -14,13 +14,13 @@ class Release final : public Task {
     // A client asked for it, so it ends the hold even if a repeated request_id shares that.
     bool asked = false;
     Millis keep{0};
-    std::optional<Event::Body> answer;  // in place of Released
+    std::unique_ptr<Event::Body> answer;  // in place of Released
     Time not_before = Time::min();
     // The caller has had its last event. It can still let go, which frees the hold at once.
     bool lost = false;
   };
 
-  Release(Context& context, store::Serial serial, Caller caller, Hold hold, Terms terms);
+  Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms);
   ~Release() override;
 
   void step(Time now) override;

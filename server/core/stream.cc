@@ -20,7 +20,7 @@ size_t Stream::size_of(const Event& event) {
   return size;
 }
 
-void Stream::push(Event event) {
+void Stream::push(Event&& event) {
   const size_t size = size_of(event);
   bytes_ += size;
   if (size > kLargeValue && std::holds_alternative<Cached>(event.body)) {
@@ -32,8 +32,7 @@ void Stream::push(Event event) {
   on_event();
 }
 
-std::optional<Event> Stream::pop() {
-  if (!has_events()) return std::nullopt;
+Event Stream::pop() {
   Event event = (events_.empty() ? values_ : events_).pop();
   bytes_ -= size_of(event);
   return event;

@@ -19,9 +19,9 @@ class Stream {
   Stream& operator=(const Stream&) = delete;
   virtual ~Stream() = default;
 
-  void push(Event event);
-  // Large values come last, so that they delay no renewal.
-  [[nodiscard]] std::optional<Event> pop();
+  void push(Event&& event);
+  // There must be one. Large values come last, so that they delay no renewal.
+  [[nodiscard]] Event pop();
 
   [[nodiscard]] bool has_events() const { return !events_.empty() || !values_.empty(); }
   // The client or Redis reads too slowly: take no more commands, and queue no more values.

@@ -11,14 +11,11 @@ std::string encode_token(Token::Kind kind, const store::Id& id, int64_t ends_at,
                          std::span<const Member> members) {
   thread_local std::string bytes;
   bytes.clear();
-  put<1>(bytes, static_cast<uint8_t>(kind));
-  bytes.append(id.data(), id.size());
-  put<6>(bytes, ends_at);
-  put<3>(bytes, members.size());
+  put_all(bytes, big_endian<1>(static_cast<uint8_t>(kind)), id, big_endian<6>(ends_at),
+          big_endian<3>(members.size()));
   for (const Member& member : members) {
-    put<7>(bytes, member.fence);
-    put<3>(bytes, member.key.size());
-    bytes += member.key;
+    put_all(bytes, big_endian<7>(member.fence), big_endian<3>(member.key.text().size()));
+    bytes += member.key.text();
   }
   return absl::WebSafeBase64Escape(bytes);
 }
@@ -42,7 +39,7 @@ std::optional<Token> decode_token(std::string_view text) {
         key.starts_with(store::kReservedPrefix)) {
       return std::nullopt;
     }
-    token.members.push_back({std::string(key), fence});
+    token.members.push_back({key, fence});
   }
   if (reader.overran() || reader.left() > 0) return std::nullopt;
   return token;

@@ -15,7 +15,7 @@ inline constexpr store::Fence kFenceLimit = store::Fence{1} << 53;
 
 // One of the locks of a hold.
 struct Member {
-  std::string key;
+  Key key;
   store::Fence fence = 0;
 };
 using Members = absl::InlinedVector<Member, 1>;

@@ -9,7 +9,7 @@ using store::Outcome;
 
 store::CacheOp Turn::op(CacheVerb verb) const {
   return {.verb = verb,
-          .key = hold_.members[0].key,
+          .key = std::string(hold_.members[0].key.text()),
           .id = hold_.party.id,
           .serial = serial(),
           .ttl = hold_.lease};

@@ -23,7 +23,7 @@ constexpr uint32_t kMostSplitVotes = 5;
 
 }  // namespace
 
-Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire acquire)
+Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire)
     : Task(context, serial, caller), acquire_(std::move(acquire)) {
   ++context_.acquires;
 }
@@ -115,7 +115,7 @@ void Waiter::on_refused(const Result& result) {
     Failed refusal = failed(result);
     if (refusal.refusal == Refusal::kBusy) {
       const bool foreign = parked && context_.locks.has_queues();
-      refusal.message = fmt::format("\"{}\" is busy{}", hold().members[taken_].key,
+      refusal.message = fmt::format("\"{}\" is busy{}", hold().members[taken_].key.text(),
                                     foreign ? ": something other than a broker wrote its key" : "");
     }
     return give_up(std::move(refusal), now);
@@ -209,7 +209,8 @@ void Waiter::grant(const Result& result) {
   for (size_t i = 0; i < taken.members.size(); ++i) {
     if (i == acquire_.primary && !acquire_.lists_primary) continue;
     granted.extra_fences.emplace_back(
-        taken.members[i].key.substr(context_.settings.key_prefix.size()), taken.members[i].fence);
+        taken.members[i].key.text().substr(context_.settings.key_prefix.size()),
+        taken.members[i].fence);
   }
   ++context_.stats.grants[static_cast<size_t>(taken.party.mode)];
   context_.stats.wait_seconds.add(now - acquire_.arrived);
@@ -233,8 +234,9 @@ void Waiter::give_up(Event::Body answer_for_caller, Time now) {
     answer(std::move(answer_for_caller));
     return end();
   }
-  context_.start<Release>(serial(), now, pass_caller(), std::move(hold()),
-                          Release::Terms{.answer = std::move(answer_for_caller)});
+  context_.start<Release>(
+      serial(), now, pass_caller(), std::move(hold()),
+      Release::Terms{.answer = std::make_unique<Event::Body>(std::move(answer_for_caller))});
 }
 
 }  // namespace lockbroker::core

@@ -17,7 +17,7 @@ struct Acquire {
 // Takes the locks of an acquire one by one, and hands the hold on once it has them all.
 class Waiter final : public Task {
  public:
-  Waiter(Context& context, store::Serial serial, Caller caller, Acquire acquire);
+  Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire);
   ~Waiter() override;
 
   void step(Time now) override;

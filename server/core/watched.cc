@@ -13,7 +13,7 @@ constexpr std::array kCauses{"Redis confirmed no renewal in time", "Redis no lon
 
 }  // namespace
 
-Watched::Watched(Context& context, store::Serial serial, Caller caller, Hold hold, Time renew_at,
+Watched::Watched(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
                  Time ends)
     : Task(context, serial, caller),
       hold_(std::move(hold)),

@@ -10,7 +10,7 @@ namespace lockbroker::core {
 class Watched : public Task {
  public:
   // `ends` is when max_hold_ms runs out.
-  Watched(Context& context, store::Serial serial, Caller caller, Hold hold, Time renew_at,
+  Watched(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
           Time ends);
   ~Watched() override;
 

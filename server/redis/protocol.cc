@@ -21,8 +21,11 @@ char* put_line_end(char* out) {
 }
 
 char* put_header(char* out, char* end, char type, size_t number) {
-  *out = type;
-  return put_line_end(std::to_chars(out + 1, end, number).ptr);
+  *out++ = type;
+  if (number >= 100) return put_line_end(std::to_chars(out, end, number).ptr);
+  if (number >= 10) *out++ = static_cast<char>('0' + number / 10);
+  *out++ = static_cast<char>('0' + number % 10);
+  return put_line_end(out);
 }
 
 }  // namespace
@@ -54,7 +57,7 @@ void Request::add(std::span<const std::string_view> words) {
   char* out = put_header(end - size, end, '*', words.size());
   for (const std::string_view word : words) {
     out = put_header(out, end, '$', word.size());
-    out = put_line_end(std::ranges::copy(word, out).out);
+    out = put_line_end(out + word.copy(out, word.size()));
   }
   ++commands;
 }

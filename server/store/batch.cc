@@ -39,7 +39,6 @@ enum class Code : uint8_t {
 };
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
-constexpr size_t kTicketBytes = 14;
 
 Section section_of(const Op& op) {
   // A plain operation trusts the id, which a request_id can give to a later hold.
@@ -62,13 +61,10 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
     put<6>(out, op.ends_at);
     put<7>(out, op.fence);
   }
-  out.append(party.id.data(), party.id.size());
-  layout.append_ticket(out, op.serial);
-  put<1>(out, static_cast<int>(party.mode) + (party.watched ? kWatched : 0));
-  put<4>(out, party.permits);
-  put<4>(out, party.capacity);
-  out.append(party.reentry.data(), party.reentry.size());
-  put<4>(out, section <= kPlainRenewals ? 0 : op.attempt);
+  put_all(out, party.id, layout.ticket(op.serial),
+          big_endian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
+          big_endian<4>(party.permits), big_endian<4>(party.capacity), party.reentry,
+          big_endian<4>(section <= kPlainRenewals ? 0 : op.attempt));
   if (section == kGeneral) {
     out += op.label;
   } else if (section == kPlainFences) {
@@ -81,7 +77,7 @@ Mode mode_of(int64_t kind) { return static_cast<Mode>(std::min<int64_t>(kind % k
 std::pair<Party, std::string> read_party_and_label(ByteReader& reader) {
   Party party;
   reader.fill(party.id);
-  reader.text(kTicketBytes);
+  reader.text(sizeof(Ticket));
   party.mode = mode_of(reader.number<1>());
   party.permits = reader.number<4>();
   party.capacity = reader.number<4>();
@@ -183,7 +179,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   sections.reserve(ops_.size());
   std::array<uint16_t, kSections> counts{};
   std::array<std::optional<Millis>, kSections> leases;
-  absl::flat_hash_map<std::string_view, size_t> latest(ops_.size() > 1 ? ops_.size() : 0);
+  absl::flat_hash_map<absl::string_view, size_t> latest(ops_.size() > 1 ? ops_.size() : 0);
   bool takes_fences = false;
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
@@ -191,7 +187,9 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
     if (leases[section].value_or(op.lease) != op.lease) section = kGeneral;
     if (ops_.size() > 1) {
       const size_t index = sections.size();
-      const size_t before = std::exchange(latest.try_emplace(op.key, index).first->second, index);
+      const size_t before = std::exchange(
+          latest.try_emplace({op.key.text().data(), op.key.text().size()}, index).first->second,
+          index);
       const bool may_be_plain =
           before == index || (section == kPlainAcquires && sections[before] == kPlainReleases &&
                               ops_[before].party.id != op.party.id);
@@ -252,7 +250,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   words.reserve(2 * ops_.size() + 5);
   words.insert(words.end(), {header.with_source ? "EVAL" : "EVALSHA",
                              header.with_source ? kLockScript.source : kLockScript.sha, key_count});
-  for (const uint16_t index : order_) words.emplace_back(ops_[index].key);
+  for (const uint16_t index : order_) words.emplace_back(ops_[index].key.text());
   if (has_counter) words.emplace_back(counter);
   for (size_t start = 0; const size_t end : ends) {
     words.push_back(std::string_view(arguments).substr(start, end - start));

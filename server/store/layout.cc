@@ -3,19 +3,13 @@
 #include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
-#include "server/base/bytes.h"
 #include "server/store/ids.h"
 
 namespace lockbroker::store {
-namespace {
-
-constexpr size_t kSerialBytes = 6;
-
-}  // namespace
 
 Layout::Layout(int database, std::string_view broker_id)
-    : channel_prefix_(fmt::format("lockbroker:{}:{}:", kLayoutVersion, database)),
-      instance_(absl::WebSafeBase64Escape({random_id().data(), 6})) {
+    : channel_prefix_(fmt::format("lockbroker:{}:{}:", kLayoutVersion, database)) {
+  absl::WebSafeBase64Escape({random_id().data(), 6}).copy(instance_.data(), instance_.size());
   put<2>(broker_name_, broker_id.size());
   broker_name_ += broker_id;
 }
@@ -47,11 +41,6 @@ std::string Layout::redisson_channel(std::string_view base, std::string_view key
 
 std::string Layout::watch_channel(std::string_view tag, std::string_view key) const {
   return fmt::format("{}watch:{{{}}}{}", channel_prefix_, tag, key);
-}
-
-void Layout::append_ticket(std::string& out, Serial serial) const {
-  out += instance_;
-  put<kSerialBytes>(out, serial);
 }
 
 void for_each_notice(std::string_view notices, const std::function<void(Notice, Serial)>& visit) {

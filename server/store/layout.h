@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "server/base/bytes.h"
 #include "server/redis/slot.h"
 #include "server/store/op.h"
 
@@ -12,6 +13,10 @@ namespace lockbroker::store {
 // No client may name a key that begins with this.
 inline constexpr std::string_view kReservedPrefix = "lockbroker:";
 inline constexpr int64_t kLayoutVersion = 1;
+
+// The instance and a serial: where Redis sends the notices of a hold or a load.
+using Ticket = std::array<char, 14>;
+inline constexpr size_t kSerialBytes = 6;
 
 // The names of our own keys and channels, for one broker process on one Redis.
 // A `tag` is the hash tag of a Cluster slot, and empty outside Cluster.
@@ -28,15 +33,17 @@ class Layout {
   [[nodiscard]] const std::string& channel_prefix() const { return channel_prefix_; }
   [[nodiscard]] std::string watch_channel(std::string_view tag, std::string_view key) const;
   // Eight random characters that tell this process from every other.
-  [[nodiscard]] const std::string& instance() const { return instance_; }
+  [[nodiscard]] std::string instance() const { return {instance_.data(), instance_.size()}; }
   // The `id` setting, after its length.
   [[nodiscard]] const std::string& broker_name() const { return broker_name_; }
 
-  void append_ticket(std::string& out, Serial serial) const;
+  [[nodiscard]] Ticket ticket(Serial serial) const {
+    return joined(instance_, big_endian<kSerialBytes>(serial));
+  }
 
  private:
   std::string channel_prefix_;
-  std::string instance_;
+  std::array<char, sizeof(Ticket) - kSerialBytes> instance_{};
   std::string broker_name_;
 };
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "server/base/key.h"
 #include "server/base/stats.h"
 #include "server/base/time.h"
 
@@ -111,7 +112,7 @@ struct Op {
   Millis lease{0};      // for a release, keep_ms
   int64_t ends_at = 0;  // by Redis's clock: no lease reaches past it; 0 for none
   Fence fence = 0;      // 0 matches any
-  std::string key;
+  Key key;
   std::string label;
   std::function<void(const Result&)> done;
 };

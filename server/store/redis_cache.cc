@@ -96,8 +96,7 @@ void RedisCache::write(const Command& command, redis::Request& request) const {
   const std::string turn = Layout::turn_key(tag, op.key);
   const std::string absent = Layout::absent_key(tag, op.key);
   const std::string ttl = std::to_string(op.ttl.count());
-  std::string ticket;
-  site_.layout().append_ticket(ticket, op.serial);
+  const Ticket ticket = site_.layout().ticket(op.serial);
   std::vector<std::string_view> words{command.with_source ? "EVAL" : "EVALSHA",
                                       command.with_source ? kCacheScript.source : kCacheScript.sha,
                                       "1", turn};
@@ -107,7 +106,7 @@ void RedisCache::write(const Command& command, redis::Request& request) const {
   }
   words.insert(words.end(), {kVerbNames[static_cast<size_t>(op.verb)],
                              {op.id.data(), op.id.size()},
-                             ticket,
+                             {ticket.data(), ticket.size()},
                              channel_prefix_,
                              ttl});
   if (op.value) words.emplace_back(*op.value);

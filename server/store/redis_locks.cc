@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "server/base/loop.h"
 
@@ -12,13 +13,13 @@ namespace {
 
 using redis::Lane;
 
-// Bounds the time for which a batch keeps Redis from its other clients.
-constexpr size_t kBatch = 256;
-// This many are worth a call of their own at once: Redis then works while the next are gathered.
-constexpr size_t kEager = 128;
-constexpr int kMostInFlight = 4;
+// Bounds the time for which a batch keeps Redis from its other clients. Two batches of this size
+// also go faster than one of twice the size, since clients work on one while Redis has the other.
+constexpr size_t kBatch = 128;
+constexpr size_t kMostInFlight = 8;
 // Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
 constexpr Duration kLongTrip = std::chrono::microseconds(400);
+constexpr Millis kOverdue{3};
 constexpr uint8_t kMostRedirects = 8;
 
 void fail_all(std::vector<Op>& ops, const Result& result) {
@@ -26,6 +27,19 @@ void fail_all(std::vector<Op>& ops, const Result& result) {
 }
 
 }  // namespace
+
+void RedisLocks::Queue::push(Op&& op) {
+  if (batches.empty() || batches.back().size() == kBatch)
+    batches.emplace_back().reserve(usual_size);
+  batches.back().push_back(std::move(op));
+}
+
+std::vector<Op> RedisLocks::Queue::pop() {
+  std::vector<Op> ops = std::move(batches.front());
+  batches.pop_front();
+  usual_size = std::bit_ceil(ops.size());
+  return ops;
+}
 
 struct RedisLocks::Flight {
   std::shared_ptr<Queue> queue;
@@ -41,6 +55,7 @@ RedisLocks::RedisLocks(Loop& loop, Site& site, const Options& options, Stats& st
       site_(site),
       options_(options),
       stats_(stats),
+      trip_overdue_(loop, [this] { end_trip(); }),
       gates_({.loop = loop,
               .site = site,
               .timing = options.timing,
@@ -57,9 +72,9 @@ RedisLocks::RedisLocks(Loop& loop, Site& site, const Options& options, Stats& st
                              message.empty() ? events_.missed(Clock::now()) : deliver(message);
                            })) {}
 
-void RedisLocks::submit(Op op) {
+void RedisLocks::submit(Op&& op) {
   flush_soon();
-  const redis::Node* master = site_.topology().master_of(site_.slot_of(op.key));
+  const redis::Node* master = site_.topology().master_of(site_.slot_of(op.key.text()));
   const Lane lane = op.background             ? Lane::kScan
                     : op.verb == Verb::kRenew ? Lane::kUpkeep
                                               : Lane::kMain;
@@ -67,15 +82,35 @@ void RedisLocks::submit(Op op) {
   if (queue == nullptr) return masterless_.push_back(std::move(op));
   // A release overtakes a backlog of acquires. Not so on a Redlock node, where its own may be
   // there.
-  if (op.verb == Verb::kRelease && queue->ops.size() > 4 * kBatch && !options_.quorum) {
+  if (op.verb == Verb::kRelease && queue->batches.size() > 8 && !options_.quorum) {
     queue = queue_for(master, Lane::kUpkeep);
   }
-  queue->ops.push(std::move(op));
+  queue->push(std::move(op));
   // With no obstacle, draining answers nobody, which is not allowed within this call.
-  if (queue->ops.size() == kEager && !site_.is_cluster() &&
+  if (queue->batches.back().size() == kBatch && !site_.is_cluster() &&
       gates_.obstacle(*queue->gate, Clock::now()).outcome == Outcome::kDone) {
     drain(queue->shared_from_this());
   }
+}
+
+size_t RedisLocks::short_trips_ahead() const {
+  if (shortest_trip_ > kLongTrip || site_.is_cluster()) return 0;
+  for (const auto& queue : queues_) {
+    if (queue->lane != Lane::kMain || queue->in_flight == 0) continue;
+    const bool more = !queue->batches.empty() && queue->batches.front().size() >= kBatch / 2;
+    return queue->in_flight + (more ? 1 : 0);
+  }
+  return 0;
+}
+
+void RedisLocks::after_trip(std::function<void()> work) {
+  after_trip_.push_back(std::move(work));
+  trip_overdue_.ring_by(Clock::now() + kOverdue);
+}
+
+void RedisLocks::end_trip() {
+  for (auto& work : after_trip_) loop_.defer(std::move(work));
+  after_trip_.clear();
 }
 
 void RedisLocks::flush_soon() {
@@ -106,12 +141,15 @@ RedisLocks::Queue* RedisLocks::queue_for(const redis::Node* master, Lane lane) {
 void RedisLocks::drain(const std::shared_ptr<Queue>& queue) {
   const Gate& gate = *queue->gate;
   if (gate.is_retired()) {
-    while (!queue->ops.empty()) submit(queue->ops.pop());
+    while (!queue->batches.empty()) {
+      for (Op& op : queue->pop()) submit(std::move(op));
+    }
     return;
   }
   if (gate.is_doubted() || gates_.is_starting()) return;
-  while (!queue->ops.empty()) {
-    const bool worth_it = queue->ops.size() >= kEager || shortest_trip_ > kLongTrip;
+  while (!queue->batches.empty()) {  // A near Redis that is given two batches runs both before the
+                                     // first answer is read.
+    const bool worth_it = queue->batches.size() > 2 || shortest_trip_ > kLongTrip;
     if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
     auto calls = take_calls(*queue, Clock::now());
     if (!calls.empty()) send(queue, std::move(calls), false);
@@ -124,11 +162,14 @@ std::vector<RedisLocks::Call> RedisLocks::take_calls(Queue& queue, Time now) {
   const Result obstacle = gates_.obstacle(gate, now);
   const bool broken = gate.fault().outcome != Outcome::kDone;
   std::vector<Call> calls;
+  std::vector<Op> ops = queue.pop();
+  if (!site_.is_cluster() && obstacle.outcome == Outcome::kDone) {
+    calls.push_back({Batch(std::move(ops)), 0, gates_.closure(gate, 0)});
+    return calls;
+  }
   absl::flat_hash_map<redis::Slot, size_t> call_of_slot;
-  const size_t count = std::min(kBatch, queue.ops.size());
-  for (size_t i = 0; i < count; ++i) {
-    Op op = queue.ops.pop();
-    const redis::Slot slot = site_.slot_of(op.key);
+  for (Op& op : ops) {
+    const redis::Slot slot = site_.slot_of(op.key.text());
     const bool acquires = op.verb == Verb::kAcquire;
     if (broken || (acquires && obstacle.outcome != Outcome::kDone)) {
       op.done(obstacle);
@@ -139,12 +180,8 @@ std::vector<RedisLocks::Call> RedisLocks::take_calls(Queue& queue, Time now) {
       op.done(failure(Outcome::kInterrupted, "the lock's slot is changing masters"));
       continue;
     }
-    const size_t index =
-        site_.is_cluster() ? call_of_slot.emplace(slot, calls.size()).first->second : 0;
-    if (index == calls.size()) {
-      calls.push_back({Batch({}), slot, gates_.closure(gate, slot)});
-      if (!site_.is_cluster()) calls.back().batch.ops().reserve(count);
-    }
+    const size_t index = call_of_slot.emplace(slot, calls.size()).first->second;
+    if (index == calls.size()) calls.push_back({Batch({}), slot, gates_.closure(gate, slot)});
     calls[index].batch.ops().push_back(std::move(op));
   }
   return calls;
@@ -180,7 +217,10 @@ void RedisLocks::send(const std::shared_ptr<Queue>& queue, std::vector<Call> cal
   auto flight = std::make_shared<Flight>(
       Flight{queue, std::move(calls), gate.identity(), now, gates_.trusted_until(gate), asking});
   gate.node().send(queue->lane, std::move(request),
-                   [this, flight](const redis::Response& response) { land(*flight, response); });
+                   [this, flight](const redis::Response& response) {
+                     land(*flight, response);
+                     end_trip();
+                   });
 }
 
 void RedisLocks::land(Flight& flight, const redis::Response& response) {
@@ -225,9 +265,7 @@ void RedisLocks::land(Flight& flight, const redis::Response& response) {
     highest_fence = std::max(highest_fence, summary.highest_fence);
     deliver(summary.notices);
   }
-}
-
-// Handles an error reply, which for all but Fault::kOther means that the script did nothing.
+}  // Handles an error reply, which for all but Fault::kOther means that the script did nothing.
 void RedisLocks::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error) {
   const Fault fault = fault_of(error);
   const bool follows = fault == Fault::kMoved || fault == Fault::kAsk;

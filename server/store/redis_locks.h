@@ -2,9 +2,10 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include <deque>
 #include <memory>
 
-#include "server/base/fifo.h"
+#include "server/redis/alarm.h"
 #include "server/store/batch.h"
 #include "server/store/gates.h"
 #include "server/store/locks.h"
@@ -25,7 +26,9 @@ class RedisLocks final : public Locks {
   RedisLocks(Loop& loop, Site& site, const Options& options, Stats& stats);
 
   void set_events(const Events& events) override { events_ = events; }
-  void submit(Op op) override;
+  void submit(Op&& op) override;
+  [[nodiscard]] size_t short_trips_ahead() const override;
+  void after_trip(std::function<void()> work) override;
   Subscription listen(Topic topic, const std::string& key,
                       std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,
@@ -39,10 +42,14 @@ class RedisLocks final : public Locks {
   struct Queue : std::enable_shared_from_this<Queue> {
     Queue(std::shared_ptr<Gate> to, redis::Lane on) : gate(std::move(to)), lane(on) {}
 
+    void push(Op&& op);
+    [[nodiscard]] std::vector<Op> pop();
+
     std::shared_ptr<Gate> gate;
     redis::Lane lane;
-    Fifo<Op> ops;
-    int in_flight = 0;
+    std::deque<std::vector<Op>> batches;  // all but the last are full
+    size_t usual_size = 1;
+    size_t in_flight = 0;
     bool lacks_script = false;
   };
   struct Call {
@@ -62,6 +69,7 @@ class RedisLocks final : public Locks {
   void land(Flight& flight, const redis::Response& response);
   void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error);
   void deliver(std::string_view notices);
+  void end_trip();
 
   Loop& loop_;
   Site& site_;
@@ -72,6 +80,8 @@ class RedisLocks final : public Locks {
   std::vector<std::shared_ptr<Queue>> queues_;
   bool flush_due_ = false;
   Duration shortest_trip_ = Duration::max();
+  std::vector<std::function<void()>> after_trip_;
+  redis::Alarm trip_overdue_;
   Gates gates_;
   Subscription notices_;
 };

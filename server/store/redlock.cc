@@ -41,7 +41,7 @@ void Redlock::set_events(const Events& events) {
   for (const auto& node : nodes_) node->set_events(events);
 }
 
-void Redlock::submit(Op op) {
+void Redlock::submit(Op&& op) {
   op.waits = false;
   const Verb verb = op.verb;
   const auto round = std::make_shared<Round>(Round{std::move(op), Ballot(verb, nodes_.size())});

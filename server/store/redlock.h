@@ -21,7 +21,7 @@ class Redlock final : public Locks {
   Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes, const Timing& timing);
 
   void set_events(const Events& events) override;
-  void submit(Op op) override;
+  void submit(Op&& op) override;
   Subscription listen(Topic topic, const std::string& key,
                       std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,

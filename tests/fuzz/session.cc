@@ -151,10 +151,11 @@ class Run {
   }
 
   void read_events(Client& client) {
-    while (std::optional<core::Event> event = client.pop()) {
-      if (std::holds_alternative<core::Cached>(event->body)) continue;  // slow to copy
+    while (client.has_events()) {
+      core::Event event = client.pop();
+      if (std::holds_alternative<core::Cached>(event.body)) continue;  // slow to copy
       v1::SessionEvent written;
-      write(*event, {now_, Time::max()}, written);
+      write(event, {now_, Time::max()}, written);
       check(written.kind_case() != v1::SessionEvent::KIND_NOT_SET, "every event has a kind");
       check(v1::SessionEvent().ParseFromString(written.SerializeAsString()),
             "a client can parse it");

@@ -26,7 +26,7 @@ class StandIn final : public Locks, public Cache {
   Readiness readiness(Time) const override { return {.granting = !closed_}; }
   bool has_queues() const override { return has_queues_; }
 
-  void submit(Op op) override {
+  void submit(Op&& op) override {
     last_serial_ = op.serial;
     answers_.emplace_back([this, op = std::move(op), sent = now_] {
       using enum Outcome;

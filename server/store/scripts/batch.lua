@@ -56,7 +56,9 @@ end
 
 local stamp = pack(STAMP, first_fence, now)
 local reply = { stamp, '' }
-local freed, changed = {}, {} -- keys that were deleted; others whose holders changed
+local freed = { unpack(keys, 1, releases) } -- keys that are deleted; made at once, which is faster
+local plainly_freed = 0
+local changed = {} -- other keys whose holders changed
 local rest = {} -- index, operation, index, operation…
 
 local renewed_until = renewals > 0 and format('%d', now + renewal_lease)
@@ -72,22 +74,26 @@ for index = 1, last_renewal do
   elseif index > releases then
     call('PEXPIREAT', key, renewed_until)
   else
-    freed[#freed + 1] = key
+    plainly_freed = plainly_freed + 1
+    freed[plainly_freed] = key
   end
 end
-local plainly_freed = #freed
+for index = releases, plainly_freed + 1, -1 do freed[index] = nil end
 if plainly_freed > 0 then call('DEL', unpack(freed)) end
 
 -- Their locks differ, so they share one fence.
 if acquires > 0 then
   local note, expires = stamp .. broker_name, format('%d', now + acquire_lease)
   local allowed = now <= void_after and not out_of_memory
-  local taken = allowed and call('EXISTS', unpack(keys, last_renewal + 1, last_acquire))
+  local model -- COPY tests for the key, and gives it all but its party, in one call
   for index = last_renewal + 1, last_acquire do
     local key = keys[index]
-    if taken == 0 or (taken and taken < acquires and call('EXISTS', key) == 0) then
-      call('HSET', key, 'mode', LAYOUT, 'sole', argv[index + 1], 'note', note)
+    if model and try('COPY', model, key) == 1 then
+      call('HSET', key, 'sole', argv[index + 1])
+    elseif allowed and call('EXISTS', key) == 0 then
+      call('HSET', key, 'sole', argv[index + 1], 'mode', LAYOUT, 'note', note)
       call('PEXPIREAT', key, expires)
+      model = key
     else
       local waits = string.byte(argv[1], waits_offset + index - last_renewal - 1)
       rest[#rest + 1] = index

@@ -18,10 +18,10 @@ class Rig : private store::Locks {
 
     template <class Body>
     Body expect() {
-      std::optional<Event> event = pop();
-      REQUIRE(event.has_value());
-      REQUIRE(std::holds_alternative<Body>(event->body));
-      return std::get<Body>(event->body);
+      REQUIRE(has_events());
+      const Event event = pop();
+      REQUIRE(std::holds_alternative<Body>(event.body));
+      return std::get<Body>(event.body);
     }
   };
 
@@ -97,7 +97,7 @@ class Rig : private store::Locks {
 
  private:
   void set_events(const Events& events) override { events_ = events; }
-  void submit(store::Op op) override { sent.emplace_back(std::move(op), now); }
+  void submit(store::Op&& op) override { sent.emplace_back(std::move(op), now); }
   store::Subscription listen(store::Topic, const std::string&, std::function<void(Time)>) override {
     return std::make_shared<int>();
   }

@@ -291,7 +291,7 @@ class History {
   void flush(size_t broker) {
     if (ops_.empty()) return;
     std::set<std::string> keys;
-    for (const Op& op : ops_) keys.insert(op.key);
+    for (const Op& op : ops_) keys.emplace(op.key.text());
     std::set<Serial> told;
     for_each_notice(redis_.run(layouts_[broker], std::exchange(ops_, {}), queue_limit_),
                     [&](Notice notice, Serial serial) {
