@@ -1,6 +1,7 @@
 package lockbroker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
@@ -52,7 +53,7 @@ func (c *Client) GetOrLoad(
 		if cached.Absent {
 			return nil, ErrAbsent
 		}
-		return cached.Value, nil
+		return bytes.Clone(cached.Value), nil // other callers may share it
 	}
 
 	defer c.session.end(turn, 0, command{}) // passes the turn on, unless it was filled

@@ -35,6 +35,7 @@ type session struct {
 	spare     []byte   // the buffer of an earlier request
 	connected bool
 	closed    bool
+	cached    *pb.Cached // the last that was not a repeat
 	timer     *time.Timer
 	alarm     instant // when the timer fires: no later than any call is due
 
@@ -167,6 +168,9 @@ func (s *session) onResponse(response []byte) {
 	now := s.now()
 	for items := (fields{rest: response}); items.next(); {
 		id, event := readEvent(items.bytes)
+		if event.number == kindCached && last(event.bytes, fieldRepeat) == 0 {
+			s.cached = decode(event.bytes, &pb.Cached{})
+		}
 		if c := s.calls[id]; c != nil {
 			c.checkValidity(now)
 			s.onEvent(c, event, sent, now)
@@ -245,7 +249,7 @@ func (s *session) onEvent(c *call, event field, sent, now instant) {
 			s.finish(c, refused(code, failed.Message))
 		}
 	case kindCached:
-		c.cached = decode(event.bytes, &pb.Cached{})
+		c.cached = s.cached
 		s.finish(c, nil)
 	case kindFilled, kindInvalidated:
 		s.finish(c, nil)

@@ -121,7 +121,7 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 		s.mu.Unlock()
 
 		for _, request := range requests {
-			if stream.SendMsg(appendClock(request, s.now().Milliseconds())) != nil {
+			if stream.SendMsg(seal(request, s.now().Milliseconds())) != nil {
 				return
 			}
 		}

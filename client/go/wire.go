@@ -17,7 +17,9 @@ import (
 // Field numbers of SessionRequest and SessionResponse, SessionCommand, and SessionEvent.
 const (
 	fieldItems, fieldClock = 1, 2
+	fieldTakesRepeats      = 3
 	fieldID                = 1
+	fieldRepeat            = 3 // of Cached
 	fieldWasHeld           = 1 // of Released
 	fieldRenewedMs         = 1 // of Renewed
 
@@ -99,7 +101,9 @@ func appendCommand(request []byte, id int64, c command) []byte {
 	return protowire.AppendBytes(appendTag(request, int(c.kind), protowire.BytesType), c.body)
 }
 
-func appendClock(request []byte, ms int64) []byte {
+// seal adds what a request has besides its commands.
+func seal(request []byte, ms int64) []byte {
+	request = append(appendTag(request, fieldTakesRepeats, protowire.VarintType), 1)
 	return protowire.AppendVarint(appendTag(request, fieldClock, protowire.VarintType), uint64(ms))
 }
 

@@ -330,6 +330,7 @@ std::optional<int64_t> run_session_request(std::string_view bytes, core::Broker&
     broker.run({&stream, id},
                Failed{Refusal::kMalformed, "a name, key or label is not valid UTF-8"}, reading.now);
   }
+  stream.takes_repeats = stream.takes_repeats || request->takes_repeats();
   Fields batch(reading);
   batch.bound(request->commands_size(), reading.settings.limits.batch, "commands", "batch");
   for (const v1::SessionCommand& command : request->commands()) {

@@ -44,6 +44,7 @@ void set(core::Failed& failed, const Writing& /*writing*/, v1::Failed& out) {
 }
 
 void set(const core::Cached& cached, const Writing& /*writing*/, v1::Cached& out) {
+  if (cached.repeat) return out.set_repeat(true);
   cached.value ? out.set_value(*cached.value) : out.set_absent(true);
 }
 

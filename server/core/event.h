@@ -32,6 +32,7 @@ struct Failed {
 };
 struct Cached {
   store::Value value;  // null if the thing does not exist
+  bool repeat = false;
 };
 struct Filled {
   bool stored = false;

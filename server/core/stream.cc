@@ -35,6 +35,10 @@ void Stream::push(Event&& event) {
 Event Stream::pop() {
   Event event = (events_.empty() ? values_ : events_).pop();
   bytes_ -= size_of(event);
+  if (auto* cached = takes_repeats ? std::get_if<Cached>(&event.body) : nullptr) {
+    cached->repeat = cached->value && cached->value == last_value_.lock();
+    last_value_ = cached->value;
+  }
   return event;
 }
 

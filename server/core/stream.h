@@ -31,6 +31,7 @@ class Stream {
   [[nodiscard]] bool has_passed(uint32_t mark) const { return pushed_ - mark >= events_.size(); }
 
   absl::flat_hash_map<int64_t, Task*> tasks;
+  bool takes_repeats = false;  // as in SessionRequest
   size_t filling_bytes = 0;  // of values that Redis has yet to take
   // Tasks to wake when the events have gone, and how many bytes each will add.
   Fifo<std::pair<store::Serial, size_t>> stalled;
@@ -47,6 +48,7 @@ class Stream {
 
   Fifo<Event> events_;
   Fifo<Event> values_;
+  store::Value::weak_type last_value_;
   size_t bytes_ = 0;
   uint32_t pushed_ = 0;
 };

@@ -316,6 +316,12 @@ class TestLoading:
         assert redis.client.get(name) == "süß"
         assert 0 < redis.client.pttl(name) <= 50_000
 
+    def test_callers_of_several_keys_each_get_their_own_value(self, driver, redis, name):
+        values = {f"{name}:a": "a" * 5000, f"{name}:b": "b", f"{name}:c": "c"}
+        redis.client.mset(values)
+        for load, key in [(driver.send("load", key), key) for key in [*values] * 10]:
+            load.expect("value", values[key])
+
     def test_a_loader_that_throws_passes_its_turn_to_one_waiter(self, driver, name):
         loader = self.loading(driver, name)
         waiters = [driver.send("load", name, wait=30_000) for _ in range(2)]

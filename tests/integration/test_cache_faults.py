@@ -1,5 +1,7 @@
 """Cache loading when loaders die, and when Redis evicts, restarts or is kept busy."""
 
+import itertools
+import queue
 import time
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 from tests.integration.claims import FOREVER
 from tests.integration.holder import Holder
 from tests.integration.loads import assert_waiting, next_loader
-from tests.support import Broker, Proxy, Redis, eventually, refused
+from tests.support import Broker, Proxy, Redis, eventually, pb, refused
 
 MEGABYTE = 1 << 20
 
@@ -46,6 +48,25 @@ def test_callers_on_one_broker_share_their_trips_to_redis(own, redis, broker, na
         callers = [session.get_or_load(name) for _ in range(1000)]
     assert all(len(caller.expect("cached").value) == 10_000 for caller in callers)
     assert redis.client.info("stats")["total_net_output_bytes"] - before < 100 * 10_000
+
+
+def test_a_session_that_takes_repeats_gets_a_shared_value_once(redis, broker, name):
+    values = {f"{name}:a": b"a" * 10_000, f"{name}:b": b"b"}
+    redis.client.mset(values)
+    keys = [*values] * 50
+    commands = [{"id": index, "get_or_load": {"key": key}} for index, key in enumerate(keys)]
+    requests = queue.SimpleQueue()
+    requests.put(pb.SessionRequest(commands=commands, takes_repeats=True))
+    responses = broker.call(broker.stub.Session, iter(requests.get, None))
+    events = itertools.chain.from_iterable(response.events for response in responses)
+
+    sent = []
+    for event in itertools.islice(events, len(keys)):
+        if not event.cached.repeat:
+            sent.append(event.cached.value)
+        assert sent[-1] == values[keys[event.id]]
+    requests.put(None)
+    assert len(sent) <= 4  # the first to ask for a key has a trip to Redis of its own
 
 
 def test_cache_settings_give_the_defaults(own, redis, name):

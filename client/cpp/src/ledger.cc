@@ -112,6 +112,7 @@ void Ledger::abandon() {
 
 void Ledger::write(v1::SessionRequest& request, Time now) {
   request.set_client_time_ms(std::chrono::floor<Millis>(now.time_since_epoch()).count());
+  request.set_takes_repeats(true);
   size_t bytes = 0;
   for (; !outbox_.empty() && request.commands_size() < kMaxBatch; outbox_.pop_front()) {
     Call& call = *outbox_.front();
@@ -129,6 +130,7 @@ void Ledger::read(v1::SessionResponse& response, Time now) {
   outage_.reset();
   const Time sent_at = std::min(now, Time(Millis(response.client_time_ms())));
   for (v1::SessionEvent& event : *response.mutable_events()) {
+    if (event.has_cached() && !event.cached().repeat()) last_value_ = event.cached().value();
     const auto found = calls_.find(event.id());
     if (found == calls_.end()) continue;
     Call& call = *found->second;
@@ -159,6 +161,7 @@ void Ledger::on_answer(const CallPtr& call, v1::SessionEvent& event, Time sent_a
       return finish(call, {lost_error(*call)});
     case v1::SessionEvent::kCached:
       if (event.cached().absent()) return finish(call, {});
+      if (event.cached().repeat()) return finish(call, {.value = last_value_});
       return finish(call, {.value = std::move(*event.mutable_cached()->mutable_value())});
     case v1::SessionEvent::kFilled:
       return finish(call, {.stored = event.filled().stored()});

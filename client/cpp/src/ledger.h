@@ -82,6 +82,7 @@ class Ledger {
   std::deque<CallPtr> outbox_;
   Timers timers_;
   News news_;
+  std::string last_value_;  // for Cached.repeat
   int64_t last_id_ = 0;
   size_t awaited_ = 0;
   bool stream_open_ = false;

@@ -707,7 +707,9 @@ type SessionRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Commands []*SessionCommand      `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
 	// A reading of the client's monotonic clock. Send one, with or without commands, once a lease.
-	ClientTimeMs  int64 `protobuf:"varint,2,opt,name=client_time_ms,json=clientTimeMs,proto3" json:"client_time_ms,omitempty"`
+	ClientTimeMs int64 `protobuf:"varint,2,opt,name=client_time_ms,json=clientTimeMs,proto3" json:"client_time_ms,omitempty"`
+	// From now on, a value that many commands await may be sent once. See Cached.repeat.
+	TakesRepeats  bool `protobuf:"varint,3,opt,name=takes_repeats,json=takesRepeats,proto3" json:"takes_repeats,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -754,6 +756,13 @@ func (x *SessionRequest) GetClientTimeMs() int64 {
 		return x.ClientTimeMs
 	}
 	return 0
+}
+
+func (x *SessionRequest) GetTakesRepeats() bool {
+	if x != nil {
+		return x.TakesRepeats
+	}
+	return false
 }
 
 type SessionCommand struct {
@@ -1388,7 +1397,9 @@ type Cached struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Value []byte                 `protobuf:"bytes,1,opt,name=value,proto3" json:"value,omitempty"`
 	// The loader found that no such thing exists.
-	Absent        bool `protobuf:"varint,2,opt,name=absent,proto3" json:"absent,omitempty"`
+	Absent bool `protobuf:"varint,2,opt,name=absent,proto3" json:"absent,omitempty"`
+	// Only after `takes_repeats`: the value is that of the stream's last Cached without this set.
+	Repeat        bool `protobuf:"varint,3,opt,name=repeat,proto3" json:"repeat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1433,6 +1444,13 @@ func (x *Cached) GetValue() []byte {
 func (x *Cached) GetAbsent() bool {
 	if x != nil {
 		return x.Absent
+	}
+	return false
+}
+
+func (x *Cached) GetRepeat() bool {
+	if x != nil {
+		return x.Repeat
 	}
 	return false
 }
@@ -2242,10 +2260,11 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\arenewed\x18\x02 \x01(\v2\x16.lockbroker.v1.RenewedH\x00R\arenewed\x125\n" +
 	"\breleased\x18\x03 \x01(\v2\x17.lockbroker.v1.ReleasedH\x00R\breleased\x12)\n" +
 	"\x04lost\x18\x04 \x01(\v2\x13.lockbroker.v1.LostH\x00R\x04lostB\x06\n" +
-	"\x04kind\"q\n" +
+	"\x04kind\"\x96\x01\n" +
 	"\x0eSessionRequest\x129\n" +
 	"\bcommands\x18\x01 \x03(\v2\x1d.lockbroker.v1.SessionCommandR\bcommands\x12$\n" +
-	"\x0eclient_time_ms\x18\x02 \x01(\x03R\fclientTimeMs\"\xd7\x02\n" +
+	"\x0eclient_time_ms\x18\x02 \x01(\x03R\fclientTimeMs\x12#\n" +
+	"\rtakes_repeats\x18\x03 \x01(\bR\ftakesRepeats\"\xd7\x02\n" +
 	"\x0eSessionCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x129\n" +
 	"\aacquire\x18\x02 \x01(\v2\x1d.lockbroker.v1.AcquireRequestH\x00R\aacquire\x129\n" +
@@ -2285,10 +2304,11 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\arenewed\x18\x03 \x01(\v2\x16.lockbroker.v1.RenewedH\x00R\arenewed\x12)\n" +
 	"\x04lost\x18\x04 \x01(\v2\x13.lockbroker.v1.LostH\x00R\x04lost\x12/\n" +
 	"\x06filled\x18\x05 \x01(\v2\x15.lockbroker.v1.FilledH\x00R\x06filledB\x06\n" +
-	"\x04kind\"6\n" +
+	"\x04kind\"N\n" +
 	"\x06Cached\x12\x14\n" +
 	"\x05value\x18\x01 \x01(\fR\x05value\x12\x16\n" +
-	"\x06absent\x18\x02 \x01(\bR\x06absent\"h\n" +
+	"\x06absent\x18\x02 \x01(\bR\x06absent\x12\x16\n" +
+	"\x06repeat\x18\x03 \x01(\bR\x06repeat\"h\n" +
 	"\vFillRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +

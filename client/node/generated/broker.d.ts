@@ -97,6 +97,7 @@ export function writeHoldEvent(obj: DeepPartial<HoldEvent>, pbf: PbfWriter): voi
 export interface SessionRequest {
     commands: SessionCommand[];
     client_time_ms: number;
+    takes_repeats: boolean;
 }
 export function readSessionRequest(pbf: PbfReader, end?: number): SessionRequest;
 export function writeSessionRequest(obj: DeepPartial<SessionRequest>, pbf: PbfWriter): void;
@@ -164,6 +165,7 @@ export function writeLoadEvent(obj: DeepPartial<LoadEvent>, pbf: PbfWriter): voi
 export interface Cached {
     value: Uint8Array | undefined;
     absent: boolean;
+    repeat: boolean;
 }
 export function readCached(pbf: PbfReader, end?: number): Cached;
 export function writeCached(obj: DeepPartial<Cached>, pbf: PbfWriter): void;

@@ -159,17 +159,19 @@ export function writeHoldEvent(obj, pbf) {
 }
 
 export function readSessionRequest(pbf, end) {
-    const obj = {commands: [], client_time_ms: 0};
+    const obj = {commands: [], client_time_ms: 0, takes_repeats: false};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.commands.push(readSessionCommand(pbf, pbf.readVarint() + pbf.pos));
         else if (field === 2) obj.client_time_ms = pbf.readVarint(true);
+        else if (field === 3) obj.takes_repeats = pbf.readBoolean();
     }
     return obj;
 }
 export function writeSessionRequest(obj, pbf) {
     if (obj.commands) for (const item of obj.commands) pbf.writeMessage(1, writeSessionCommand, item);
     if (obj.client_time_ms) pbf.writeVarintField(2, obj.client_time_ms);
+    if (obj.takes_repeats) pbf.writeBooleanField(3, obj.takes_repeats);
 }
 
 export function readSessionCommand(pbf, end) {
@@ -284,17 +286,19 @@ export function writeLoadEvent(obj, pbf) {
     if (obj.filled) pbf.writeMessage(5, writeFilled, obj.filled);
 }
 
-export function readCached(pbf, end, obj = {value: undefined, absent: false}) {
+export function readCached(pbf, end, obj = {value: undefined, absent: false, repeat: false}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.value = pbf.readBytes();
         else if (field === 2) obj.absent = pbf.readBoolean();
+        else if (field === 3) obj.repeat = pbf.readBoolean();
     }
     return obj;
 }
 export function writeCached(obj, pbf) {
     if (obj.value != null) pbf.writeBytesField(1, obj.value);
     if (obj.absent) pbf.writeBooleanField(2, obj.absent);
+    if (obj.repeat) pbf.writeBooleanField(3, obj.repeat);
 }
 
 export function readFillRequest(pbf, end, obj = {token: "", value: undefined, absent: false, ttl_ms: 0}) {

@@ -40,6 +40,7 @@ export class Session implements Listener {
   #stream: Stream | undefined;
   #reconnect: NodeJS.Timeout | undefined;
   #retryMs = 0;
+  #lastCached: Call["cached"];
   #timer: NodeJS.Timeout | undefined;
   #alarm = Infinity;
   #nextDeadline = Infinity; // no call's deadline is earlier
@@ -98,6 +99,7 @@ export class Session implements Listener {
     const now = performance.now();
     this.#lastUsed = now;
     for (const event of response.events) {
+      if (event.cached && !event.cached.repeat) this.#lastCached = event.cached;
       const call = this.#calls.get(event.id);
       if (call) this.#apply(call, event, response.client_time_ms, now);
     }
@@ -195,7 +197,7 @@ export class Session implements Listener {
     } else if (event.failed) {
       this.#refuse(call, event.failed, now);
     } else if (event.cached || event.filled || event.invalidated) {
-      call.cached = event.cached;
+      call.cached = event.cached && this.#lastCached;
       this.#end(call);
     }
   }

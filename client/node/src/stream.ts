@@ -76,7 +76,8 @@ export class Stream {
 
   #write(commands: Command[]): void {
     writer.pos = 0;
-    writeSessionRequest({ commands, client_time_ms: Math.floor(performance.now()) }, writer);
+    const client_time_ms = Math.floor(performance.now());
+    writeSessionRequest({ commands, client_time_ms, takes_repeats: true }, writer);
     if (writer.pos > MAX_REQUEST_BYTES && commands.length > 1) {
       const half = commands.length >> 1;
       this.#write(commands.slice(0, half));

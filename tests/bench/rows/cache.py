@@ -4,7 +4,7 @@ import itertools
 from dataclasses import replace
 
 from tests.bench.model import RATE, Figures, Target, add_sample
-from tests.bench.race import Contender, chosen, interleaved, race
+from tests.bench.race import Contender, Runner, chosen, interleaved, race
 from tests.bench.rows.common import distinct, on_both_networks, ours, peer
 from tests.bench.stage import Stage
 
@@ -14,7 +14,8 @@ LAST_CALLER = "ms after load"
 LOADS = "loads"
 VALUE = "v" * 1024
 SERVICES = 3
-WARM_UP_STAMPEDES = 6
+STAMPEDES_A_ROUND = 3
+WARM_UP_STAMPEDES = 30
 
 
 def measure_hits(stage: Stage, delayed: bool) -> Figures:
@@ -46,10 +47,11 @@ def measure_stampede(stage: Stage, delayed: bool) -> Figures:
         return {LAST_CALLER: 1000 * answer["seconds"], LOADS: answer["loads"]}
 
     for contender in contenders.values():
+        Runner(stage, replace(contender, job=replace(contender.job, names=callers))).warm_up()
         for _ in range(1 if stage.options.smoke else WARM_UP_STAMPEDES):
             stampede(contender, load_ms=50)
     figures: Figures = {}
-    for name in interleaved(stage, list(contenders)):
+    for name in interleaved(stage, list(contenders) * STAMPEDES_A_ROUND):
         add_sample(figures, name, stampede(contenders[name], load_ms=400))
     return figures
 

@@ -104,6 +104,7 @@ class Session:
         self._next_deadline = inf  # no call's deadline is earlier
         self._last_used = 0.0
         self._retry_delay = 0.0
+        self._last_value: bytes | None = None  # for Cached.repeat
         self.closed = False
         # The transport is to half-close the stream once `next_request` has no more.
         self.finishing = False
@@ -188,6 +189,7 @@ class Session:
             count //= 2
         del self._outbox[:count]
         request.client_time_ms = int(monotonic() * 1000)
+        request.takes_repeats = True
         return request
 
     def receive(self, response: pb.SessionResponse) -> None:
@@ -195,10 +197,13 @@ class Session:
         now = monotonic()
         sent = response.client_time_ms / 1000
         for event in response.events:
+            kind = event.WhichOneof("kind")
+            if kind == "cached" and not (cached := event.cached).repeat:
+                self._last_value = None if cached.absent else cached.value
             call = self._calls.get(event.id)
             if call is None:
                 continue
-            match event.WhichOneof("kind"):
+            match kind:
                 case "granted":
                     self._grant(call, event.granted, sent, now)
                 case "released":
@@ -222,7 +227,7 @@ class Session:
                     failure = Failure.of_command(event.failed.code, event.failed.message)
                     self._refuse(call, failure, now)
                 case "cached":
-                    call.value = None if event.cached.absent else event.cached.value
+                    call.value = self._last_value
                     self._end(call)
                 case "filled" | "invalidated":
                     self._end(call)

@@ -125,12 +125,14 @@ class HoldEvent(_message.Message):
     def __init__(self, granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., released: _Optional[_Union[Released, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ...) -> None: ...
 
 class SessionRequest(_message.Message):
-    __slots__ = ("commands", "client_time_ms")
+    __slots__ = ("commands", "client_time_ms", "takes_repeats")
     COMMANDS_FIELD_NUMBER: _ClassVar[int]
     CLIENT_TIME_MS_FIELD_NUMBER: _ClassVar[int]
+    TAKES_REPEATS_FIELD_NUMBER: _ClassVar[int]
     commands: _containers.RepeatedCompositeFieldContainer[SessionCommand]
     client_time_ms: int
-    def __init__(self, commands: _Optional[_Iterable[_Union[SessionCommand, _Mapping]]] = ..., client_time_ms: _Optional[int] = ...) -> None: ...
+    takes_repeats: bool
+    def __init__(self, commands: _Optional[_Iterable[_Union[SessionCommand, _Mapping]]] = ..., client_time_ms: _Optional[int] = ..., takes_repeats: bool = ...) -> None: ...
 
 class SessionCommand(_message.Message):
     __slots__ = ("id", "acquire", "release", "get_or_load", "fill", "invalidate")
@@ -211,12 +213,14 @@ class LoadEvent(_message.Message):
     def __init__(self, cached: _Optional[_Union[Cached, _Mapping]] = ..., granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ...) -> None: ...
 
 class Cached(_message.Message):
-    __slots__ = ("value", "absent")
+    __slots__ = ("value", "absent", "repeat")
     VALUE_FIELD_NUMBER: _ClassVar[int]
     ABSENT_FIELD_NUMBER: _ClassVar[int]
+    REPEAT_FIELD_NUMBER: _ClassVar[int]
     value: bytes
     absent: bool
-    def __init__(self, value: _Optional[bytes] = ..., absent: bool = ...) -> None: ...
+    repeat: bool
+    def __init__(self, value: _Optional[bytes] = ..., absent: bool = ..., repeat: bool = ...) -> None: ...
 
 class FillRequest(_message.Message):
     __slots__ = ("token", "value", "absent", "ttl_ms")

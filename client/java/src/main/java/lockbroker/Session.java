@@ -17,6 +17,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import lockbroker.Call.State;
 import lockbroker.v1.AcquireRequest;
+import lockbroker.v1.Cached;
 import lockbroker.v1.FillRequest;
 import lockbroker.v1.SessionCommand;
 import lockbroker.v1.SessionEvent;
@@ -45,6 +46,7 @@ final class Session implements Stream.Owner {
   private final AtomicLong lastId = new AtomicLong();
   private final Map<Long, Call> calls = new LinkedHashMap<>();
   private boolean closed;
+  private Cached lastCached;
   private Future<?> timer = CompletableFuture.completedFuture(null);
   /** When the timer fires: no later than any call is due. */
   private long alarm = Call.NEVER;
@@ -149,6 +151,9 @@ final class Session implements Stream.Owner {
   @Override
   public void onResponse(SessionResponse response) {
     for (SessionEvent event : response.getEventsList()) {
+      if (event.hasCached() && !event.getCached().getRepeat()) {
+        lastCached = event.getCached();
+      }
       Call call = calls.get(event.getId());
       if (call != null) {
         onEvent(call, event, response.getClientTimeMs());
@@ -265,7 +270,7 @@ final class Session implements Stream.Owner {
         }
       }
       case CACHED -> {
-        call.cached = event.getCached();
+        call.cached = lastCached;
         finish(call, null);
       }
       case FILLED, INVALIDATED -> finish(call, null);

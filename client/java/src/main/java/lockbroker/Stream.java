@@ -177,6 +177,6 @@ final class Stream extends ClientCall.Listener<SessionResponse> {
       room -= outbox.peek().getSerializedSize() + 5; // with its tag and length
       request.addCommands(outbox.remove());
     }
-    call.sendMessage(request.setClientTimeMs(owner.now()).build());
+    call.sendMessage(request.setClientTimeMs(owner.now()).setTakesRepeats(true).build());
   }
 }
