@@ -39,11 +39,13 @@ bool Lines::must_yield(const Key& key, store::Serial serial) const {
          found->second.waiters.begin()->first < serial;
 }
 
-Actor* Lines::first_queued(const Key& key) const {
-  if (lines_.empty()) return nullptr;
+void Lines::visit_queued(const Key& key, absl::FunctionRef<bool(Actor&)> visit) const {
+  if (lines_.empty()) return;
   const auto found = lines_.find(key);
-  return found == lines_.end() || found->second.parked ? nullptr
-                                                       : found->second.waiters.begin()->second;
+  if (found == lines_.end() || found->second.parked) return;
+  for (const auto& [serial, waiter] : found->second.waiters) {
+    if (!visit(*waiter)) return;
+  }
 }
 
 void Lines::step_all(Time now) {

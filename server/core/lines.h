@@ -2,8 +2,9 @@
 
 #include <absl/container/btree_map.h>
 #include <absl/container/node_hash_map.h>
+#include <absl/functional/function_ref.h>
 
-#include <string>
+
 
 #include "server/store/locks.h"
 
@@ -13,7 +14,7 @@ class Actor;
 
 // This broker's waiters for each lock, in arrival order.
 //
-// Redis keeps the real queue, and a line only names the waiter to try after a release. Behind a
+// Redis keeps the real queue, and a line only names the waiters to try after a release. Behind a
 // foreign key, and on a Redlock, there is no such queue: the line is then parked, and keeps the
 // order.
 class Lines {
@@ -26,8 +27,8 @@ class Lines {
 
   // Whether a parked waiter is ahead of the one with this serial.
   [[nodiscard]] bool must_yield(const Key& key, store::Serial serial) const;
-  // The first waiter of a line that is not parked, or null.
-  [[nodiscard]] Actor* first_queued(const Key& key) const;
+  // Goes down a line that is not parked, for as long as `visit` returns true.
+  void visit_queued(const Key& key, absl::FunctionRef<bool(Actor&)> visit) const;
   void step_all(Time now);
   [[nodiscard]] size_t waiters() const { return waiters_; }
 

@@ -10,7 +10,14 @@
 
 namespace lockbroker::core {
 
+namespace {
+
 using store::Outcome;
+
+// It bounds the waste when another broker's writer is ahead of the readers.
+constexpr size_t kMostNudged = 64;
+
+}  // namespace
 
 Release::Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms)
     : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {
@@ -28,12 +35,20 @@ void Release::step(Time now) {
   submit_all(
       context_.locks, hold_.members.size(), [&](size_t member) { return op(member, now); },
       reply_to([this](const store::Result& result) { on_result(result); }));
-  if (hold_.party.mode == Mode::kShared || terms_.keep > Millis(0)) return;
-  // If the next waiter is ours, it is granted in the same batch.
-  for (const Member& member : hold_.members) {
-    if (Actor* next = context_.lines.first_queued(member.key))
-      static_cast<Waiter*>(next)->nudge(now);
-  }
+  if (terms_.keep > Millis(0)) return;
+  for (const Member& member : hold_.members) nudge_waiters(member.key, now);
+}
+
+// If the next waiter is ours, or the next run of readers, it is granted in the same batch.
+void Release::nudge_waiters(const Key& key, Time now) {
+  size_t readers = 0;
+  context_.lines.visit_queued(key, [&](Actor& actor) {
+    auto& waiter = static_cast<Waiter&>(actor);
+    const bool reads = waiter.mode() == Mode::kShared;
+    if (reads ? hold_.party.mode == Mode::kShared : readers > 0) return false;
+    waiter.nudge(now);
+    return reads && ++readers < kMostNudged;
+  });
 }
 
 store::Op Release::op(size_t member, Time now) const {

@@ -31,6 +31,7 @@ class Release final : public Task {
 
  private:
   [[nodiscard]] store::Op op(size_t member, Time now) const;
+  void nudge_waiters(const Key& key, Time now);
   void on_result(const store::Result& result);
   void on_failure(const store::Result& result);
 

@@ -70,6 +70,7 @@ void Waiter::try_next(Time now) {
   last_try_ = now >= acquire_.deadline;
   op.yields = context_.lines.must_yield(op.key, serial());
   op.waits = !last_try_ && !op.yields;
+  op.queued = in_line_ && in_redis_;
   op.lease = taking_lease();
   if (!context_.locks.has_queues()) op.attempt = ++attempts_;
   op.done = reply_to([this](const Result& result) { on_tried(result); });

@@ -28,6 +28,7 @@ class Waiter final : public Task {
 
   // Asks Redis now, unless it is doing so already.
   void nudge(Time now);
+  [[nodiscard]] Mode mode() const { return acquire_.hold.party.mode; }
 
  private:
   [[nodiscard]] Hold& hold() { return acquire_.hold; }

@@ -19,6 +19,7 @@ enum Section : uint8_t {
   kPlainAcquires,
   kPlainFences,
   kGeneral,
+  kQueuedAcquires,  // last, so as to find free what the batch has released
   kSections
 };
 
@@ -41,6 +42,7 @@ enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
 
 Section section_of(const Op& op) {
+  if (op.queued) return kQueuedAcquires;
   // A plain operation trusts the id, which a request_id can give to a later hold.
   const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0;
   if (op.verb == Verb::kRelease && plain && op.lease == Millis(0)) return kPlainReleases;
@@ -52,8 +54,7 @@ Section section_of(const Op& op) {
 
 void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
   const Party& party = op.party;
-  if (section == kGeneral) {
-    out += static_cast<char>(op.verb);
+  if (section >= kGeneral) { out += static_cast<char>(op.verb);
     for (const bool flag : {op.waits, op.yields, op.restorable, op.only_checks, party.repeatable}) {
       put<1>(out, flag ? 1 : 0);
     }
@@ -65,8 +66,7 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
           big_endian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
           big_endian<4>(party.permits), big_endian<4>(party.capacity), party.reentry,
           big_endian<4>(section <= kPlainRenewals ? 0 : op.attempt));
-  if (section == kGeneral) {
-    out += op.label;
+  if (section >= kGeneral) { out += op.label;
   } else if (section == kPlainFences) {
     put<7>(out, op.fence);
   }
@@ -184,7 +184,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
     Section section = header.closed ? kGeneral : section_of(op);
-    if (leases[section].value_or(op.lease) != op.lease) section = kGeneral;
+    if (section < kGeneral && leases[section].value_or(op.lease) != op.lease) section = kGeneral;
     if (ops_.size() > 1) {
       const size_t index = sections.size();
       const size_t before = std::exchange(
@@ -193,7 +193,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
       const bool may_be_plain =
           before == index || (section == kPlainAcquires && sections[before] == kPlainReleases &&
                               ops_[before].party.id != op.party.id);
-      if (!may_be_plain) section = kGeneral;
+      if (!may_be_plain) section = std::max(section, kGeneral);
     }
     leases[section] = op.lease;
     sections.push_back(section);

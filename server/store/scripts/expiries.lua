@@ -1,47 +1,46 @@
 -- A binary heap of a lock's holders by expiry, so that the lapsed ones are found in O(log n).
 -- `e<position>` is a time and an id, and `i<id>` its position. Renewals leave the heap alone, so
 -- the time may be earlier than the holder's expiry, never later.
+-- Entries are decoded once into `dues`, `ids` and `positions`. `moved` has the ids to write back.
 local function expiries_module(fields)
   local get, set, unpack_struct = fields.get, fields.set, struct.unpack
   local expiries = {}
 
-  local function entry_field(position)
-    return pack('>c1I4', 'e', position)
-  end
-
-  local function read(lock, position)
-    local due, id = unpack_struct('>I6c12', get(lock, entry_field(position)))
-    return due, id
+  local function due_at(lock, position)
+    local due = lock.dues[position]
+    if not due then
+      local id
+      due, id = unpack_struct('>I6c12', get(lock, pack('>c1I4', 'e', position)))
+      lock.dues[position], lock.ids[position], lock.positions[id] = due, id, position
+    end
+    return due
   end
 
   local function place(lock, position, due, id)
-    set(lock, entry_field(position), pack('>I6c12', due, id))
-    set(lock, 'i' .. id, pack('>I4', position))
+    lock.dues[position], lock.ids[position] = due, id
+    lock.positions[id], lock.moved[id] = position, true
   end
 
   -- Puts an entry in the vacant `position`, or wherever above or below it the order demands.
   local function sift(lock, position, due, id)
-    local start = position
+    local start, ids = position, lock.ids
     while position > 1 do
-      local parent = math.floor(position / 2)
-      local parent_due, parent_id = read(lock, parent)
+      local parent = (position - position % 2) / 2
+      local parent_due = due_at(lock, parent)
       if parent_due <= due then break end
-      place(lock, position, parent_due, parent_id)
+      place(lock, position, parent_due, ids[parent])
       position = parent
     end
     while position >= start and position * 2 <= lock.entries do
       local child = position * 2
-      local child_due, child_id = read(lock, child)
-      if child < lock.entries then
-        local right_due, right_id = read(lock, child + 1)
-        if right_due < child_due then child, child_due, child_id = child + 1, right_due, right_id end
-      end
+      if child < lock.entries and due_at(lock, child + 1) < due_at(lock, child) then child = child + 1 end
+      local child_due = due_at(lock, child)
       if due <= child_due then break end
-      place(lock, position, child_due, child_id)
+      place(lock, position, child_due, ids[child])
       position = child
     end
     place(lock, position, due, id)
-    if start == 1 or position == 1 then lock.next_due = read(lock, 1) end
+    if start == 1 or position == 1 then lock.next_due = lock.dues[1] end
   end
 
   function expiries.add(lock, id, due)
@@ -50,11 +49,13 @@ local function expiries_module(fields)
   end
 
   function expiries.remove(lock, id)
-    local position, last = unpack_struct('>I4', get(lock, 'i' .. id)), lock.entries
+    local position, last = lock.positions[id] or unpack_struct('>I4', get(lock, 'i' .. id)), lock.entries
     lock.entries = last - 1
-    if position < last then sift(lock, position, read(lock, last)) end
-    set(lock, entry_field(last), false)
-    set(lock, 'i' .. id, false)
+    if position < last then
+      local due = due_at(lock, last)
+      sift(lock, position, due, lock.ids[last])
+    end
+    lock.positions[id], lock.moved[id] = false, true
   end
 
   function expiries.postpone_first(lock, id, due)
@@ -62,8 +63,17 @@ local function expiries_module(fields)
   end
 
   function expiries.id_at(lock, position)
-    local _, id = read(lock, position)
-    return id
+    due_at(lock, position)
+    return lock.ids[position]
+  end
+
+  function expiries.write(lock)
+    for id in pairs(lock.moved) do
+      local position = lock.positions[id]
+      set('i' .. id, position and pack('>I4', position))
+      if position then set(pack('>c1I4', 'e', position), pack('>I6c12', lock.dues[position], id)) end
+    end
+    for position = lock.entries + 1, lock.stored_entries do set(pack('>c1I4', 'e', position), false) end
   end
 
   return expiries

@@ -1,23 +1,25 @@
 -- A lock's hash fields, read on demand and written once, when the batch ends.
--- A view is a table with `key`, `values` (false for an absent field), `dirty` and `complete`,
--- which is set when Redis has no field that `values` lacks.
+-- A view is a table with `key` and `complete`, which is set when Redis has none of its fields.
 local function fields_module()
   local CHUNK = 2000 -- unpack() takes fewer than 8,000 values
   local fields = {}
+  -- Deleting comes first, and always: a full Redis lets a script grow once it has written.
+  local gone, gone_count, kept, kept_count = { 'sole', 'note' }, 2, {}, 0
 
+  -- False if it is absent.
   function fields.get(view, field)
-    local value = view.values[field]
-    if value == nil and not view.complete then
-      value = call('HGET', view.key, field)
-      view.values[field] = value
-    end
-    return value
+    return not view.complete and call('HGET', view.key, field)
   end
 
-  -- False deletes the field.
-  function fields.set(view, field, value)
-    view.values[field] = value
-    view.dirty[field] = true
+  -- For the next write, and once for each field. False deletes it.
+  function fields.set(field, value)
+    if value then
+      kept[kept_count + 1], kept[kept_count + 2] = field, value
+      kept_count = kept_count + 2
+    else
+      gone_count = gone_count + 1
+      gone[gone_count] = field
+    end
   end
 
   local function call_in_chunks(command, key, words, count)
@@ -26,21 +28,10 @@ local function fields_module()
     end
   end
 
-  function fields.write(view)
-    -- Deleting comes first, and always: a full Redis lets a script grow once it has written.
-    local gone, gone_count, kept, kept_count = { 'sole', 'note' }, 2, {}, 0
-    for field in pairs(view.dirty) do
-      local value = view.values[field]
-      if value then
-        kept[kept_count + 1], kept[kept_count + 2] = field, value
-        kept_count = kept_count + 2
-      else
-        gone_count = gone_count + 1
-        gone[gone_count] = field
-      end
-    end
-    call_in_chunks('HDEL', view.key, gone, gone_count)
-    call_in_chunks('HSET', view.key, kept, kept_count)
+  function fields.write(key)
+    call_in_chunks('HDEL', key, gone, gone_count)
+    call_in_chunks('HSET', key, kept, kept_count)
+    gone_count, kept_count = 2, 0
   end
 
   return fields

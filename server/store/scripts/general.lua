@@ -23,7 +23,7 @@ end
 --include verbs
 local fields = fields_module()
 local expiries = expiries_module(fields)
-local record = record_module(fields)
+local record = record_module(fields, expiries)
 local locks = lock_module(fields, expiries, record)
 local verbs = verbs_module(expiries, record, locks)
 
@@ -35,6 +35,10 @@ local function not_ours(lock, verb)
 end
 
 local opened = {} -- by key, and in order
+local op = { -- each in turn
+  waits = false, yields = false, restorable = false, only_checks = false, repeatable = false,
+  lease = 0, ends_at = 0, fence = 0, party = false,
+}
 
 local function apply(key, text)
   local lock = opened[key]
@@ -42,16 +46,15 @@ local function apply(key, text)
     lock = locks.open(key)
     opened[key], opened[#opened + 1] = lock, lock
   end
-  local verb, waits, yields, restorable, only_checks, repeatable, lease, ends_at, fence, offset =
+  local verb, waits, yields, restorable, only_checks, repeatable, offset
+  verb, waits, yields, restorable, only_checks, repeatable, op.lease, op.ends_at, op.fence, offset =
     struct.unpack(OPERATION, text)
   if lock.foreign then return not_ours(lock, verb) end
   local party, label_offset = record.read_party(text, offset)
-  party.note = broker_name .. sub(text, label_offset)
-  local outcome = verbs[verb](lock, {
-    waits = waits == 1, yields = yields == 1, restorable = restorable == 1,
-    only_checks = only_checks == 1, repeatable = repeatable == 1,
-    lease = lease, ends_at = ends_at, fence = fence, party = party,
-  })
+  party.note = label_offset > #text and broker_name or broker_name .. sub(text, label_offset)
+  op.party, op.waits, op.yields, op.restorable = party, waits == 1, yields == 1, restorable == 1
+  op.only_checks, op.repeatable = only_checks == 1, repeatable == 1
+  local outcome = verbs[verb](lock, op)
   locks.advance(lock)
   return outcome
 end

@@ -14,7 +14,13 @@ local function lock_module(fields, expiries, record)
 
   -- The fence of the holds with the party's re-entry key, and how many are exclusive and shared.
   local function group_of(lock, party)
-    local text = party.reentry ~= NONE and fields.get(lock, 'r' .. party.reentry)
+    if party.reentry == NONE then return 0, 0, 0 end
+    lock.groups = lock.groups or {}
+    local text = lock.groups[party.reentry]
+    if text == nil then
+      text = fields.get(lock, 'r' .. party.reentry)
+      lock.groups[party.reentry] = text
+    end
     if not text then return 0, 0, 0 end
     return struct.unpack('>I7I4I4', text)
   end
@@ -37,8 +43,8 @@ local function lock_module(fields, expiries, record)
     if state == HELD and party.reentry ~= NONE then
       local fence, exclusive, shared = group_of(lock, party)
       if mode == EXCLUSIVE then exclusive = exclusive + sign else shared = shared + sign end
-      fields.set(lock, 'r' .. party.reentry, exclusive + shared > 0 and
-        struct.pack('>I7I4I4', math.max(fence, party.fence), exclusive, shared))
+      lock.groups[party.reentry] = exclusive + shared > 0 and
+        pack('>I7I4I4', math.max(fence, party.fence), exclusive, shared)
     end
   end
 
@@ -152,10 +158,12 @@ local function lock_module(fields, expiries, record)
   local function shorten(lock)
     local like = lock.expires - lock.next_due < lock.next_due - now + WAITER_LIFE
     if lock.entries > 0 and (like or lock.entries > MOST_SEARCHED) then return end
-    lock.expires = lock.waiters > 0 and now + WAITER_LIFE or 0
+    local expires = lock.waiters > 0 and now + WAITER_LIFE or 0
     for position = 1, lock.entries do
-      lock.expires = math.max(lock.expires, find(lock, expiries.id_at(lock, position)).expires)
+      expires = math.max(expires, find(lock, expiries.id_at(lock, position)).expires)
+      if expires >= lock.expires then return end
     end
+    lock.expires = expires
   end
 
   local function remove(lock, party)
@@ -166,7 +174,7 @@ local function lock_module(fields, expiries, record)
       count(lock, party, -1)
       expiries.remove(lock, party.id)
       if party.state == HELD or party.state == KEPT then lock.holders_changed = true end
-      if party.expires >= lock.expires then shorten(lock) end
+      if party.expires >= lock.expires then lock.may_shorten = true end
     end
     record.erase(lock, party)
   end
@@ -274,6 +282,7 @@ local function lock_module(fields, expiries, record)
         'note', pack(STAMP, only.fence, only.since) .. only.note)
       call('PEXPIREAT', lock.key, format('%d', only.expires))
     else
+      if lock.may_shorten then shorten(lock) end
       record.write_full(lock)
     end
     if lock.holders_changed then changed[#changed + 1] = lock.key end

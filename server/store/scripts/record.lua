@@ -4,18 +4,17 @@
 --   p<id>    a holder or a waiter; see RECORD
 --   r<key>   the holds that share a re-entry key: their fence, and how many of each mode
 --   e…, i…   the heap of expiries.lua
-local function record_module(fields)
+local function record_module(fields, expiries)
   local unpack_struct = struct.unpack
   local NONE = string.rep('\0', 12)
-  local PARTY = 'c12c14BI4I4c12I4'
-  local RECORD = '>BBI7I6I6c12c12' .. PARTY
+  local PARTY, RECORD = '>c12c14BI4I4c12I4', '>BBI7I6I6c12c12c12c14BI4I4c12I4'
   local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7B'
   local record = { NONE = NONE }
 
   -- The party at `offset` of `text`, and the offset after it.
   function record.read_party(text, offset)
     local id, ticket, kind, permits, capacity, reentry, attempt, after =
-      unpack_struct('>' .. PARTY, text, offset)
+      unpack_struct(PARTY, text, offset)
     local party = { -- a seventeenth field would double the table
       id = id, ticket = ticket, mode = kind % WATCHED, watched = kind % AGREED >= WATCHED,
       permits = permits, capacity = capacity, reentry = reentry, attempt = attempt,
@@ -32,7 +31,7 @@ local function record_module(fields)
   end
 
   function record.party_text(party)
-    return pack('>' .. PARTY, party_values(party))
+    return pack(PARTY, party_values(party))
   end
 
   function record.find(lock, id)
@@ -64,8 +63,9 @@ local function record_module(fields)
 
   function record.blank_lock(key)
     return {
-      key = key, values = {}, dirty = {}, complete = true, parties = {}, unsaved = {},
-      entries = 0, -- of the heap
+      key = key, complete = true, parties = {}, unsaved = {},
+      groups = false, -- re-entry key -> its field, for those that have been looked at
+      entries = 0, stored_entries = 0, dues = {}, ids = {}, positions = {}, moved = {}, -- the heap
       exclusive = 0, shared = 0, permits = 0, -- what holders and reservations take up
       capacities = {}, -- capacity -> how many of them state it
       holders = 0, waiters = 0, head = NONE, tail = NONE,
@@ -90,15 +90,18 @@ local function record_module(fields)
       capacity, count, offset = unpack_struct('>I4I4', text, offset)
       lock.capacities[capacity] = count
     end
+    lock.stored_entries = lock.entries
     lock.stored, lock.stored_expires, lock.complete, lock.compact = 'full', lock.expires, false, false
   end
 
   function record.write_full(lock)
     for id in pairs(lock.unsaved) do
       local party = lock.parties[id]
-      fields.set(lock, 'p' .. id, party and pack(RECORD, party.state, party.repeated, party.fence,
+      fields.set('p' .. id, party and pack(RECORD, party.state, party.repeated, party.fence,
         party.since, party.expires, party.ahead, party.behind, party_values(party)) .. party.note)
     end
+    for key, group in pairs(lock.groups or {}) do fields.set('r' .. key, group) end
+    expiries.write(lock)
     local restored = lock.restored
     local state = pack(STATE, lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders,
       lock.waiters, lock.head, lock.tail, lock.next_due, lock.expires, lock.heard,
@@ -106,9 +109,9 @@ local function record_module(fields)
     for capacity, count in pairs(lock.capacities) do
       state = state .. pack('>I4I4', capacity, count)
     end
-    fields.set(lock, 'state', state)
-    if not lock.stored then fields.set(lock, 'mode', LAYOUT) end
-    fields.write(lock)
+    fields.set('state', state)
+    if not lock.stored then fields.set('mode', LAYOUT) end
+    fields.write(lock.key)
     if lock.expires ~= lock.stored_expires then call('PEXPIREAT', lock.key, format('%d', lock.expires)) end
   end
 

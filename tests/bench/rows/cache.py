@@ -48,7 +48,8 @@ def measure_stampede(stage: Stage, delayed: bool) -> Figures:
 
     for contender in contenders.values():
         Runner(stage, replace(contender, job=replace(contender.job, names=callers))).warm_up()
-        for _ in range(1 if stage.options.smoke else WARM_UP_STAMPEDES):
+    for _ in range(1 if stage.options.smoke else WARM_UP_STAMPEDES):
+        for contender in contenders.values():
             stampede(contender, load_ms=50)
     figures: Figures = {}
     for name in interleaved(stage, list(contenders) * STAMPEDES_A_ROUND):
