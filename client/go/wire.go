@@ -121,8 +121,20 @@ type fields struct {
 
 // next is false at the end, and at a malformed field.
 func (f *fields) next() bool {
-	if len(f.rest) == 0 {
+	rest := f.rest
+	if len(rest) < 2 {
 		return false
+	}
+	// Most fields have a tag of one byte, and a length or a value of one.
+	if tag, small := rest[0], int(rest[1]); tag < 0x80 && small < 0x80 {
+		f.number = protowire.Number(tag >> 3)
+		if wireType := protowire.Type(tag & 7); wireType == protowire.VarintType {
+			f.integer, f.bytes, f.rest = int64(small), nil, rest[2:]
+			return true
+		} else if wireType == protowire.BytesType && 2+small <= len(rest) {
+			f.integer, f.bytes, f.rest = 0, rest[2:2+small], rest[2+small:]
+			return true
+		}
 	}
 	number, wireType, tagSize := protowire.ConsumeTag(f.rest)
 	if tagSize < 0 {

@@ -35,6 +35,9 @@ void Waiter::step(Time now) {
   if (step_again_) return;
   wake_at(Time::max());
   if (taken_ == hold().members.size() || now >= renew_at_) return renew_taken();
+  // A repeat of a request_id could come to rely on what a rush takes and gives back.
+  const bool may_rush = !rushed_ && !hold().party.repeatable && context_.locks.has_queues();
+  if (may_rush && taken_ > 0 && hold().members.size() - taken_ > 1) return rush();
   try_next(now);
 }
 
@@ -65,14 +68,52 @@ Millis Waiter::taking_lease() const {
   return wanted.members.size() > 1 ? std::min(wanted.lease, context_.timing.lease) : wanted.lease;
 }
 
-void Waiter::try_next(Time now) {
-  store::Op op = hold().op(store::Verb::kAcquire, serial(), taken_);
-  last_try_ = now >= acquire_.deadline;
+store::Op Waiter::acquire_op(size_t member) {
+  store::Op op = hold().op(store::Verb::kAcquire, serial(), member);
   op.yields = context_.lines.must_yield(op.key, serial());
+  op.lease = taking_lease();
+  op.attempt = attempts_;
+  return op;
+}
+
+// Tries all the other members in one trip. It waits for none, so it cannot deadlock.
+void Waiter::rush() {
+  rushed_ = true;
+  const auto results = std::make_shared<std::vector<Result>>(hold().members.size() - taken_);
+  for (size_t i = 0; i < results->size(); ++i) {
+    store::Op op = acquire_op(taken_ + i);
+    op.done = reply_to([this, results, i](const Result& result) {
+      (*results)[i] = result;
+      if (!awaits_redis()) on_rushed(*results, result.now);
+    });
+    context_.locks.submit(std::move(op));
+  }
+}
+
+// Keeps the members up to the first that it did not get, and gives back the rest.
+void Waiter::on_rushed(const std::vector<Result>& results, Time now) {
+  for (size_t member = taken_; const Result& result : results) {
+    if (result.may_have_run) hold().doubt_until = now + context_.timing.void_after();
+    if (result.outcome == Outcome::kDone && member == taken_) {
+      note_taken(result);
+    } else if (result.outcome == Outcome::kDone || result.may_have_run) {
+      store::Op undo = hold().op(store::Verb::kUndo, serial(), member);
+      undo.done = [](const Result&) {};
+      context_.locks.submit(std::move(undo));
+      strays_ = true;
+    }
+    ++member;
+  }
+  if (strays_) ++attempts_;  // or a late undo could free what is taken from now on
+  cancelled_ ? give_up(Released{}, now) : step(now);
+}
+
+void Waiter::try_next(Time now) {
+  if (!context_.locks.has_queues()) ++attempts_;
+  store::Op op = acquire_op(taken_);
+  last_try_ = now >= acquire_.deadline;
   op.waits = !last_try_ && !op.yields;
   op.queued = in_line_ && in_redis_;
-  op.lease = taking_lease();
-  if (!context_.locks.has_queues()) op.attempt = ++attempts_;
   op.done = reply_to([this](const Result& result) { on_tried(result); });
   context_.locks.submit(std::move(op));
 }
@@ -90,22 +131,27 @@ void Waiter::on_tried(const Result& result) {
   retry_or_fail(result);
 }
 
+Time Waiter::end_of(const Result& result) const {
+  return acquire_.max_hold > Millis(0) ? result.sent - result.age + acquire_.max_hold : Time::max();
+}
+
 void Waiter::on_taken(const Result& result) {
-  if (acquire_.max_hold > Millis(0)) {
-    ends_ = result.sent - result.age + acquire_.max_hold;
-    ends_at_ = result.granted_at + acquire_.max_hold.count();
-  }
   const bool alone = hold().members.size() == 1;
-  if (alone && ends_ <= result.now) return start_afresh(result.now);
+  if (alone && end_of(result) <= result.now) return start_afresh(result.now);
   if (alone && hold().validity(result, context_.timing) <= result.now) {
     return retry_or_fail(result);
   }
   leave_line(result.now);
+  note_taken(result);
+  alone ? grant(result) : step(result.now);
+}
+
+void Waiter::note_taken(const Result& result) {
+  ends_ = end_of(result);
+  if (ends_ != Time::max()) ends_at_ = result.granted_at + acquire_.max_hold.count();
   hold().members[taken_++].fence = result.fence;
   in_redis_ = false;
-  if (alone) return grant(result);
   renew_at_ = std::min(renew_at_, result.sent + std::min(result.left, taking_lease()) / 3);
-  step(result.now);
 }
 
 void Waiter::on_refused(const Result& result) {
@@ -230,7 +276,7 @@ void Waiter::grant(const Result& result) {
 
 void Waiter::give_up(Event::Body answer_for_caller, Time now) {
   leave_line(now);
-  hold().members.resize(taken_ + (in_redis_ ? 1 : 0));
+  if (!strays_) hold().members.resize(taken_ + (in_redis_ ? 1 : 0));
   if (hold().members.empty()) {
     answer(std::move(answer_for_caller));
     return end();

@@ -14,7 +14,7 @@ struct Acquire {
   Time deadline;  // of the wait
 };
 
-// Takes the locks of an acquire one by one, and hands the hold on once it has them all.
+// Takes the locks of an acquire in order, and hands the hold on once it has them all.
 class Waiter final : public Task {
  public:
   Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire);
@@ -33,9 +33,15 @@ class Waiter final : public Task {
  private:
   [[nodiscard]] Hold& hold() { return acquire_.hold; }
   [[nodiscard]] Millis taking_lease() const;
+  // When max_hold_ms runs out, if this is the last member's grant.
+  [[nodiscard]] Time end_of(const store::Result& result) const;
+  [[nodiscard]] store::Op acquire_op(size_t member);
+  void rush();
+  void on_rushed(const std::vector<store::Result>& results, Time now);
   void try_next(Time now);
   void on_tried(const store::Result& result);
   void on_taken(const store::Result& result);
+  void note_taken(const store::Result& result);
   void on_refused(const store::Result& result);
   void renew_taken();
   void on_renewed(const store::Result& result);
@@ -56,6 +62,8 @@ class Waiter final : public Task {
   uint32_t faults_ = 0;
   bool last_try_ = false;
   bool in_redis_ = false;  // the next member may have a record there
+  bool strays_ = false;  // so may the later ones, from a rush
+  bool rushed_ = false;
   bool in_line_ = false;
   bool step_again_ = false;
   bool missed_closing_ = false;

@@ -47,6 +47,18 @@ def test_no_name_is_kept_when_one_is_busy(claims, broker, other, names, wait_ms)
         assert_frees(other, name)
 
 
+def test_only_the_names_before_a_busy_one_are_held_during_the_wait(claims, broker, other, names):
+    first, second, busy, last = sorted(names)
+    blocker = claims.take(other, busy)
+    claim = claims.ask(broker, first, extra_names=[second, busy, last], wait_ms=FOREVER)
+    eventually(lambda: other.inspect(second).holders)
+    assert other.release(other.acquire(last, wait_ms=30_000).token).was_held
+    assert_busy(other, first)
+    blocker.release()
+    fences = claim.granted().grant.extra_fences
+    assert fences == {name: other.inspect(name).holders[0].fence for name in (second, busy, last)}
+
+
 def test_duplicates_count_once(claims, broker, names):
     held = claims.take(broker, names[0], extra_names=[names[1], names[0], names[1]])
     assert [broker.inspect(name).holder_count for name in names[:2]] == [1, 1]

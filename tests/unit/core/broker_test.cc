@@ -110,6 +110,38 @@ SCENARIO("A cancelled acquire leaves nothing") {
   }
 }
 
+SCENARIO("The names after the first are tried in one trip") {
+  Rig rig;
+  rig.run(1, rig.acquire({"a", "b", "c", "d"}, 1h));
+  rig.answer(Verb::kAcquire);
+  REQUIRE(rig.sent.size() == 3);
+  CHECK_FALSE(rig.answer(Verb::kAcquire).waits);
+
+  WHEN("all are free") {
+    rig.answer(Verb::kAcquire);
+    rig.answer(Verb::kAcquire);
+    for (int member = 0; member < 4; ++member) rig.answer(Verb::kRenew);
+    CHECK(rig.client.expect<Granted>().extra_fences.size() == 3);
+  }
+  WHEN("one is busy") {
+    rig.answer(Verb::kAcquire, {.outcome = Outcome::kBusy});
+    rig.answer(Verb::kAcquire);
+    const store::Op undo = rig.answer(Verb::kUndo);
+    const store::Op wait = rig.answer(Verb::kAcquire, {.outcome = Outcome::kQueued});
+    THEN("it gives back those after it, and waits, out of reach of a late undo") {
+      CHECK(undo.key == "d");
+      CHECK(wait.key == "c");
+      CHECK(wait.waits);
+      CHECK(wait.attempt > undo.attempt);
+    }
+    THEN("giving up frees them again, in case the undo was lost") {
+      rig.close(Ending::kLetGo);
+      for (const char* key : {"a", "b", "c", "d"}) CHECK(rig.answer(Verb::kRelease).key == key);
+      CHECK(rig.is_idle());
+    }
+  }
+}
+
 SCENARIO("Several names") {
   Rig rig;
   rig.run(1, rig.acquire({"a", "b"}, 1h));
