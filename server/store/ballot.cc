@@ -42,7 +42,9 @@ bool Ballot::is_decided() const {
   if (verb_ == Verb::kInspect || verb_ == Verb::kEvict) return false;
   if (verb_ == Verb::kSetFence) return agreed_fence() != 0;
   if (verb_ != Verb::kAcquire) return done >= majority() || count(Outcome::kGone) >= majority();
-  return old_fences() >= majority() || done - old_fences() >= majority() || !is_split();
+  // A node that is behind gives a re-entry its own fence, not the one that the others agreed on.
+  if (old_fences() >= majority()) return agreed_fence() != 0;
+  return done - old_fences() >= majority() || !is_split();
 }
 
 Result Ballot::verdict() const {
@@ -68,7 +70,7 @@ Result Ballot::success() const {
     if (!old_fence || vote.old_fence) result.fence = std::max(result.fence, vote.fence);
     if (vote.party_and_label) result.party_and_label = vote.party_and_label;
   }
-  if (verb_ == Verb::kSetFence) result.fence = agreed_fence();
+  if (verb_ == Verb::kSetFence || (old_fence && agreed_fence() != 0)) result.fence = agreed_fence();
   return result;
 }
 

@@ -28,6 +28,13 @@ TEST_CASE("A re-entry keeps its fence only if a majority has it") {
   CHECK(of_three(Verb::kAcquire, {reentered, fresh, fresh}).verdict().fence == 9);
 }
 
+TEST_CASE("A re-entry does not take the fence of a node that has yet to hear the agreed one") {
+  const Result agreed{.old_fence = true, .fence = 5};
+  const Result behind{.old_fence = true, .fence = 7};
+  CHECK_FALSE(of_three(Verb::kAcquire, {behind, agreed}).is_decided());
+  CHECK(of_three(Verb::kAcquire, {behind, agreed, agreed}).verdict().fence == 5);
+}
+
 TEST_CASE("A node in its quiet period does not vote") {
   const Result closed{.outcome = Outcome::kClosed};
   CHECK(of_three(Verb::kAcquire, {{}, closed, {.outcome = Outcome::kBusy}}).verdict().outcome ==
