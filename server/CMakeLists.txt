@@ -1,3 +1,4 @@
+# A command passes through many small functions in several libraries.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
   add_compile_options(-O3 -fno-plt)

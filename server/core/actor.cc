@@ -1,7 +1,5 @@
 #include "server/core/actor.h"
 
-#include <sanitizer/asan_interface.h>
-
 #include "server/core/context.h"
 
 namespace lockbroker::core {
@@ -10,7 +8,11 @@ namespace {
 
 // The actors of a hold all fit, so that each is made in the memory that another has just left,
 // which is still in this core's cache.
+#ifdef __SANITIZE_ADDRESS__
+constexpr size_t kSlotBytes = 0;  // or a use after free would go unseen
+#else
 constexpr size_t kSlotBytes = 320;
+#endif
 using Slot = std::array<char, kSlotBytes>;
 thread_local std::unique_ptr<Slot> vacant_slot;
 
@@ -18,13 +20,11 @@ thread_local std::unique_ptr<Slot> vacant_slot;
 
 void* Actor::operator new(size_t size) {
   if (size > kSlotBytes) return ::operator new(size);
-  ASAN_UNPOISON_MEMORY_REGION(vacant_slot.get(), vacant_slot ? kSlotBytes : 0);
   return vacant_slot ? vacant_slot.release() : new Slot;
 }
 
 void Actor::operator delete(void* memory, size_t size) {
   if (size > kSlotBytes) return ::operator delete(memory);
-  ASAN_POISON_MEMORY_REGION(memory, kSlotBytes);
   vacant_slot.reset(static_cast<Slot*>(memory));
 }
 

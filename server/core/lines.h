@@ -4,8 +4,6 @@
 #include <absl/container/node_hash_map.h>
 #include <absl/functional/function_ref.h>
 
-
-
 #include "server/store/locks.h"
 
 namespace lockbroker::core {

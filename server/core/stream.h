@@ -32,7 +32,7 @@ class Stream {
 
   absl::flat_hash_map<int64_t, Task*> tasks;
   bool takes_repeats = false;  // as in SessionRequest
-  size_t filling_bytes = 0;  // of values that Redis has yet to take
+  size_t filling_bytes = 0;    // of values that Redis has yet to take
   // Tasks to wake when the events have gone, and how many bytes each will add.
   Fifo<std::pair<store::Serial, size_t>> stalled;
 

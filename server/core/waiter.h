@@ -62,7 +62,7 @@ class Waiter final : public Task {
   uint32_t faults_ = 0;
   bool last_try_ = false;
   bool in_redis_ = false;  // the next member may have a record there
-  bool strays_ = false;  // so may the later ones, from a rush
+  bool strays_ = false;    // so may the later ones, from a rush
   bool rushed_ = false;
   bool in_line_ = false;
   bool step_again_ = false;

@@ -54,7 +54,8 @@ Section section_of(const Op& op) {
 
 void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
   const Party& party = op.party;
-  if (section >= kGeneral) { out += static_cast<char>(op.verb);
+  if (section >= kGeneral) {
+    out += static_cast<char>(op.verb);
     for (const bool flag : {op.waits, op.yields, op.restorable, op.only_checks, party.repeatable}) {
       put<1>(out, flag ? 1 : 0);
     }
@@ -66,7 +67,8 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
           big_endian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
           big_endian<4>(party.permits), big_endian<4>(party.capacity), party.reentry,
           big_endian<4>(section <= kPlainRenewals ? 0 : op.attempt));
-  if (section >= kGeneral) { out += op.label;
+  if (section >= kGeneral) {
+    out += op.label;
   } else if (section == kPlainFences) {
     put<7>(out, op.fence);
   }

@@ -100,7 +100,7 @@ enum class Verb : char {
 struct Op {
   Verb verb = Verb::kInspect;
   bool waits = false;        // an acquire that cannot enter queues; otherwise it leaves the queue
-  bool queued = false;  // an acquire has its place already, so it may run after later releases
+  bool queued = false;       // an acquire has its place already, so it may run after later releases
   bool yields = false;       // an acquire only re-enters; an undo wakes nobody
   bool restorable = false;   // party, label and fence are those of a valid hold
   bool only_checks = false;  // a renewal extends nothing, and its lease is only for restoring

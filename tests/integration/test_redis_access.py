@@ -86,6 +86,25 @@ def test_the_documented_acl_is_enough(own, claims, topology):
     assert any(entry["user"] == "lockbroker" for entry in rig.masters()[0].client.client_list())
 
 
+@pytest.mark.parametrize("rule", ["+copy", "-copy"])
+def test_one_batch_takes_the_free_locks_whether_or_not_the_user_may_copy(own, name, rule):
+    redis = own(Redis(users={"app": f"on >secret ~* &* +@all {rule}"}, opened=True))
+    broker = own(Broker(redis, {REDIS + "username": "app", REDIS + "password": "secret"}))
+    session = own(broker.session())
+    redis.client.set(f"{name}:2", "foreign")
+    with session.batch():
+        commands = {index: session.acquire(f"{name}:{index}") for index in range(5)}
+
+    with refused("ABORTED"):
+        commands.pop(2).next()
+    assert redis.client.get(f"{name}:2") == "foreign"
+    for index, command in commands.items():
+        token = command.expect("granted").token
+        assert 0 < redis.client.pttl(f"{name}:{index}") <= 1000 * broker.lease
+        assert broker.release(token).was_held
+    assert redis.client.keys(f"{name}:*") == [f"{name}:2"]
+
+
 def test_a_user_without_channels_still_hands_locks_on(own, claims, name):
     redis = own(Redis(users={"app": "on >secret ~* resetchannels +@all"}, opened=True))
     login = {REDIS + "username": "app", REDIS + "password": "secret"}

@@ -162,3 +162,19 @@ def test_fills_do_not_pile_up_while_redis_stalls(own, redis, measured, name):
     call = measured.stub.Session(pb.SessionRequest(commands=[fill]) for fill in fills)
     throughout(2, lambda: measured.memory() - before < 100 * MEGABYTE)
     call.cancel()
+
+
+def test_a_session_is_still_read_while_redis_leaves_its_last_command_unanswered(own, redis, name):
+    broker = own(Broker(redis, lease=600))  # so that Redis is not given up on meanwhile
+    session = own(broker.session())
+    for _ in range(20):  # as a client that awaits each answer, of a Redis that is near
+        command = session.acquire(name)
+        command.expect("granted")
+        command.release().expect("released")
+
+    redis.freeze()
+    unanswered = session.acquire(name, wait_ms=FOREVER)
+    with refused("INVALID_ARGUMENT"):
+        session.acquire("").next()
+    redis.thaw()
+    unanswered.expect("granted")
