@@ -64,7 +64,7 @@ class Broker {
 
   // See store::Locks.
   [[nodiscard]] size_t short_trips_ahead() const { return context_.locks.short_trips_ahead(); }
-  void after_trip(std::function<void()> work) { context_.locks.after_trip(std::move(work)); }
+  void after_trip(const std::function<void()>& work) { context_.locks.after_trip(work); }
 
   void tick(Time now) { context_.tick(now); }
 

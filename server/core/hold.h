@@ -46,7 +46,7 @@ void submit_all(store::Locks& locks, size_t count, const MakeOp& make_op, Reply 
   if (count > 1) done = gather(count, std::move(done));
   for (size_t member = 0; member < count; ++member) {
     store::Op op = make_op(member);
-    op.done = member + 1 < count ? done : std::move(done);
+    op.done = done;
     locks.submit(std::move(op));
   }
 }

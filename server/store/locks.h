@@ -50,7 +50,7 @@ class Locks {
   // How many batches a new operation would wait for, if Redis is so near that each takes a moment.
   [[nodiscard]] virtual size_t short_trips_ahead() const { return 0; }
   // Only if there are some: runs `work` when one has come back, or within a few milliseconds.
-  virtual void after_trip(std::function<void()> /*work*/) {}
+  virtual void after_trip(const std::function<void()>& /*work*/) {}
   // `heard` is also called whenever a message may have been missed.
   [[nodiscard]] virtual Subscription listen(Topic topic, const std::string& key,
                                             std::function<void(Time)> heard) = 0;

@@ -103,8 +103,8 @@ size_t RedisLocks::short_trips_ahead() const {
   return 0;
 }
 
-void RedisLocks::after_trip(std::function<void()> work) {
-  after_trip_.push_back(std::move(work));
+void RedisLocks::after_trip(const std::function<void()>& work) {
+  after_trip_.push_back(work);
   trip_overdue_.ring_by(Clock::now() + kOverdue);
 }
 

@@ -28,7 +28,7 @@ class RedisLocks final : public Locks {
   void set_events(const Events& events) override { events_ = events; }
   void submit(Op&& op) override;
   [[nodiscard]] size_t short_trips_ahead() const override;
-  void after_trip(std::function<void()> work) override;
+  void after_trip(const std::function<void()>& work) override;
   Subscription listen(Topic topic, const std::string& key,
                       std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,
