@@ -113,7 +113,7 @@ void Waiter::try_next(Time now) {
   store::Op op = acquire_op(taken_);
   last_try_ = now >= acquire_.deadline;
   op.waits = !last_try_ && !op.yields;
-  op.queued = in_line_ && in_redis_;
+  op.queued = in_line_ && in_redis_ && context_.locks.has_queues();
   op.done = reply_to([this](const Result& result) { on_tried(result); });
   context_.locks.submit(std::move(op));
 }

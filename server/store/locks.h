@@ -45,7 +45,8 @@ class Locks {
   virtual ~Locks() = default;
 
   virtual void set_events(const Events& events) = 0;
-  // Operations on one lock run in the order submitted, unless a fault comes between.
+  // Operations on one lock run in the order submitted, unless a fault comes between, or
+  // Op::queued says otherwise.
   virtual void submit(Op&& op) = 0;
   // How many batches a new operation would wait for, if Redis is so near that each takes a moment.
   [[nodiscard]] virtual size_t short_trips_ahead() const { return 0; }

@@ -29,8 +29,9 @@ void fail_all(std::vector<Op>& ops, const Result& result) {
 }  // namespace
 
 void RedisLocks::Queue::push(Op&& op) {
-  if (batches.empty() || batches.back().size() == kBatch)
+  if (batches.empty() || batches.back().size() == kBatch) {
     batches.emplace_back().reserve(usual_size);
+  }
   batches.back().push_back(std::move(op));
 }
 
@@ -86,10 +87,10 @@ void RedisLocks::submit(Op&& op) {
     queue = queue_for(master, Lane::kUpkeep);
   }
   queue->push(std::move(op));
+  if (queue->batches.back().size() < kBatch || site_.is_cluster()) return;
   // With no obstacle, draining answers nobody, which is not allowed within this call.
-  if (queue->batches.back().size() == kBatch && !site_.is_cluster() &&
-      gates_.obstacle(*queue->gate, Clock::now()).outcome == Outcome::kDone) {
-    drain(queue->shared_from_this());
+  if (const Time now = Clock::now(); gates_.obstacle(*queue->gate, now).outcome == Outcome::kDone) {
+    drain(queue->shared_from_this(), now);
   }
 }
 
@@ -124,7 +125,7 @@ void RedisLocks::flush() {
   }
   // By index, since draining one may add another.
   // NOLINTNEXTLINE(modernize-loop-convert)
-  for (size_t i = 0; i < queues_.size(); ++i) drain(std::shared_ptr(queues_[i]));
+  for (size_t i = 0; i < queues_.size(); ++i) drain(std::shared_ptr(queues_[i]), Clock::now());
   std::erase_if(queues_, [](const auto& queue) { return queue->gate->is_retired(); });
 }
 
@@ -138,7 +139,7 @@ RedisLocks::Queue* RedisLocks::queue_for(const redis::Node* master, Lane lane) {
               : nullptr;
 }
 
-void RedisLocks::drain(const std::shared_ptr<Queue>& queue) {
+void RedisLocks::drain(const std::shared_ptr<Queue>& queue, Time now) {
   const Gate& gate = *queue->gate;
   if (gate.is_retired()) {
     while (!queue->batches.empty()) {
@@ -147,11 +148,11 @@ void RedisLocks::drain(const std::shared_ptr<Queue>& queue) {
     return;
   }
   if (gate.is_doubted() || gates_.is_starting()) return;
-  while (!queue->batches.empty()) {  // A near Redis that is given two batches runs both before the
-                                     // first answer is read.
+  while (!queue->batches.empty()) {
+    // A near Redis that is given two batches runs both before the first answer is read.
     const bool worth_it = queue->batches.size() > 2 || shortest_trip_ > kLongTrip;
     if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
-    auto calls = take_calls(*queue, Clock::now());
+    auto calls = take_calls(*queue, now);
     if (!calls.empty()) send(queue, std::move(calls), false);
   }
 }
@@ -265,7 +266,9 @@ void RedisLocks::land(Flight& flight, const redis::Response& response) {
     highest_fence = std::max(highest_fence, summary.highest_fence);
     deliver(summary.notices);
   }
-}  // Handles an error reply, which for all but Fault::kOther means that the script did nothing.
+}
+
+// Handles an error reply, which for all but Fault::kOther means that the script did nothing.
 void RedisLocks::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error) {
   const Fault fault = fault_of(error);
   const bool follows = fault == Fault::kMoved || fault == Fault::kAsk;

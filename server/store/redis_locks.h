@@ -63,7 +63,7 @@ class RedisLocks final : public Locks {
   void flush();
   // Null unless the node is a master.
   Queue* queue_for(const redis::Node* master, redis::Lane lane);
-  void drain(const std::shared_ptr<Queue>& queue);
+  void drain(const std::shared_ptr<Queue>& queue, Time now);
   [[nodiscard]] std::vector<Call> take_calls(Queue& queue, Time now);
   void send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking);
   void land(Flight& flight, const redis::Response& response);
