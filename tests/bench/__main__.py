@@ -26,8 +26,8 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--only", nargs="+", metavar="ROW", help="names or patterns, such as go-256 'hot-*'")
     add("--skip", nargs="+", metavar="ROW", default=[], help="rows to leave out, likewise")
-    add("--rounds", type=int, default=3, help="runs of each contender (default: %(default)s)")
-    add("--seconds", type=float, default=0.5, help="length of a run (default: %(default)s)")
+    add("--rounds", type=int, default=5, help="runs of each contender (default: %(default)s)")
+    add("--seconds", type=float, default=0.3, help="length of a run (default: %(default)s)")
     add("--ours-only", action="store_true", help="compare with the peers' saved figures; save none")
     add("--smoke", action="store_true", help="only see that the rows work: tiny runs, none saved")
     add(
