@@ -16,10 +16,11 @@ add_library(lockbroker_main OBJECT daemon.cc main.cc)
 target_link_libraries(lockbroker_main PUBLIC lockbroker_api lockbroker_ops)
 target_compile_definitions(lockbroker_main PRIVATE LOCKBROKER_VERSION="${PROJECT_VERSION}")
 
-# A fifth of the broker's time is otherwise spent in malloc. Sanitizers bring their own.
+# Much of what one thread allocates the other frees, which tcmalloc does cheaply. Sanitizers bring
+# their own allocators.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
-  find_library(MIMALLOC mimalloc REQUIRED)
-  target_link_libraries(lockbroker_main PUBLIC -Wl,--push-state,--no-as-needed ${MIMALLOC} -Wl,--pop-state)
+  find_library(TCMALLOC tcmalloc_minimal REQUIRED)
+  target_link_libraries(lockbroker_main PUBLIC -Wl,--push-state,--no-as-needed ${TCMALLOC} -Wl,--pop-state)
 endif()
 
 add_executable(lockbroker)
