@@ -162,13 +162,13 @@ func (s *session) close() {
 }
 
 func (s *session) onResponse(response []byte) {
-	sent := time.Duration(last(response, fieldClock)) * time.Millisecond
+	sent := time.Duration(integer(response, fieldClock)) * time.Millisecond
 	s.mu.Lock()
 	s.reading = true
 	now := s.now()
 	for items := (fields{rest: response}); items.next(); {
 		id, event := readEvent(items.bytes)
-		if event.number == kindCached && last(event.bytes, fieldRepeat) == 0 {
+		if event.number == kindCached && integer(event.bytes, fieldRepeat) == 0 {
 			s.cached = decode(event.bytes, &pb.Cached{})
 		}
 		if c := s.calls[id]; c != nil {
@@ -220,7 +220,7 @@ func (s *session) onEvent(c *call, event field, sent, now instant) {
 		}
 	case kindRenewed:
 		if c.state == held {
-			s.setDue(c, sent+time.Duration(last(event.bytes, fieldRenewedMs))*time.Millisecond)
+			s.setDue(c, sent+time.Duration(integer(event.bytes, fieldRenewedMs))*time.Millisecond)
 		}
 	case kindLost:
 		why := lostBecause(decode(event.bytes, &pb.Lost{}).Reason)
@@ -234,7 +234,7 @@ func (s *session) onEvent(c *call, event field, sent, now instant) {
 		if c.state == held { // someone else released its token
 			c.stopHolding(errGone)
 		}
-		if last(event.bytes, fieldWasHeld) != 0 {
+		if integer(event.bytes, fieldWasHeld) != 0 {
 			s.finish(c, nil)
 		} else {
 			s.finish(c, errGone)

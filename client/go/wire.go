@@ -146,9 +146,9 @@ func (f *fields) next() bool {
 	case protowire.BytesType:
 		f.bytes, size = protowire.ConsumeBytes(value)
 	case protowire.VarintType:
-		var integer uint64
-		integer, size = protowire.ConsumeVarint(value)
-		f.integer = int64(integer)
+		var unsigned uint64
+		unsigned, size = protowire.ConsumeVarint(value)
+		f.integer = int64(unsigned)
 	default:
 		size = protowire.ConsumeFieldValue(number, wireType, value)
 	}
@@ -159,14 +159,14 @@ func (f *fields) next() bool {
 	return true
 }
 
-// last is the value of an integer field.
-func last(message []byte, number protowire.Number) (value int64) {
+// integer is the value of a field, which a broker sends at most once.
+func integer(message []byte, number protowire.Number) int64 {
 	for f := (fields{rest: message}); f.next(); {
 		if f.number == number {
-			value = f.integer
+			return f.integer
 		}
 	}
-	return value
+	return 0
 }
 
 func readEvent(message []byte) (id int64, kind field) {

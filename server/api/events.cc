@@ -9,24 +9,17 @@ namespace {
 // Clients refuse a message above 4 MiB unless told otherwise.
 constexpr size_t kMostBytesOfList = size_t{3} << 19;
 
-int32_t valid_ms(Time valid_until, const Writing& writing) {
-  const auto left =
-      std::chrono::floor<Millis>(std::min(valid_until, writing.deadline) - writing.now);
-  return static_cast<int32_t>(
-      std::clamp<int64_t>(left.count(), 0, std::numeric_limits<int32_t>::max()));
-}
-
 void set(core::Granted& granted, const Writing& writing, v1::Grant& out) {
   out.set_token(std::move(granted.token));
   out.set_fence(granted.fence);
-  out.set_valid_ms(valid_ms(granted.valid_until, writing));
-  out.set_waited_ms(std::chrono::floor<Millis>(writing.now - granted.arrived).count());
+  out.set_valid_ms(writing.valid_ms(granted.valid_until));
+  out.set_waited_ms(writing.ms_since(granted.arrived));
   for (const auto& [name, fence] : granted.extra_fences)
     (*out.mutable_extra_fences())[name] = fence;
 }
 
 void set(const core::Renewed& renewed, const Writing& writing, v1::Renewed& out) {
-  out.set_valid_ms(valid_ms(renewed.valid_until, writing));
+  out.set_valid_ms(writing.valid_ms(renewed.valid_until));
 }
 
 void set(const core::Released& released, const Writing& /*writing*/, v1::Released& out) {
@@ -118,6 +111,16 @@ bool as_load(core::Event& event, const Writing& writing, Message& out) {
 }
 
 }  // namespace
+
+int32_t Writing::valid_ms(Time valid_until) const {
+  const auto left = std::chrono::floor<Millis>(std::min(valid_until, deadline) - now);
+  return static_cast<int32_t>(
+      std::clamp<int64_t>(left.count(), 0, std::numeric_limits<int32_t>::max()));
+}
+
+int64_t Writing::ms_since(Time time) const {
+  return std::chrono::floor<Millis>(now - time).count();
+}
 
 grpc::StatusCode code_of(Refusal refusal) {
   constexpr std::array<grpc::StatusCode, kRefusalNames.size()> kCodes{

@@ -11,6 +11,9 @@ namespace lockbroker::api {
 struct Writing {
   Time now;       // valid_ms starts here
   Time deadline;  // of the stream: it reaches no further
+
+  [[nodiscard]] int32_t valid_ms(Time valid_until) const;
+  [[nodiscard]] int64_t ms_since(Time time) const;
 };
 
 [[nodiscard]] grpc::StatusCode code_of(Refusal refusal);

@@ -1,15 +1,13 @@
 #include "server/api/session_call.h"
 
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
-#include <google/protobuf/wire_format_lite.h>
 #include "server/api/commands.h"
-#include "server/api/events.h"
+#include "server/api/session_response.h"
 
 namespace lockbroker::api {
 namespace {
 
 // One more event of the largest size still leaves a response under the 4 MiB that clients take.
-constexpr int kFullResponse = 512 << 10;
+constexpr size_t kFullResponse = size_t{512} << 10;
 
 // After a message has come while Redis was busy, so many more are expected to.
 constexpr int kPromptReads = 64;
@@ -77,23 +75,12 @@ void SessionCall::on_read(bool ok, Time now) {
 }
 
 void SessionCall::write_events(Time now) {
-  using google::protobuf::internal::WireFormatLite;
-  std::string response;
-  {
-    google::protobuf::io::StringOutputStream stream(&response);
-    google::protobuf::io::CodedOutputStream out(&stream);
-    WireFormatLite::WriteInt64(v1::SessionResponse::kClientTimeMsFieldNumber, clock_.at_least(now),
-                               &out);
-    // One message for them all, since building each anew would cost more than writing it.
-    v1::SessionEvent message;
-    while (out.ByteCount() < kFullResponse && has_events()) {
-      core::Event event = pop();
-      write(event, {now, deadline_}, message);
-      message.ByteSizeLong();
-      WireFormatLite::WriteMessage(v1::SessionResponse::kEventsFieldNumber, message, &out);
-    }
+  SessionResponse response(clock_.at_least(now), {now, deadline_});
+  while (response.bytes().size() < kFullResponse && has_events()) {
+    core::Event event = pop();
+    response.add(event);
   }
-  const grpc::Slice bytes(response);
+  const grpc::Slice bytes(response.bytes());
   responder_.Write(grpc::ByteBuffer(&bytes, 1), tag(kWritten));
 }
 
