@@ -61,13 +61,16 @@ Result Ballot::success() const {
   Result result = *std::ranges::find_if(votes_, is_done);
   result.old_fence = old_fence;
   result.fence = 0;
+  size_t old_votes = 0;
   for (const Result& vote : votes_) {
     if (!is_done(vote)) continue;
     if (vote.sent + vote.left < result.sent + result.left) {
       result.sent = vote.sent;
       result.left = vote.left;
     }
-    if (!old_fence || vote.old_fence) result.fence = std::max(result.fence, vote.fence);
+    // A hold that is being granted beside its re-entry goes by the first majority too.
+    const bool counts = !old_fence || (vote.old_fence && ++old_votes <= majority());
+    if (counts) result.fence = std::max(result.fence, vote.fence);
     if (vote.party_and_label) result.party_and_label = vote.party_and_label;
   }
   if (verb_ == Verb::kSetFence || (old_fence && agreed_fence() != 0)) result.fence = agreed_fence();

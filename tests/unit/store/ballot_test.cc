@@ -35,6 +35,14 @@ TEST_CASE("A re-entry does not take the fence of a node that has yet to hear the
   CHECK(of_three(Verb::kAcquire, {behind, agreed, agreed}).verdict().fence == 5);
 }
 
+TEST_CASE("A re-entry that is sent with its first hold gets the fence that that hold gets") {
+  const Ballot hold = of_three(Verb::kAcquire, {{.fence = 5}, {.fence = 6}});
+  const Ballot reentry = of_three(Verb::kAcquire, {{.old_fence = true, .fence = 5},
+                                                   {.old_fence = true, .fence = 6},
+                                                   {.old_fence = true, .fence = 7}});
+  CHECK(reentry.verdict().fence == hold.verdict().fence);
+}
+
 TEST_CASE("A node in its quiet period does not vote") {
   const Result closed{.outcome = Outcome::kClosed};
   CHECK(of_three(Verb::kAcquire, {{}, closed, {.outcome = Outcome::kBusy}}).verdict().outcome ==
