@@ -19,7 +19,8 @@ std::optional<Token> decode_checked(const std::string& text) {
   if (!token) return token;
   check(!token->members.empty(), "a token names a key");
   for (const Member& member : token->members) {
-    check(!member.key.empty() && !member.key.starts_with(store::kReservedPrefix),
+    const std::string_view key = member.key.text();
+    check(!key.empty() && !key.starts_with(store::kReservedPrefix),
           "a token names only keys that a client may name");
     check(member.fence > 0 && member.fence < int64_t{1} << 53, "a fence is exact in a double");
   }
