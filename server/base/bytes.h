@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <string>
@@ -12,32 +11,42 @@
 
 namespace lockbroker {
 
-// The low `Width` bytes of `value`, highest first, as Lua's struct.pack('>I…') writes them.
+// The low `Width` bytes of a number, highest first, as Lua's struct.pack('>I…') writes them.
 template <size_t Width>
-std::array<char, Width> big_endian(uint64_t value) {
-  const auto all = std::bit_cast<std::array<char, sizeof value>>(htobe64(value));
-  std::array<char, Width> bytes{};
-  std::memcpy(bytes.data(), all.end() - Width, Width);
-  return bytes;
+class BigEndian {
+ public:
+  explicit BigEndian(auto number) : value_(static_cast<uint64_t>(number)) {}
+
+  static constexpr size_t size() { return Width; }
+  void write(char* out) const {
+    const uint64_t bytes = htobe64(value_ << (64 - 8 * Width));
+    std::memcpy(out, &bytes, Width);
+  }
+
+ private:
+  uint64_t value_;
+};
+
+// Appends numbers and texts. Many at once cost little more than one.
+template <class... Parts>
+void put_all(std::string& out, const Parts&... parts) {
+  const size_t start = out.size();
+  out.resize(start + (parts.size() + ...));
+  char* end = &out[start];
+  const auto write = [&end](const auto& part) {
+    if constexpr (requires { part.data(); }) {
+      std::memcpy(end, part.data(), part.size());
+    } else {
+      part.write(end);
+    }
+    end += part.size();
+  };
+  (write(parts), ...);
 }
 
 template <size_t Width>
 void put(std::string& out, uint64_t value) {
-  out.append(big_endian<Width>(value).data(), Width);
-}
-
-template <size_t... Sizes>
-std::array<char, (Sizes + ...)> joined(const std::array<char, Sizes>&... parts) {
-  std::array<char, (Sizes + ...)> bytes{};
-  size_t size = 0;
-  ((std::memcpy(&bytes[size], parts.data(), Sizes), size += Sizes), ...);
-  return bytes;
-}
-
-// Appends all the parts at once, which costs as much as appending one.
-template <size_t... Sizes>
-void put_all(std::string& out, const std::array<char, Sizes>&... parts) {
-  out.append(joined(parts...).data(), (Sizes + ...));
+  put_all(out, BigEndian<Width>(value));
 }
 
 // Reads what put() and Lua wrote. Past the end it gives zeros and empty texts, and says so.

@@ -19,14 +19,17 @@ void Hold::learn_party(const store::Result& result) {
 }
 
 store::Op Hold::op(store::Verb verb, store::Serial serial, size_t member) const {
-  return {.verb = verb,
-          .owned = owned,
-          .serial = serial,
-          .party = party,
-          .lease = lease,
-          .fence = members[member].fence,
-          .key = members[member].key,
-          .label = label};
+  store::Op
+      op;  // designated initialisers would first zero all of it, which takes longer than the rest
+  op.verb = verb;
+  op.owned = owned;
+  op.serial = serial;
+  op.party = party;
+  op.lease = lease;
+  op.fence = members[member].fence;
+  op.key = members[member].key;
+  op.label = label;
+  return op;
 }
 
 Time Hold::validity(const store::Result& result, const Timing& timing) const {

@@ -11,11 +11,10 @@ std::string encode_token(Token::Kind kind, const store::Id& id, int64_t ends_at,
                          std::span<const Member> members) {
   thread_local std::string bytes;
   bytes.clear();
-  put_all(bytes, big_endian<1>(static_cast<uint8_t>(kind)), id, big_endian<6>(ends_at),
-          big_endian<3>(members.size()));
+  put_all(bytes, BigEndian<1>(kind), id, BigEndian<6>(ends_at), BigEndian<3>(members.size()));
   for (const Member& member : members) {
-    put_all(bytes, big_endian<7>(member.fence), big_endian<3>(member.key.text().size()));
-    bytes += member.key.text();
+    put_all(bytes, BigEndian<7>(member.fence), BigEndian<3>(member.key.text().size()),
+            member.key.text());
   }
   return absl::WebSafeBase64Escape(bytes);
 }

@@ -40,6 +40,7 @@ enum class Code : uint8_t {
 };
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
+using Flag = BigEndian<1>;
 
 Section section_of(const Op& op) {
   if (op.queued) return kQueuedAcquires;
@@ -55,18 +56,14 @@ Section section_of(const Op& op) {
 void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
   const Party& party = op.party;
   if (section >= kGeneral) {
-    out += static_cast<char>(op.verb);
-    for (const bool flag : {op.waits, op.yields, op.restorable, op.only_checks, party.repeatable}) {
-      put<1>(out, flag ? 1 : 0);
-    }
-    put<5>(out, op.lease.count());
-    put<6>(out, op.ends_at);
-    put<7>(out, op.fence);
+    put_all(out, BigEndian<1>(op.verb), Flag(op.waits), Flag(op.yields), Flag(op.restorable),
+            Flag(op.only_checks), Flag(party.repeatable), BigEndian<5>(op.lease.count()),
+            BigEndian<6>(op.ends_at), BigEndian<7>(op.fence));
   }
-  put_all(out, party.id, layout.ticket(op.serial),
-          big_endian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
-          big_endian<4>(party.permits), big_endian<4>(party.capacity), party.reentry,
-          big_endian<4>(section <= kPlainRenewals ? 0 : op.attempt));
+  put_all(out, party.id, layout.instance(), BigEndian<kSerialBytes>(op.serial),
+          BigEndian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
+          BigEndian<4>(party.permits), BigEndian<4>(party.capacity), party.reentry,
+          BigEndian<4>(section <= kPlainRenewals ? 0 : op.attempt));
   if (section >= kGeneral) {
     out += op.label;
   } else if (section == kPlainFences) {
@@ -79,7 +76,7 @@ Mode mode_of(int64_t kind) { return static_cast<Mode>(std::min<int64_t>(kind % k
 std::pair<Party, std::string> read_party_and_label(ByteReader& reader) {
   Party party;
   reader.fill(party.id);
-  reader.text(sizeof(Ticket));
+  reader.text(kInstanceBytes + kSerialBytes);
   party.mode = mode_of(reader.number<1>());
   party.permits = reader.number<4>();
   party.capacity = reader.number<4>();

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 #include <fmt/format.h>
 
+#include "server/base/bytes.h"
 #include "server/store/ids.h"
 
 namespace lockbroker::store {

@@ -4,7 +4,6 @@
 #include <string>
 #include <string_view>
 
-#include "server/base/bytes.h"
 #include "server/redis/slot.h"
 #include "server/store/op.h"
 
@@ -14,8 +13,8 @@ namespace lockbroker::store {
 inline constexpr std::string_view kReservedPrefix = "lockbroker:";
 inline constexpr int64_t kLayoutVersion = 1;
 
-// The instance and a serial: where Redis sends the notices of a hold or a load.
-using Ticket = std::array<char, 14>;
+// A ticket is an instance and a serial: where Redis sends the notices of a hold or a load.
+inline constexpr size_t kInstanceBytes = 8;
 inline constexpr size_t kSerialBytes = 6;
 
 // The names of our own keys and channels, for one broker process on one Redis.
@@ -32,18 +31,14 @@ class Layout {
 
   [[nodiscard]] const std::string& channel_prefix() const { return channel_prefix_; }
   [[nodiscard]] std::string watch_channel(std::string_view tag, std::string_view key) const;
-  // Eight random characters that tell this process from every other.
-  [[nodiscard]] std::string instance() const { return {instance_.data(), instance_.size()}; }
+  // Random characters that tell this process from every other.
+  [[nodiscard]] std::string_view instance() const { return {instance_.data(), instance_.size()}; }
   // The `id` setting, after its length.
   [[nodiscard]] const std::string& broker_name() const { return broker_name_; }
 
-  [[nodiscard]] Ticket ticket(Serial serial) const {
-    return joined(instance_, big_endian<kSerialBytes>(serial));
-  }
-
  private:
   std::string channel_prefix_;
-  std::array<char, sizeof(Ticket) - kSerialBytes> instance_{};
+  std::array<char, kInstanceBytes> instance_{};
   std::string broker_name_;
 };
 

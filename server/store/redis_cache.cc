@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "server/base/bytes.h"
 #include "server/base/loop.h"
 #include "server/store/scripts.h"
 
@@ -24,7 +25,7 @@ RedisCache::RedisCache(Loop& loop, Site& site, size_t value_limit)
       site_(site),
       value_limit_(value_limit),
       channel_prefix_(site.layout().channel_prefix() + "loads:"),
-      notices_(site.listen(channel_prefix_ + site.layout().instance(), false,
+      notices_(site.listen(channel_prefix_ + std::string(site.layout().instance()), false,
                            [this](std::string_view message) { deliver(message); })) {}
 
 void RedisCache::enqueue(Command command) {
@@ -96,7 +97,8 @@ void RedisCache::write(const Command& command, redis::Request& request) const {
   const std::string turn = Layout::turn_key(tag, op.key);
   const std::string absent = Layout::absent_key(tag, op.key);
   const std::string ttl = std::to_string(op.ttl.count());
-  const Ticket ticket = site_.layout().ticket(op.serial);
+  std::string ticket;
+  put_all(ticket, site_.layout().instance(), BigEndian<kSerialBytes>(op.serial));
   std::vector<std::string_view> words{command.with_source ? "EVAL" : "EVALSHA",
                                       command.with_source ? kCacheScript.source : kCacheScript.sha,
                                       "1", turn};
@@ -106,7 +108,7 @@ void RedisCache::write(const Command& command, redis::Request& request) const {
   }
   words.insert(words.end(), {kVerbNames[static_cast<size_t>(op.verb)],
                              {op.id.data(), op.id.size()},
-                             {ticket.data(), ticket.size()},
+                             ticket,
                              channel_prefix_,
                              ttl});
   if (op.value) words.emplace_back(*op.value);

@@ -17,6 +17,11 @@ using redis::Lane;
 // also go faster than one of twice the size, since clients work on one while Redis has the other.
 constexpr size_t kBatch = 128;
 constexpr size_t kMostInFlight = 8;
+// A near Redis that is given two batches runs both before the first answer is read. So it has one
+// at a time, unless more than this many are waiting.
+constexpr size_t kFewBatches = 2;
+// A release overtakes a backlog of more batches than this.
+constexpr size_t kBacklog = 8;
 // Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
 constexpr Duration kLongTrip = std::chrono::microseconds(400);
 constexpr Millis kOverdue{3};
@@ -68,10 +73,11 @@ RedisLocks::RedisLocks(Loop& loop, Site& site, const Options& options, Stats& st
                     if (closed) events_.closed(Clock::now());
                     flush_soon();
                   }}),
-      notices_(site.listen(site.layout().channel_prefix() + "broker:" + site.layout().instance(),
-                           false, [this](std::string_view message) {
-                             message.empty() ? events_.missed(Clock::now()) : deliver(message);
-                           })) {}
+      notices_(site.listen(
+          fmt::format("{}broker:{}", site.layout().channel_prefix(), site.layout().instance()),
+          false, [this](std::string_view message) {
+            message.empty() ? events_.missed(Clock::now()) : deliver(message);
+          })) {}
 
 void RedisLocks::submit(Op&& op) {
   flush_soon();
@@ -81,9 +87,8 @@ void RedisLocks::submit(Op&& op) {
                                               : Lane::kMain;
   Queue* queue = queue_for(master, lane);
   if (queue == nullptr) return masterless_.push_back(std::move(op));
-  // A release overtakes a backlog of acquires. Not so on a Redlock node, where its own may be
-  // there.
-  if (op.verb == Verb::kRelease && queue->batches.size() > 8 && !options_.quorum) {
+  // Not on a Redlock node, where the release's own acquire may be in the backlog.
+  if (op.verb == Verb::kRelease && queue->batches.size() > kBacklog && !options_.quorum) {
     queue = queue_for(master, Lane::kUpkeep);
   }
   queue->push(std::move(op));
@@ -149,8 +154,7 @@ void RedisLocks::drain(const std::shared_ptr<Queue>& queue, Time now) {
   }
   if (gate.is_doubted() || gates_.is_starting()) return;
   while (!queue->batches.empty()) {
-    // A near Redis that is given two batches runs both before the first answer is read.
-    const bool worth_it = queue->batches.size() > 2 || shortest_trip_ > kLongTrip;
+    const bool worth_it = queue->batches.size() > kFewBatches || shortest_trip_ > kLongTrip;
     if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
     auto calls = take_calls(*queue, now);
     if (!calls.empty()) send(queue, std::move(calls), false);
