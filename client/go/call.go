@@ -35,13 +35,14 @@ type call struct {
 	due         instant // when the timer must act; while held, the end of validity
 	keepMs      int32
 
-	answered chan struct{} // while asking or ending, gets one signal on leaving that state
-	err      error
-	next     *call   // in a relay
-	wakeBy   instant // the same
-	token    []byte
-	cached   *pb.Cached
-	hold     *Hold // what the application keeps of a grant
+	answered   chan struct{} // while asking or ending, gets one signal on leaving that state
+	err        error
+	next       *call   // in a relay
+	wakeBy     instant // the same
+	timesRelay bool    // the same
+	token      []byte
+	cached     *pb.Cached
+	hold       *Hold // what the application keeps of a grant
 }
 
 var spareCalls = sync.Pool{New: func() any { return &call{answered: make(chan struct{}, 1)} }}

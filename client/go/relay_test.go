@@ -8,7 +8,7 @@ import (
 
 func TestRelayWakesOneAtATimeUntilItFallsBehind(t *testing.T) {
 	var r relay
-	calls := make([]*call, 5)
+	calls := make([]*call, 2*relayStride+3)
 	for index := range calls {
 		calls[index] = newCall(&Hold{})
 		r.add(calls[index])
@@ -29,10 +29,12 @@ func TestRelayWakesOneAtATimeUntilItFallsBehind(t *testing.T) {
 
 	r.start(0)
 	expectWoken(0)
-	calls[0].passOn(time.Microsecond)
-	expectWoken(1)
-	calls[1].passOn(time.Millisecond)
-	expectWoken(2, 3, 4)
+	for index := range 2*relayStride - 1 {
+		calls[index].passOn(func() instant { return time.Microsecond })
+		expectWoken(index + 1)
+	}
+	calls[2*relayStride-1].passOn(func() instant { return time.Millisecond })
+	expectWoken(2*relayStride, 2*relayStride+1, 2*relayStride+2)
 	if slices.ContainsFunc(calls, func(c *call) bool { return c.next != nil }) {
 		t.Error("a caller would wake another a second time")
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	pb "lockbroker/lockbrokerv1"
 )
@@ -26,12 +27,12 @@ type session struct {
 	done   chan struct{}      // closed when the last stream has ended
 	abort  context.CancelFunc // cuts the stream
 	waking atomic.Int32       // callers that have been answered, and have not yet run
-	queued atomic.Int32       // commands in the outbox
 
 	mu        sync.Mutex
-	calls     map[int64]*call
+	calls     table
 	lastID    int64
 	outbox    [][]byte // requests; the last is still filling
+	queued    int      // commands in the outbox
 	spare     []byte   // the buffer of an earlier request
 	connected bool
 	closed    bool
@@ -51,7 +52,7 @@ func startSession(broker pb.BrokerClient) *session {
 		wake:  make(chan struct{}, 1),
 		done:  make(chan struct{}),
 		abort: abort,
-		calls: map[int64]*call{},
+		calls: table{lapped: map[int64]*call{}},
 		alarm: never,
 	}
 	s.timer = time.AfterFunc(never, s.onAlarm)
@@ -78,7 +79,7 @@ func (s *session) ask(ctx context.Context, c *call, first command, waitMs int32)
 	}
 	s.lastID++
 	c.id = s.lastID
-	s.calls[c.id] = c
+	s.calls.add(c)
 	s.sendAsk(c, first)
 	s.mu.Unlock()
 
@@ -105,10 +106,14 @@ func (s *session) await(c *call) error {
 // resumed follows each answer. The last caller to run has the writer send for them all.
 func (s *session) resumed(c *call) error {
 	if c.next != nil {
-		c.passOn(s.now())
+		c.passOn(s.now)
 	}
-	if s.waking.Add(-1) == 0 && s.queued.Load() > 0 {
-		s.signal()
+	if s.waking.Add(-1) == 0 {
+		s.mu.Lock()
+		if s.queued > 0 {
+			s.signal()
+		}
+		s.mu.Unlock()
 	}
 	return c.err
 }
@@ -152,7 +157,7 @@ func (s *session) close() {
 	s.mu.Lock()
 	s.closed = true
 	s.timer.Stop()
-	for _, c := range s.calls {
+	for c := range s.calls.all() {
 		s.abandon(c, ErrClosed)
 	}
 	s.signal()
@@ -166,17 +171,20 @@ func (s *session) onResponse(response []byte) {
 	s.mu.Lock()
 	s.reading = true
 	now := s.now()
-	for items := (fields{rest: response}); items.next(); {
-		id, event := readEvent(items.bytes)
-		if event.number == kindCached && integer(event.bytes, fieldRepeat) == 0 {
-			s.cached = decode(event.bytes, &pb.Cached{})
+	for len(response) > 0 {
+		var item []byte
+		_, _, item, response = cut(response)
+		id, kind, event := readEvent(item)
+		if kind == kindCached && integer(event, fieldRepeat) == 0 {
+			s.cached = decode(event, &pb.Cached{})
 		}
-		if c := s.calls[id]; c != nil {
+		if c := s.calls.find(id); c != nil {
 			c.checkValidity(now)
-			s.onEvent(c, event, sent, now)
+			s.onEvent(c, kind, event, sent, now)
 		}
 	}
 	answered := s.relay
+	s.waking.Add(answered.length)
 	s.reading, s.relay = false, relay{}
 	s.mu.Unlock()
 	answered.start(s.now())
@@ -187,7 +195,7 @@ func (s *session) onAlarm() {
 	defer s.mu.Unlock()
 	now, next := s.now(), never
 	s.alarm = 0 // keeps setDue from moving the timer during the walk
-	for _, c := range s.calls {
+	for c := range s.calls.all() {
 		switch {
 		case now < c.due:
 		case c.state == held:
@@ -208,22 +216,22 @@ func (s *session) onAlarm() {
 
 // The methods below need s.mu.
 
-func (s *session) onEvent(c *call, event field, sent, now instant) {
-	switch event.number {
+func (s *session) onEvent(c *call, kind protowire.Number, event []byte, sent, now instant) {
+	switch kind {
 	case kindGranted:
 		if c.state == asking {
-			grant := readGrant(event.bytes)
-			c.state, c.token = held, append(c.token, grant.token...)
-			c.hold.fence, c.hold.fences = grant.fence, grant.fences
-			s.setDue(c, sent+time.Duration(grant.validMs)*time.Millisecond)
+			token, fence, validMs, fences := readGrant(event)
+			c.state, c.token = held, append(c.token, token...)
+			c.hold.fence, c.hold.fences = fence, fences
+			s.setDue(c, sent+time.Duration(validMs)*time.Millisecond)
 			s.answer(c, nil)
 		}
 	case kindRenewed:
 		if c.state == held {
-			s.setDue(c, sent+time.Duration(integer(event.bytes, fieldRenewedMs))*time.Millisecond)
+			s.setDue(c, sent+time.Duration(integer(event, fieldRenewedMs))*time.Millisecond)
 		}
 	case kindLost:
-		why := lostBecause(decode(event.bytes, &pb.Lost{}).Reason)
+		why := lostBecause(decode(event, &pb.Lost{}).Reason)
 		if c.state == held {
 			c.stopHolding(why)
 		} else if c.state == ending {
@@ -234,13 +242,13 @@ func (s *session) onEvent(c *call, event field, sent, now instant) {
 		if c.state == held { // someone else released its token
 			c.stopHolding(errGone)
 		}
-		if integer(event.bytes, fieldWasHeld) != 0 {
+		if integer(event, fieldWasHeld) != 0 {
 			s.finish(c, nil)
 		} else {
 			s.finish(c, errGone)
 		}
 	case kindFailed:
-		failed := decode(event.bytes, &pb.Failed{})
+		failed := decode(event, &pb.Failed{})
 		code := codes.Code(failed.Code)
 		if code == codes.Unavailable && c.state == asking && now+restTime < c.waitEnds {
 			c.state = resting
@@ -258,10 +266,9 @@ func (s *session) onEvent(c *call, event field, sent, now instant) {
 
 // onStreamEnd loses every hold. Calls with time left, and releases, stay for the next stream.
 func (s *session) onStreamEnd(why error) {
-	s.connected, s.outbox = false, nil
-	s.queued.Store(0)
+	s.connected, s.outbox, s.queued = false, nil, 0
 	now, passing := s.now(), errors.Is(why, ErrUnavailable)
-	for _, c := range s.calls {
+	for c := range s.calls.all() {
 		switch {
 		case c.state == held:
 			c.stopHolding(fmt.Errorf("%w: the stream broke: %v", ErrLost, why))
@@ -285,10 +292,10 @@ func (s *session) sendAsk(c *call, first command) {
 
 func (s *session) answer(c *call, err error) {
 	c.err = err
-	s.waking.Add(1)
 	if s.reading {
 		s.relay.add(c)
 	} else {
+		s.waking.Add(1)
 		c.answered <- struct{}{}
 	}
 }
@@ -317,7 +324,7 @@ func (s *session) finish(c *call, err error) {
 		s.answer(c, err)
 	}
 	c.state, c.due = finished, never
-	delete(s.calls, c.id)
+	s.calls.remove(c)
 }
 
 func (s *session) setDue(c *call, due instant) {
@@ -334,12 +341,13 @@ func (s *session) send(c *call, next command) {
 		s.signal()
 		return
 	}
-	queued, end := s.queued.Add(1), len(s.outbox)-1
-	if end < 0 || queued%maxBatch == 0 || len(s.outbox[end])+len(next.body) > maxRequestBytes-64 {
+	s.queued++
+	end := len(s.outbox) - 1
+	if end < 0 || s.queued%maxBatch == 0 || len(s.outbox[end])+len(next.body) > maxRequestBytes-64 {
 		s.outbox, s.spare, end = append(s.outbox, s.spare), nil, end+1
 	}
 	s.outbox[end] = appendCommand(s.outbox[end], c.id, next)
-	if s.waking.Load() == 0 || queued == eagerBatch {
+	if s.waking.Load() == 0 || s.queued == eagerBatch {
 		s.signal()
 	}
 }

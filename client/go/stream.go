@@ -1,8 +1,8 @@
 package lockbroker
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -26,7 +26,7 @@ func (s *session) run(ctx context.Context, broker pb.BrokerClient) {
 	defer s.abort()
 	for backoff := firstBackoff; ; {
 		s.mu.Lock()
-		idle, closed := len(s.calls) == 0, s.closed
+		idle, closed := s.calls.count == 0, s.closed
 		s.mu.Unlock()
 		if idle && closed {
 			return
@@ -81,8 +81,8 @@ func (s *session) resume() {
 	defer s.mu.Unlock()
 	s.connected = true
 	now := s.now()
-	for _, id := range slices.Sorted(maps.Keys(s.calls)) {
-		if c := s.calls[id]; c.state == asking {
+	for _, c := range slices.SortedFunc(s.calls.all(), func(a, b *call) int { return cmp.Compare(a.id, b.id) }) {
+		if c.state == asking {
 			s.send(c, c.repeat(now))
 		} else if c.state == owed {
 			s.send(c, c.release(c.token))
@@ -109,12 +109,11 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 		}
 
 		s.mu.Lock()
-		requests, s.outbox = s.outbox, requests[:0]
-		s.queued.Store(0)
+		requests, s.outbox, s.queued = s.outbox, requests[:0], 0
 		if s.spare == nil {
 			s.spare, spare = spare, nil
 		}
-		if beat && len(requests) == 0 && len(s.calls) > 0 {
+		if beat && len(requests) == 0 && s.calls.count > 0 {
 			requests = append(requests, nil)
 		}
 		closed := s.closed

@@ -1,6 +1,7 @@
 package lockbroker
 
 import (
+	"encoding/binary"
 	"slices"
 	"unicode/utf8"
 
@@ -55,30 +56,42 @@ func encode(kind protowire.Number, request proto.Message) (command, error) {
 
 // acquiring is encode for an AcquireRequest. It appends to body.
 func acquiring(r *pb.AcquireRequest, body []byte) (command, error) {
-	for number, text := range [...]string{1: r.Name, 7: r.ReentryKey, 8: r.Label, 11: r.RequestId} {
-		if text != "" {
-			body = protowire.AppendString(appendTag(body, number, protowire.BytesType), text)
+	valid := true
+	text := func(number int, value string) {
+		valid = valid && utf8.ValidString(value)
+		body = append(binary.AppendUvarint(appendTag(body, number, protowire.BytesType), uint64(len(value))), value...)
+	}
+	optional := func(number int, value string) {
+		if value != "" {
+			text(number, value)
 		}
 	}
-	for number, value := range [...]int32{2: r.WaitMs, r.LeaseMs, int32(r.Mode), r.Capacity, r.Permits, 10: r.MaxHoldMs} {
+	integer := func(number int, value int32) {
 		if value != 0 {
-			body = protowire.AppendVarint(appendTag(body, number, protowire.VarintType), uint64(value))
+			body = binary.AppendUvarint(appendTag(body, number, protowire.VarintType), uint64(value))
 		}
 	}
+	text(1, r.Name)
+	integer(2, r.WaitMs)
+	integer(3, r.LeaseMs)
+	integer(4, int32(r.Mode))
+	integer(5, r.Capacity)
+	integer(6, r.Permits)
+	optional(7, r.ReentryKey)
+	optional(8, r.Label)
 	for _, name := range r.ExtraNames {
-		body = protowire.AppendString(appendTag(body, 9, protowire.BytesType), name)
+		text(9, name)
 	}
-	valid := func(texts ...string) bool {
-		return !slices.ContainsFunc(texts, func(text string) bool { return !utf8.ValidString(text) })
-	}
-	return command{kindAcquire, body}.checked(valid(r.Name, r.ReentryKey, r.Label, r.RequestId) && valid(r.ExtraNames...))
+	integer(10, r.MaxHoldMs)
+	optional(11, r.RequestId)
+	return command{kindAcquire, body}.checked(valid)
 }
 
 // withWait overrides wait_ms: of a field that comes twice, the later counts.
 func (c command) withWait(ms int32) command {
 	const fieldWait = 2 // in AcquireRequest and GetOrLoadRequest alike
 	body := appendTag(slices.Clip(c.body), fieldWait, protowire.VarintType)
-	return command{c.kind, protowire.AppendVarint(body, uint64(ms))}
+	return command{c.kind, binary.AppendUvarint(body, uint64(ms))}
 }
 
 func releasing(token []byte, keepMs int32) command {
@@ -96,110 +109,79 @@ func appendTag(message []byte, number int, wireType protowire.Type) []byte {
 
 func appendCommand(request []byte, id int64, c command) []byte {
 	size := 2 + protowire.SizeVarint(uint64(id)) + protowire.SizeBytes(len(c.body))
-	request = protowire.AppendVarint(appendTag(request, fieldItems, protowire.BytesType), uint64(size))
-	request = protowire.AppendVarint(appendTag(request, fieldID, protowire.VarintType), uint64(id))
+	request = binary.AppendUvarint(appendTag(request, fieldItems, protowire.BytesType), uint64(size))
+	request = binary.AppendUvarint(appendTag(request, fieldID, protowire.VarintType), uint64(id))
 	return protowire.AppendBytes(appendTag(request, int(c.kind), protowire.BytesType), c.body)
 }
 
 // seal adds what a request has besides its commands.
 func seal(request []byte, ms int64) []byte {
 	request = append(appendTag(request, fieldTakesRepeats, protowire.VarintType), 1)
-	return protowire.AppendVarint(appendTag(request, fieldClock, protowire.VarintType), uint64(ms))
+	return binary.AppendUvarint(appendTag(request, fieldClock, protowire.VarintType), uint64(ms))
 }
 
-type field struct {
-	number  protowire.Number
-	integer int64
-	bytes   []byte
-}
-
-// fields walks a message. It is the field that next has read.
-type fields struct {
-	field
-	rest []byte
-}
-
-// next is false at the end, and at a malformed field.
-func (f *fields) next() bool {
-	rest := f.rest
-	if len(rest) < 2 {
-		return false
+// cut splits off a message's first field, whose value is an integer or a body.
+// The number is 0 at the end, and at a malformed field.
+func cut(message []byte) (number protowire.Number, integer int64, body, rest []byte) {
+	tag, size := binary.Uvarint(message)
+	if size <= 0 {
+		return 0, 0, nil, nil
 	}
-	// Most fields have a tag of one byte, and a length or a value of one.
-	if tag, small := rest[0], int(rest[1]); tag < 0x80 && small < 0x80 {
-		f.number = protowire.Number(tag >> 3)
-		if wireType := protowire.Type(tag & 7); wireType == protowire.VarintType {
-			f.integer, f.bytes, f.rest = int64(small), nil, rest[2:]
-			return true
-		} else if wireType == protowire.BytesType && 2+small <= len(rest) {
-			f.integer, f.bytes, f.rest = 0, rest[2:2+small], rest[2+small:]
-			return true
-		}
+	number, wireType := protowire.DecodeTag(tag)
+	rest = message[size:]
+	value, size := binary.Uvarint(rest)
+	switch {
+	case wireType == protowire.VarintType && size > 0:
+		return number, int64(value), nil, rest[size:]
+	case wireType == protowire.BytesType && size > 0 && value <= uint64(len(rest)-size):
+		return number, 0, rest[size:][:value], rest[size:][value:]
 	}
-	number, wireType, tagSize := protowire.ConsumeTag(f.rest)
-	if tagSize < 0 {
-		return false
+	if size = protowire.ConsumeFieldValue(number, wireType, rest); size < 0 {
+		return 0, 0, nil, nil
 	}
-	value, size := f.rest[tagSize:], 0
-	f.field = field{number: number}
-	switch wireType {
-	case protowire.BytesType:
-		f.bytes, size = protowire.ConsumeBytes(value)
-	case protowire.VarintType:
-		var unsigned uint64
-		unsigned, size = protowire.ConsumeVarint(value)
-		f.integer = int64(unsigned)
-	default:
-		size = protowire.ConsumeFieldValue(number, wireType, value)
-	}
-	if size < 0 {
-		return false
-	}
-	f.rest = value[size:]
-	return true
+	return number, 0, nil, rest[size:]
 }
 
 // integer is the value of a field, which a broker sends at most once.
-func integer(message []byte, number protowire.Number) int64 {
-	for f := (fields{rest: message}); f.next(); {
-		if f.number == number {
-			return f.integer
+func integer(message []byte, wanted protowire.Number) int64 {
+	for len(message) > 0 {
+		number, value, _, rest := cut(message)
+		if number == wanted {
+			return value
 		}
+		message = rest
 	}
 	return 0
 }
 
-func readEvent(message []byte) (id int64, kind field) {
-	for f := (fields{rest: message}); f.next(); {
-		if f.number == fieldID {
-			id = f.integer
+func readEvent(message []byte) (id int64, kind protowire.Number, event []byte) {
+	for len(message) > 0 {
+		number, value, body, rest := cut(message)
+		if message = rest; number == fieldID {
+			id = value
 		} else {
-			kind = f.field
+			kind, event = number, body
 		}
 	}
-	return id, kind
+	return id, kind, event
 }
 
-type grant struct {
-	token          []byte // within the message
-	fence, validMs int64
-	fences         map[string]int64
-}
-
-func readGrant(message []byte) (g grant) {
-	for f := (fields{rest: message}); f.next(); {
-		switch {
-		case f.number == 1:
-			g.token = f.bytes
-		case f.number == 2:
-			g.fence = f.integer
-		case f.number == 3:
-			g.validMs = f.integer
-		case f.number == 5 && g.fences == nil:
-			g.fences = decode(message, &pb.Grant{}).ExtraFences
+// readGrant's token is within the message.
+func readGrant(grant []byte) (token []byte, fence, validMs int64, fences map[string]int64) {
+	for message := grant; len(message) > 0; {
+		number, value, body, rest := cut(message)
+		switch message = rest; {
+		case number == 1:
+			token = body
+		case number == 2:
+			fence = value
+		case number == 3:
+			validMs = value
+		case number == 5 && fences == nil:
+			fences = decode(grant, &pb.Grant{}).ExtraFences
 		}
 	}
-	return g
+	return token, fence, validMs, fences
 }
 
 // decode leaves a malformed message empty, which reads as expired or not held.

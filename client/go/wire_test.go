@@ -37,9 +37,9 @@ func TestAcquiringWritesEveryField(t *testing.T) {
 func TestReadGrantAgreesWithTheGeneratedCode(t *testing.T) {
 	want := &pb.Grant{Token: "t", Fence: 1 << 52, ValidMs: 9000, WaitedMs: 7, ExtraFences: map[string]int64{"a": 1, "b": 2}}
 	message, _ := proto.Marshal(want)
-	got := readGrant(message)
-	if string(got.token) != want.Token || got.fence != want.Fence || got.validMs != int64(want.ValidMs) ||
-		!maps.Equal(got.fences, want.ExtraFences) {
-		t.Errorf("read %v, want %v", got, want)
+	token, fence, validMs, fences := readGrant(message)
+	if string(token) != want.Token || fence != want.Fence || validMs != int64(want.ValidMs) ||
+		!maps.Equal(fences, want.ExtraFences) {
+		t.Errorf("read %q %v %v %v, want %v", token, fence, validMs, fences, want)
 	}
 }
