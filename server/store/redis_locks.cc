@@ -47,6 +47,10 @@ std::vector<Op> RedisLocks::Queue::pop() {
   return ops;
 }
 
+bool RedisLocks::Queue::has_large_batch() const {
+  return !batches.empty() && batches.front().size() >= kBatch / 2;
+}
+
 struct RedisLocks::Flight {
   std::shared_ptr<Queue> queue;
   std::vector<Call> calls;
@@ -103,8 +107,7 @@ size_t RedisLocks::short_trips_ahead() const {
   if (shortest_trip_ > kLongTrip || site_.is_cluster()) return 0;
   for (const auto& queue : queues_) {
     if (queue->lane != Lane::kMain || queue->in_flight == 0) continue;
-    const bool more = !queue->batches.empty() && queue->batches.front().size() >= kBatch / 2;
-    return queue->in_flight + (more ? 1 : 0);
+    return queue->in_flight + (queue->has_large_batch() ? 1 : 0);
   }
   return 0;
 }
@@ -252,6 +255,8 @@ void RedisLocks::land(Flight& flight, const redis::Response& response) {
   stats_.redis_seconds.add(trip);
   // It creeps up, so as to follow a Redis that has moved further away.
   shortest_trip_ = trip < shortest_trip_ ? trip : shortest_trip_ + shortest_trip_ / 1024;
+  // Redis need not idle while these results are handled.
+  if (flight.queue->has_large_batch()) drain(flight.queue, common.now);
   Fence& highest_fence = gates_.context().highest_fence;
   for (size_t i = 0; Call & call : flight.calls) {
     const redis::Reply reply = response[++i * stride - 1];

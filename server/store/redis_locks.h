@@ -44,6 +44,7 @@ class RedisLocks final : public Locks {
 
     void push(Op&& op);
     [[nodiscard]] std::vector<Op> pop();
+    [[nodiscard]] bool has_large_batch() const;
 
     std::shared_ptr<Gate> gate;
     redis::Lane lane;
