@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -31,9 +32,8 @@ type session struct {
 	mu        sync.Mutex
 	calls     table
 	lastID    int64
-	outbox    [][]byte // requests; the last is still filling
+	outbox    [][]byte // requests; the last is still filling, and those beyond it are empty buffers
 	queued    int      // commands in the outbox
-	spare     []byte   // the buffer of an earlier request
 	connected bool
 	closed    bool
 	cached    *pb.Cached // the last that was not a repeat
@@ -344,7 +344,8 @@ func (s *session) send(c *call, next command) {
 	s.queued++
 	end := len(s.outbox) - 1
 	if end < 0 || s.queued%maxBatch == 0 || len(s.outbox[end])+len(next.body) > maxRequestBytes-64 {
-		s.outbox, s.spare, end = append(s.outbox, s.spare), nil, end+1
+		end++
+		s.outbox = slices.Grow(s.outbox, 1)[:end+1]
 	}
 	s.outbox[end] = appendCommand(s.outbox[end], c.id, next)
 	if s.waking.Load() == 0 || s.queued == eagerBatch {

@@ -97,7 +97,6 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	var requests [][]byte
-	var spare []byte
 	for {
 		beat := false
 		select {
@@ -110,24 +109,21 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 
 		s.mu.Lock()
 		requests, s.outbox, s.queued = s.outbox, requests[:0], 0
-		if s.spare == nil {
-			s.spare, spare = spare, nil
-		}
 		if beat && len(requests) == 0 && s.calls.count > 0 {
 			requests = append(requests, nil)
 		}
 		closed := s.closed
 		s.mu.Unlock()
 
-		for _, request := range requests {
+		for index, request := range requests {
 			if stream.SendMsg(seal(request, s.now().Milliseconds())) != nil {
 				return
 			}
+			requests[index] = nil
+			if index == 0 && cap(request) <= mostKept {
+				requests[index] = request[:0]
+			}
 		}
-		if len(requests) > 0 && cap(requests[0]) <= mostKept {
-			spare = requests[0][:0]
-		}
-		clear(requests)
 		if closed {
 			_ = stream.CloseSend()
 			return

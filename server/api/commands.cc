@@ -292,14 +292,12 @@ Command read_invalidate(const v1::InvalidateRequest& request, const Reading& rea
 
 Command read_inspect(const v1::InspectRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(
-      core::Inspect{std::string(fields.lock_key(request.name(), "name").text()), false});
+  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), false});
 }
 
 Command read_watch(const v1::InspectRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(
-      core::Inspect{std::string(fields.lock_key(request.name(), "name").text()), true});
+  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), true});
 }
 
 Command read_list(const v1::ListRequest& request, const Reading& reading) {
@@ -313,8 +311,7 @@ Command read_force_release(const v1::ForceReleaseRequest& request, const Reading
   Fields fields(reading);
   fields.require(request.fence() >= 0 && request.fence() < core::kFenceLimit, "fence",
                  "is negative, or above every fence");
-  return fields.or_fault(core::Evict{std::string(fields.lock_key(request.name(), "name").text()),
-                                     request.fence(),
+  return fields.or_fault(core::Evict{fields.lock_key(request.name(), "name"), request.fence(),
                                      std::string(fields.label(request.reason(), "reason"))});
 }
 

@@ -6,12 +6,10 @@ namespace lockbroker::core {
 
 namespace {
 
-// The actors of a hold all fit, so that each is made in the memory that another has just left,
-// which is still in this core's cache.
 #ifdef __SANITIZE_ADDRESS__
 constexpr size_t kSlotBytes = 0;  // or a use after free would go unseen
 #else
-constexpr size_t kSlotBytes = 320;
+constexpr size_t kSlotBytes = Actor::kReusedBytes;
 #endif
 using Slot = std::array<char, kSlotBytes>;
 thread_local std::unique_ptr<Slot> vacant_slot;

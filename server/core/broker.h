@@ -33,7 +33,7 @@ struct Invalidate {
   std::string key;
 };
 struct Inspect {
-  std::string key;
+  Key key;
   bool follows = false;
 };
 struct List {
@@ -41,7 +41,7 @@ struct List {
   Millis min_age;
 };
 struct Evict {
-  std::string key;
+  Key key;
   store::Fence fence;
   std::string reason;
 };

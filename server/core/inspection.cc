@@ -16,8 +16,8 @@ void Look::orphan(Ending /*ending*/, Time /*now*/) {
   end();
 }
 
-std::string Look::name_of(const std::string& key) const {
-  return key.substr(context_.settings.key_prefix.size());
+std::string Look::name_of(const Key& key) const {
+  return std::string(key.text().substr(context_.settings.key_prefix.size()));
 }
 
 void Look::finish(Event::Body last) {
@@ -25,7 +25,7 @@ void Look::finish(Event::Body last) {
   end();
 }
 
-Inspection::Inspection(Context& context, store::Serial serial, Caller caller, std::string key)
+Inspection::Inspection(Context& context, store::Serial serial, Caller caller, Key key)
     : Look(context, serial, caller), key_(std::move(key)) {}
 
 void Inspection::step(Time now) {
@@ -68,7 +68,7 @@ void Listing::on_page(store::ScanPage page, Time now) {
   step(now);
 }
 
-void Listing::on_state(const std::string& key, const store::Result& result) {
+void Listing::on_state(const Key& key, const store::Result& result) {
   // A key that is damaged, or of a newer layout, does not hide the rest.
   if (result.outcome != Outcome::kDone && result.outcome != Outcome::kImpossible) {
     return finish(failed(result));
@@ -77,12 +77,13 @@ void Listing::on_state(const std::string& key, const store::Result& result) {
     const auto old_enough = [&](const store::Listed& holder) { return holder.age >= min_age_; };
     const bool wanted = std::ranges::any_of(view->holders, old_enough) ||
                         (min_age_ == Millis(0) && !view->waiters.empty());
-    if (wanted && seen_.insert(store::derived_id(key)).second) tell(State{name_of(key), view});
+    if (wanted && seen_.insert(store::derived_id(key.text())).second)
+      tell(State{name_of(key), view});
   }
   step(result.now);
 }
 
-Eviction::Eviction(Context& context, store::Serial serial, Caller caller, std::string key,
+Eviction::Eviction(Context& context, store::Serial serial, Caller caller, Key key,
                    store::Fence fence, std::string reason)
     : Task(context, serial, caller),
       key_(std::move(key)),
@@ -105,10 +106,10 @@ void Eviction::on_result(const store::Result& result) {
     return wake_at(result.now + context_.timing.retry_period());
   }
   const bool done = result.outcome == Outcome::kDone;
-  spdlog::warn(R"(force-release of "{}": {}; reason: "{}")", key_,
+  spdlog::warn(R"(force-release of "{}": {}; reason: "{}")", key_.text(),
                done ? fmt::format("evicted {}", result.view->holders.size()) : result.detail,
                reason_);
-  done ? answer(State{key_, result.view}) : answer(failed(result));
+  done ? answer(State{.view = result.view}) : answer(failed(result));
   end();
 }
 

@@ -15,21 +15,21 @@ class Look : public Task {
 
  protected:
   // The name that clients know a key by.
-  [[nodiscard]] std::string name_of(const std::string& key) const;
+  [[nodiscard]] std::string name_of(const Key& key) const;
   void finish(Event::Body last);
 };
 
 // A lock's state, once.
 class Inspection final : public Look {
  public:
-  Inspection(Context& context, store::Serial serial, Caller caller, std::string key);
+  Inspection(Context& context, store::Serial serial, Caller caller, Key key);
 
   void step(Time now) override;
 
  private:
   void on_result(const store::Result& result);
 
-  std::string key_;
+  Key key_;
   Time started_ = Time::max();
 };
 
@@ -43,7 +43,7 @@ class Listing final : public Look {
 
  private:
   void on_page(store::ScanPage page, Time now);
-  void on_state(const std::string& key, const store::Result& result);
+  void on_state(const Key& key, const store::Result& result);
 
   std::string prefix_;
   Millis min_age_;
@@ -55,15 +55,15 @@ class Listing final : public Look {
 // Evicts a lock's holders. Not a Look: it is logged even if the caller has gone.
 class Eviction final : public Task {
  public:
-  Eviction(Context& context, store::Serial serial, Caller caller, std::string key,
-           store::Fence fence, std::string reason);
+  Eviction(Context& context, store::Serial serial, Caller caller, Key key, store::Fence fence,
+           std::string reason);
 
   void step(Time now) override;
 
  private:
   void on_result(const store::Result& result);
 
-  std::string key_;
+  Key key_;
   store::Fence fence_;
   std::string reason_;
   Time started_ = Time::max();

@@ -9,7 +9,7 @@ bool Lines::join(const Key& key, Actor& waiter, bool parked, Time now) {
   Line& line = lines_[key];
   waiters_ += line.waiters.try_emplace(waiter.serial(), &waiter).second ? 1 : 0;
   if (parked && !line.parked) {
-    line.parked = locks_.listen(store::Topic::kFreed, std::string(key.text()),
+    line.parked = locks_.listen(store::Topic::kFreed, key.text(),
                                 [&line](Time heard) { line.waiters.begin()->second->step(heard); });
   } else if (!parked && line.parked && locks_.has_queues()) {
     line.parked.reset();

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "server/core/context.h"
 #include "server/core/fixed_lease.h"
 #include "server/core/holder.h"
@@ -13,6 +15,8 @@ namespace {
 
 using store::Outcome;
 using store::Result;
+
+static_assert(std::max({sizeof(Waiter), sizeof(Holder), sizeof(Release)}) <= Actor::kReusedBytes);
 
 // Wake-ups can be lost, and Redis drops a waiter that misses three re-checks.
 constexpr Millis kRecheck{950};

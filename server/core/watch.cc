@@ -24,7 +24,7 @@ bool same_holders(const store::LockView& one, const store::LockView& other) {
 
 }  // namespace
 
-Watcher::Watcher(Context& context, store::Serial serial, Caller caller, std::string key)
+Watcher::Watcher(Context& context, store::Serial serial, Caller caller, Key key)
     : Look(context, serial, caller), key_(std::move(key)) {}
 
 void Watcher::step(Time now) {
@@ -43,17 +43,17 @@ void Watcher::orphan(Ending ending, Time now) {
   Look::orphan(ending, now);
 }
 
-Watch::Watch(Context& context, store::Serial serial, std::string key, Time now)
+Watch::Watch(Context& context, store::Serial serial, Key key, Time now)
     : Actor(context, serial),
       key_(std::move(key)),
-      changes_(context.locks.listen(store::Topic::kHolders, key_,
+      changes_(context.locks.listen(store::Topic::kHolders, key_.text(),
                                     [this](Time heard) { look_soon(heard); })),
       all_told_at_(now) {
-  context_.watches[key_] = this;
+  context_.watches[key_.text()] = this;
 }
 
 Watch& Watch::join(Context& context, Watcher& watcher, Time now) {
-  const auto found = context.watches.find(watcher.key_);
+  const auto found = context.watches.find(watcher.key_.text());
   Watch& watch = found == context.watches.end()
                      ? context.make<Watch>(context.new_serial(), watcher.key_, now)
                      : *found->second;
@@ -65,7 +65,7 @@ Watch& Watch::join(Context& context, Watcher& watcher, Time now) {
 void Watch::leave(const Watcher& watcher) {
   watchers_.erase(watcher.serial());
   if (!watchers_.empty()) return;
-  context_.watches.erase(key_);
+  context_.watches.erase(key_.text());
   changes_.reset();
   end();
 }

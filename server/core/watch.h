@@ -11,7 +11,7 @@ class Watch;
 // One Watch call. A client that does not read has at most one state waiting for it.
 class Watcher final : public Look {
  public:
-  Watcher(Context& context, store::Serial serial, Caller caller, std::string key);
+  Watcher(Context& context, store::Serial serial, Caller caller, Key key);
 
   void step(Time now) override;
   void orphan(Ending ending, Time now) override;
@@ -19,7 +19,7 @@ class Watcher final : public Look {
  private:
   friend class Watch;
 
-  std::string key_;
+  Key key_;
   Watch* watch_ = nullptr;
 };
 
@@ -27,7 +27,7 @@ class Watcher final : public Look {
 // and at least once a lease.
 class Watch final : public Actor {
  public:
-  Watch(Context& context, store::Serial serial, std::string key, Time now);
+  Watch(Context& context, store::Serial serial, Key key, Time now);
 
   static Watch& join(Context& context, Watcher& watcher, Time now);
   void leave(const Watcher& watcher);
@@ -40,7 +40,7 @@ class Watch final : public Actor {
   void on_result(const store::Result& result);
   void on_failure(const store::Result& result);
 
-  std::string key_;
+  Key key_;
   store::Subscription changes_;
   absl::btree_map<store::Serial, Watcher*> watchers_;
   store::Serial last_told_ = 0;   // those after it have had no state yet

@@ -22,10 +22,7 @@ char* put_line_end(char* out) {
 
 char* put_header(char* out, char* end, char type, size_t number) {
   *out++ = type;
-  if (number >= 100) return put_line_end(std::to_chars(out, end, number).ptr);
-  if (number >= 10) *out++ = static_cast<char>('0' + number / 10);
-  *out++ = static_cast<char>('0' + number % 10);
-  return put_line_end(out);
+  return put_line_end(std::to_chars(out, end, number).ptr);
 }
 
 }  // namespace

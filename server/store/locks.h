@@ -53,7 +53,7 @@ class Locks {
   // Only if there are some: runs `work` when one has come back, or within a few milliseconds.
   virtual void after_trip(const std::function<void()>& /*work*/) {}
   // `heard` is also called whenever a message may have been missed.
-  [[nodiscard]] virtual Subscription listen(Topic topic, const std::string& key,
+  [[nodiscard]] virtual Subscription listen(Topic topic, std::string_view key,
                                             std::function<void(Time)> heard) = 0;
   virtual void scan(std::string_view prefix, ScanCursor cursor,
                     std::function<void(ScanPage, Time)> done) = 0;

@@ -326,7 +326,7 @@ bool RedisLocks::is_closed(std::string_view key, Time now) const {
   return !gate || now < gates_.closure(*gate, slot).until;
 }
 
-Subscription RedisLocks::listen(Topic topic, const std::string& key,
+Subscription RedisLocks::listen(Topic topic, std::string_view key,
                                 std::function<void(Time)> heard) {
   const auto hear = [heard = std::move(heard)](std::string_view) { heard(Clock::now()); };
   if (topic == Topic::kHolders) {

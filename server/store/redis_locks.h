@@ -29,8 +29,7 @@ class RedisLocks final : public Locks {
   void submit(Op&& op) override;
   [[nodiscard]] size_t short_trips_ahead() const override;
   void after_trip(const std::function<void()>& work) override;
-  Subscription listen(Topic topic, const std::string& key,
-                      std::function<void(Time)> heard) override;
+  Subscription listen(Topic topic, std::string_view key, std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,
             std::function<void(ScanPage, Time)> done) override;
   [[nodiscard]] bool is_closed(std::string_view key, Time now) const override;

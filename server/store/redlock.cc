@@ -163,7 +163,7 @@ void Redlock::await_debtors() {
   });
 }
 
-Subscription Redlock::listen(Topic topic, const std::string& key, std::function<void(Time)> heard) {
+Subscription Redlock::listen(Topic topic, std::string_view key, std::function<void(Time)> heard) {
   auto all = std::make_shared<std::vector<Subscription>>();
   for (const auto& node : nodes_) all->push_back(node->listen(topic, key, heard));
   return all;

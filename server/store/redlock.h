@@ -22,8 +22,7 @@ class Redlock final : public Locks {
 
   void set_events(const Events& events) override;
   void submit(Op&& op) override;
-  Subscription listen(Topic topic, const std::string& key,
-                      std::function<void(Time)> heard) override;
+  Subscription listen(Topic topic, std::string_view key, std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,
             std::function<void(ScanPage, Time)> done) override;
   [[nodiscard]] bool is_closed(std::string_view key, Time now) const override;

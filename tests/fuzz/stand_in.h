@@ -20,7 +20,7 @@ class StandIn final : public Locks, public Cache {
 
   void set_events(const Events& events) override { events_ = events; }
   void set_notice_handler(std::function<void(Notice, Serial, Time)>) override {}
-  Subscription listen(Topic, const std::string&, std::function<void(Time)>) override { return {}; }
+  Subscription listen(Topic, std::string_view, std::function<void(Time)>) override { return {}; }
   void scan(std::string_view, ScanCursor, std::function<void(ScanPage, Time)>) override {}
   bool is_closed(std::string_view, Time) const override { return closed_; }
   Readiness readiness(Time) const override { return {.granting = !closed_}; }

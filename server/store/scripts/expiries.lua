@@ -6,11 +6,13 @@ local function expiries_module(fields)
   local get, set, unpack_struct = fields.get, fields.set, struct.unpack
   local expiries = {}
 
+  local function entry_field(position) return pack('>c1I4', 'e', position) end
+
   local function due_at(lock, position)
     local due = lock.dues[position]
     if not due then
       local id
-      due, id = unpack_struct('>I6c12', get(lock, pack('>c1I4', 'e', position)))
+      due, id = unpack_struct('>I6c12', get(lock, entry_field(position)))
       lock.dues[position], lock.ids[position], lock.positions[id] = due, id, position
     end
     return due
@@ -71,9 +73,9 @@ local function expiries_module(fields)
     for id in pairs(lock.moved) do
       local position = lock.positions[id]
       set('i' .. id, position and pack('>I4', position))
-      if position then set(pack('>c1I4', 'e', position), pack('>I6c12', lock.dues[position], id)) end
+      if position then set(entry_field(position), pack('>I6c12', lock.dues[position], id)) end
     end
-    for position = lock.entries + 1, lock.stored_entries do set(pack('>c1I4', 'e', position), false) end
+    for position = lock.entries + 1, lock.stored_entries do set(entry_field(position), false) end
   end
 
   return expiries

@@ -1,13 +1,14 @@
 -- How a lock and its parties are stored. The full form has these fields:
 --   mode     the layout
 --   state    counts, the ends of the queue and the like; see STATE
---   p<id>    a holder or a waiter; see RECORD
+--   p<id>    a holder or a waiter; see STANDING
 --   r<key>   the holds that share a re-entry key: their fence, and how many of each mode
 --   e…, i…   the heap of expiries.lua
 local function record_module(fields, expiries)
   local unpack_struct = struct.unpack
   local NONE = string.rep('\0', 12)
-  local PARTY, RECORD = '>c12c14BI4I4c12I4', '>BBI7I6I6c12c12c12c14BI4I4c12I4'
+  local PARTY = '>c12c14BI4I4c12I4'
+  local STANDING = '>BBI7I6I6c12c12' -- a record is this, the party and its note
   local STATE = '>I4I4I4I6I4I4c12c12I6I6I6I6I7I7I7B'
   local record = { NONE = NONE }
 
@@ -25,13 +26,10 @@ local function record_module(fields, expiries)
     return party, after
   end
 
-  local function party_values(party)
-    local kind = party.mode + (party.watched and WATCHED or 0) + (party.agreed and AGREED or 0)
-    return party.id, party.ticket, kind, party.permits, party.capacity, party.reentry, party.attempt
-  end
-
   function record.party_text(party)
-    return pack(PARTY, party_values(party))
+    local kind = party.mode + (party.watched and WATCHED or 0) + (party.agreed and AGREED or 0)
+    return pack(PARTY, party.id, party.ticket, kind, party.permits, party.capacity, party.reentry,
+      party.attempt)
   end
 
   function record.find(lock, id)
@@ -41,7 +39,7 @@ local function record_module(fields, expiries)
       party = false
       if text then
         local state, repeated, fence, since, expires, ahead, behind, offset =
-          unpack_struct('>BBI7I6I6c12c12', text)
+          unpack_struct(STANDING, text)
         party, offset = record.read_party(text, offset)
         party.state, party.repeated, party.fence, party.since = state, repeated, fence, since
         party.expires, party.ahead, party.behind = expires, ahead, behind
@@ -97,8 +95,8 @@ local function record_module(fields, expiries)
   function record.write_full(lock)
     for id in pairs(lock.unsaved) do
       local party = lock.parties[id]
-      fields.set('p' .. id, party and pack(RECORD, party.state, party.repeated, party.fence,
-        party.since, party.expires, party.ahead, party.behind, party_values(party)) .. party.note)
+      fields.set('p' .. id, party and pack(STANDING, party.state, party.repeated, party.fence,
+        party.since, party.expires, party.ahead, party.behind) .. record.party_text(party) .. party.note)
     end
     for key, group in pairs(lock.groups or {}) do fields.set('r' .. key, group) end
     expiries.write(lock)

@@ -110,6 +110,27 @@ SCENARIO("A cancelled acquire leaves nothing") {
   }
 }
 
+SCENARIO("A release takes this broker's next run of readers to Redis with it") {
+  Rig rig;
+  rig.run(1, rig.acquire({"a"}));
+  rig.answer(Verb::kAcquire);
+  for (int64_t id = 1;
+       const Mode mode : {Mode::kShared, Mode::kShared, Mode::kExclusive, Mode::kShared}) {
+    Acquire waiter = rig.acquire({"a"}, 1h);
+    waiter.hold.party.mode = mode;
+    rig.run(++id, std::move(waiter));
+    rig.answer(Verb::kAcquire, {.outcome = Outcome::kQueued});
+  }
+  rig.run(1, Free{});
+  rig.answer(Verb::kRelease);
+  for (int reader = 0; reader < 2; ++reader) {
+    const store::Op op = rig.answer(Verb::kAcquire);
+    CHECK(op.queued);
+    CHECK(op.party.mode == Mode::kShared);
+  }
+  CHECK(rig.sent.empty());
+}
+
 SCENARIO("The names after the first are tried in one trip") {
   Rig rig;
   rig.run(1, rig.acquire({"a", "b", "c", "d"}, 1h));

@@ -98,7 +98,7 @@ class Rig : private store::Locks {
  private:
   void set_events(const Events& events) override { events_ = events; }
   void submit(store::Op&& op) override { sent.emplace_back(std::move(op), now); }
-  store::Subscription listen(store::Topic, const std::string&, std::function<void(Time)>) override {
+  store::Subscription listen(store::Topic, std::string_view, std::function<void(Time)>) override {
     return std::make_shared<int>();
   }
   void scan(std::string_view, store::ScanCursor,
