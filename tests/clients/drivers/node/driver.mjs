@@ -31,8 +31,10 @@ function kindOf(error) {
 
 function keep(id, names, hold) {
   holds.set(id, hold);
-  say("granted", id, ...names.map((name) => hold.fences[name]));
+  // First, since a test may freeze this process on hearing of the grant, and a signal that has
+  // aborted already calls no listener.
   hold.signal.addEventListener("abort", () => holds.has(id) && say("lost", id));
+  say("granted", id, ...names.map((name) => hold.fences[name]));
 }
 
 function letGo(id, options) {
