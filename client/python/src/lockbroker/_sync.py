@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from math import inf
-from queue import SimpleQueue
 from typing import Self
 
 import grpc
@@ -13,6 +12,7 @@ import grpc
 from lockbroker import _api
 from lockbroker._endpoint import CHANNEL_OPTIONS, Endpoint
 from lockbroker._errors import ENDED, Failure
+from lockbroker._relay import Gate, Relay
 from lockbroker._session import NEW, Call, Session
 from lockbroker.v1 import broker_pb2 as pb
 from lockbroker.v1.broker_pb2_grpc import BrokerStub
@@ -32,29 +32,19 @@ def _failure(error: grpc.RpcError | OSError) -> Failure:
     return Failure.of_stream(error.code(), error.details())
 
 
-class _Gate(SimpleQueue[None]):
-    """A Waiter for a thread: the cheapest wake-up there is, and safe in a signal handler."""
-
-    def done(self) -> bool:
-        return False
-
-    def set_result(self, result: None, /) -> None:
-        self.put(result)
-
-
 class Cancellation:
     """Cancels waits from another thread or a signal handler. They raise CancelledError."""
 
     def __init__(self) -> None:
         self.cancelled = False
-        self._gates: set[_Gate] = set()
+        self._gates: set[Gate] = set()
 
     def cancel(self) -> None:
         self.cancelled = True
         for gate in self._gates.copy():
             gate.put(None)
 
-    def _wait(self, gate: _Gate) -> None:
+    def _wait(self, gate: Gate) -> None:
         self._gates.add(gate)
         try:
             if not self.cancelled:
@@ -75,6 +65,7 @@ class _Connection:
         self._reader: threading.Thread | None = None
         self._channel: grpc.Channel | None = None
         self._unsent = threading.Condition(self.mutex)
+        self.relay = Relay(self._unsent.notify_all)
         self._alarm = inf
         self._alarm_changed = threading.Condition(self.mutex)
 
@@ -90,15 +81,12 @@ class _Connection:
 
     def start(self, call: Call, cancel: Cancellation | None) -> None:
         """Waits for the answer. Any exception, KeyboardInterrupt too, leaves nothing held."""
-        answered = _Gate()
+        answered = self.relay.gate()
         reused = call.state != NEW
         try:
             with self.mutex:
                 self.session.start(call, answered)
-            if cancel is None:
-                answered.get()
-            else:
-                cancel._wait(answered)
+            self.wait(answered, cancel)
         except BaseException:
             if not reused:
                 self.abandon(call)
@@ -107,10 +95,24 @@ class _Connection:
             raise call.failure.error()
 
     def release(self, call: Call, keep_ms: int) -> None:
-        released = _Gate()
+        released = self.relay.gate()
         with self.mutex:
             self.session.release(call, released, keep_ms)
-        released.get()
+        self.wait(released)
+
+    def wait(self, gate: Gate, cancel: Cancellation | None = None) -> None:
+        try:
+            if cancel is None:
+                gate.get()
+            else:
+                cancel._wait(gate)
+            if self.relay.asleep:
+                with self.mutex:
+                    self.relay.pass_on()
+        except BaseException:
+            with self.mutex:
+                self.relay.leave(gate)
+            raise
 
     def abandon(self, call: Call) -> None:
         with self.mutex:
@@ -152,7 +154,7 @@ class _Connection:
                 for response in BrokerStub(channel).Session(
                     requests, metadata=self._endpoint.metadata
                 ):
-                    with self.mutex:
+                    with self.mutex, self.relay:
                         self.session.receive(response)
         except _CONNECTION_ERRORS as error:
             return _failure(error)
@@ -163,10 +165,12 @@ class _Connection:
         while True:
             with self.mutex:
                 while self._channel is channel:
-                    if (request := self.session.next_request()) is not None:
-                        break
-                    if self.session.finishing:
-                        return
+                    if not self.relay.holds_writes:
+                        if (request := self.session.next_request()) is not None:
+                            self.relay.note_write()
+                            break
+                        if self.session.finishing:
+                            return
                     self._unsent.wait()
                 else:
                     return
@@ -275,10 +279,10 @@ class Client(_api.BaseClient[Lock]):
         except BaseException:
             connection.abandon(call)
             raise
-        filled = _Gate()
+        filled = connection.relay.gate()
         with connection.mutex:
             connection.session.fill(call, filled, request)
-        filled.get()
+        connection.wait(filled)
         if call.failure is not None:
             raise call.failure.error()
         return value
