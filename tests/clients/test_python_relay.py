@@ -104,3 +104,14 @@ def test_waits_that_are_cancelled_as_they_are_granted_strand_no_other(own, name)
             for reader in readers:
                 reader.result(timeout=30)
     eventually(lambda: not redis.client.exists(name))
+
+
+def test_a_caller_that_never_passes_on_strands_no_other(own, monkeypatch, name):
+    monkeypatch.setattr(_relay.Relay, "pass_on", lambda _: None)
+    broker = own(Broker(own(Redis(opened=True))))
+    client = own(lockbroker.Client(broker.address))
+    with ThreadPoolExecutor(8) as threads:
+        with client.lock(name):
+            readers = [threads.submit(client.lock(name, mode="shared").acquire) for _ in range(8)]
+            eventually(lambda: broker.inspect(name).waiter_count == 8)
+        assert len({reader.result(timeout=30).fence for reader in readers}) == 8

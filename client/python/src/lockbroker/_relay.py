@@ -65,7 +65,7 @@ class Relay:
         """Each woken caller calls this, if any are `asleep`."""
         self._due += _STEP
         if len(self.asleep) <= 1 or monotonic() > self._due:
-            self._wake_all()
+            self.wake_all()
             return
         self.asleep.popleft().put(None)
         self._unwritten += 1
@@ -75,7 +75,12 @@ class Relay:
     def leave(self, gate: Gate) -> None:
         """For a caller whose wait was cut short, and who may have been due to pass on."""
         gate.relay = None
-        self._wake_all()
+        self.wake_all()
+
+    def wake_all(self) -> None:
+        while self.asleep:
+            self.asleep.popleft().put(None)
+        self._may_write()
 
     @property
     def holds_writes(self) -> bool:
@@ -84,8 +89,3 @@ class Relay:
 
     def note_write(self) -> None:
         self._unwritten = 0
-
-    def _wake_all(self) -> None:
-        while self.asleep:
-            self.asleep.popleft().put(None)
-        self._may_write()

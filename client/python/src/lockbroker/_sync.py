@@ -186,6 +186,7 @@ class _Connection:
                 else:
                     self._alarm = inf
                     self.session.tick()
+                    self.relay.wake_all()  # in case a thread was killed just as its turn came
 
 
 class Hold(_api.BaseHold):
