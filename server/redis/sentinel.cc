@@ -77,7 +77,8 @@ class SentinelTopology final : public BasicTopology {
     const std::string name = "Sentinel at " + to_text(source.address);
     if (answer) {
       votes_.record(source.address, *answer, sent);
-      source.last_word = name + " names " + to_text(answer->master);
+      source.last_word =
+          fmt::format("{} names {} in epoch {}", name, to_text(answer->master), answer->epoch);
       return;
     }
     votes_.withdraw(source.address);
@@ -86,8 +87,9 @@ class SentinelTopology final : public BasicTopology {
     } else if (response[0].is_nil()) {
       source.last_word = name + " knows no master of that name";
     } else {
-      source.last_word =
-          fmt::format("{}: {}", name, response[response[0].is_error() ? 0 : 1].text());
+      const size_t refused = response[0].is_error() ? 0 : response[1].is_error() ? 1 : 3;
+      const std::string refusal = fmt::format("{}: {}", name, response[refused].text());
+      if (std::exchange(source.last_word, refusal) != refusal) spdlog::warn("{}", refusal);
     }
   }
 
@@ -96,10 +98,13 @@ class SentinelTopology final : public BasicTopology {
     agreed_ = verdict.has_value();
     if (!verdict) return;
     if (Server* master = server_of(0)) {
-      if (master->address() == to_text(verdict->master)) return master->name(verdict->named_at);
+      if (master->address() == to_text(verdict->master) && master->epoch() == verdict->epoch) {
+        return master->name(verdict->named_at);
+      }
       if (verdict->named_at < master->named_at()) return;
     }
     const auto master = make_server(verdict->master);
+    master->set_epoch(verdict->epoch);
     master->name(verdict->named_at);
     spdlog::info("the Sentinels name {} as the master '{}'", master->address(), settings_.master);
     set_masters({master});

@@ -28,15 +28,17 @@ Request sentinel_poll(std::string_view master_name) {
   request.add({"SENTINEL", "GET-MASTER-ADDR-BY-NAME", master_name});
   request.add({"SENTINEL", "SENTINELS", master_name});
   request.add({"SENTINEL", "MYID"});
+  request.add({"SENTINEL", "MASTER", master_name});
   return request;
 }
 
 std::optional<SentinelAnswer> parse_sentinel_answer(const Response& response) {
   const auto master = address_from(response[0][0].text(), response[0][1].text());
   const Reply peers = response[1];
-  if (!master || peers.is_error()) return std::nullopt;
+  const std::string_view epoch = field_of(response[3], "config-epoch");
+  if (!master || peers.is_error() || epoch.empty()) return std::nullopt;
 
-  SentinelAnswer answer{.master = *master};
+  SentinelAnswer answer{.master = *master, .epoch = std::string(epoch)};
   if (!response[2].is_error()) answer.id = response[2].text();
   for (size_t i = 0; i < peers.size(); ++i) {
     const auto address = address_from(field_of(peers[i], "ip"), field_of(peers[i], "port"));
@@ -66,7 +68,7 @@ void SentinelVotes::record(const config::Address& source, const SentinelAnswer& 
   });
 
   least_voters_ = answer.peers.size() + 1;
-  ballots_[to_text(source)] = {id, answer.master, sent};
+  ballots_[to_text(source)] = {id, answer.master, answer.epoch, sent};
   std::set<std::string> polled;
   for (const auto& address : sources()) polled.insert(to_text(address));
   std::erase_if(ballots_, [&](const auto& entry) { return !polled.contains(entry.first); });
@@ -96,10 +98,12 @@ std::optional<SentinelVotes::Verdict> SentinelVotes::verdict() const {
   for (const auto& [id, candidate] : latest) {
     std::vector<Time> votes;
     for (const auto& [voter, ballot] : latest) {
-      if (ballot->master == candidate->master) votes.push_back(ballot->sent);
+      if (ballot->master == candidate->master && ballot->epoch == candidate->epoch) {
+        votes.push_back(ballot->sent);
+      }
     }
     if (const auto since = agreed_since(std::move(votes), voters())) {
-      return Verdict{*candidate->master, *since};
+      return Verdict{*candidate->master, candidate->epoch, *since};
     }
   }
   return std::nullopt;

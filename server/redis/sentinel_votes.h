@@ -20,6 +20,8 @@ struct SentinelAnswer {
 
   std::string id;  // empty before Redis 6.2, where only its peers can tell
   config::Address master;
+  // Every failover changes it, even one back to a master that never heard that it was replaced.
+  std::string epoch;
   std::vector<Peer> peers;
 };
 
@@ -36,6 +38,7 @@ class SentinelVotes {
 
   struct Verdict {
     config::Address master;
+    std::string epoch;
     Time named_at;
   };
 
@@ -59,6 +62,7 @@ class SentinelVotes {
   struct Ballot {
     std::string id;
     std::optional<config::Address> master;
+    std::string epoch;
     Time sent;
   };
 

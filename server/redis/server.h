@@ -29,9 +29,11 @@ class Server final : public Node {
   }
   [[nodiscard]] const std::string& address() const override { return address_; }
   [[nodiscard]] const std::string& cluster_id() const override { return cluster_id_; }
+  [[nodiscard]] const std::string& epoch() const override { return epoch_; }
   [[nodiscard]] Time named_at() const override { return named_at_; }
 
   void set_cluster_id(std::string id) { cluster_id_ = std::move(id); }
+  void set_epoch(std::string epoch) { epoch_ = std::move(epoch); }
   void name(Time at) { named_at_ = std::max(named_at_, at); }
   void retire() {
     pool_->retire();
@@ -44,6 +46,7 @@ class Server final : public Node {
  private:
   const std::string address_;
   std::string cluster_id_;
+  std::string epoch_;
   Time named_at_ = Time::min();
   const std::shared_ptr<Pool> pool_;
   Subscriber subscriber_;

@@ -36,6 +36,8 @@ class Node {
   [[nodiscard]] virtual const std::string& address() const = 0;
   // Its node id in a Cluster; otherwise empty.
   [[nodiscard]] virtual const std::string& cluster_id() const = 0;
+  // Under Sentinel, which failover made it the master; otherwise empty.
+  [[nodiscard]] virtual const std::string& epoch() const = 0;
   // When the latest poll was sent in which a majority of all Sentinels, or of Cluster masters,
   // named it a master. Time::max() for a standalone server; Time::min() if never.
   [[nodiscard]] virtual Time named_at() const = 0;

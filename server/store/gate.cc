@@ -145,6 +145,9 @@ void Gate::read_info(const redis::Response& response, Time sent) {
     if_missing = context_.trust_first_master ? Millis(0) : lease - uptime;
   }
 
+  // A broker that is cut off from the Sentinels must not keep putting back an old epoch.
+  const bool stale = check.same_master && node_->named_at() < sent - lease;
+  const std::string_view epoch = stale ? std::string_view() : node_->epoch();
   const std::string counter = Layout::counter_key("");
   const std::array numbers{std::to_string(quiet_period(if_missing).count()),
                            std::to_string(quiet_period(if_other).count()),
@@ -154,8 +157,9 @@ void Gate::read_info(const redis::Response& response, Time sent) {
     words[2] = "2";
     words.emplace_back(counter);
   }
-  words.insert(words.end(), {check.identity.run_id, check.identity.replid,
-                             never_promoted(info) ? "1" : "0", numbers[0], numbers[1], numbers[2]});
+  words.insert(words.end(),
+               {check.identity.run_id, check.identity.replid, never_promoted(info) ? "1" : "0",
+                numbers[0], numbers[1], numbers[2], epoch});
   redis::Request request{.run_id = check.identity.run_id};
   request.add(words);
   node_->send(redis::Lane::kControl, std::move(request),

@@ -3,13 +3,23 @@
 import time
 
 import pytest
+from redis import ResponseError
 
 from tests.faults.network import DROP, REPLIES
 from tests.faults.rigs import RIGS, ClusterRig, names, wait_for
 from tests.faults.stage import start_broker
 from tests.integration.claims import SHARED, Unary, assert_busy, assert_frees, semaphore
 from tests.integration.redis_helpers import Load
-from tests.support import Broker, Proxy, Redis, RedlockRig, StatusError, eventually, refused
+from tests.support import (
+    Broker,
+    Proxy,
+    Redis,
+    RedlockRig,
+    SentinelRig,
+    StatusError,
+    eventually,
+    refused,
+)
 
 each_failover = pytest.mark.parametrize("topology", ["sentinel", "cluster"])
 
@@ -28,6 +38,14 @@ def sit_out_quiet_period(*brokers):
     eventually(lambda: any(broker.status().opens_in_ms for broker in brokers))
     for broker in brokers:
         broker.wait_ready()
+
+
+def name_master(rig, server):
+    """Has the Sentinels fail over to `server`, without waiting for the last failover to settle."""
+    sentinels = [sentinel.client for sentinel in rig.sentinels]
+    eventually(lambda: sentinels[0].sentinel_failover(rig.master_name), ignoring=ResponseError)
+    for sentinel in sentinels:
+        eventually(lambda of=sentinel: of.sentinel_master(rig.master_name)["port"] == server.port)
 
 
 def fences(broker, name):
@@ -208,6 +226,34 @@ def test_a_failover_and_back_grants_nothing_twice(own, claims, name, topology):
     assert waiter.grant.fence > held.grant.fence
     waiter.close()
     assert_frees(broker, name)
+
+
+def test_a_master_that_is_named_again_before_it_knew_it_was_replaced_is_quiet(own, name):
+    rig = own(SentinelRig(failure_ms=None))
+    master, replica = rig.servers
+    witness = own(Broker(rig))
+    with Broker(rig, lease=600, wait="listening") as newcomer:
+        eventually(lambda: newcomer.status().granting)
+    witness.freeze()
+
+    # Sentinels take eight seconds to tell a replaced master so.
+    for server in (replica, master):
+        name_master(rig, server)
+    newcomer = own(Broker(rig, lease=600, wait="listening"))
+    newcomer.wait_for_log("using Redis at", master.address)
+    with refused("UNAVAILABLE", "quiet period"):
+        newcomer.acquire(name)
+    witness.thaw()
+    eventually(lambda: witness.status().opens_in_ms > 500_000)
+
+
+def test_a_record_without_an_epoch_gains_one_and_no_quiet_period(own, name):
+    rig = own(SentinelRig(failure_ms=None))
+    (master,) = rig.masters()
+    Broker(rig).close()
+    assert master.client.hdel("lockbroker:master", "epoch") == 1
+    assert_frees(own(Broker(rig, lease=600)), name)
+    assert master.client.hget("lockbroker:master", "epoch") == "0"
 
 
 def test_a_deposed_cluster_master_that_thaws_grants_nothing(own, claims, name):

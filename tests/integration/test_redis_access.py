@@ -58,6 +58,13 @@ def test_sentinels_have_a_login_of_their_own(own, name):
     assert_says_why_not(broker, "Sentinel at", "refused the user name or password")
 
 
+def test_a_sentinel_that_hides_its_epoch_is_not_believed(own):
+    rig = own(SentinelRig())
+    for sentinel in rig.sentinels:
+        sentinel.client.execute_command("ACL", "SETUSER", "default", "-sentinel|master")
+    assert_says_why_not(own(Broker(rig, wait="listening")), "Sentinel at", "sentinel|master")
+
+
 def documented_rules():
     """Those for Redis, and those for Sentinel."""
     manual = (ROOT / "docs/redis.md").read_text()

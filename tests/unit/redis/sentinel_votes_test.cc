@@ -40,6 +40,12 @@ SCENARIO("A master is named by a majority of the Sentinels") {
     votes.withdraw(at('a'));
     THEN("that vote is gone") { CHECK_FALSE(votes.verdict()); }
   }
+  WHEN("they name it again after failovers") {
+    SentinelAnswer later = says('b', kOld);
+    later.epoch = "2";
+    votes.record(at('b'), later, Time{3s});
+    THEN("a vote from before does not count with one from after") { CHECK_FALSE(votes.verdict()); }
+  }
   WHEN("two name another") {
     votes.record(at('b'), says('b', kNew), Time{3s});
     CHECK_FALSE(votes.verdict());
@@ -100,8 +106,10 @@ TEST_CASE("A Sentinel's replies are parsed") {
   const auto answer = parse_sentinel_answer(
       response_of("*2\r\n+::1\r\n+6379\r\n"
                   "*1\r\n*6\r\n+ip\r\n+b\r\n+port\r\n+26379\r\n+runid\r\n+id-b\r\n"
-                  "+id-a\r\n"));
+                  "+id-a\r\n"
+                  "*2\r\n+config-epoch\r\n+7\r\n"));
   REQUIRE(answer);
+  CHECK(answer->epoch == "7");
   CHECK(answer->id == "id-a");
   CHECK(answer->master == config::Address{"::1", 6379});
   CHECK(answer->peers.at(0).id == "id-b");
