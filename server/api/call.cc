@@ -80,7 +80,9 @@ void Call::on_done(Time now) {
 
 bool Call::may_have_timed_out(Time now) const {
   const Millis lease = service_.settings.lease;
-  return heard_ + lease < now && keepalive::last_timeout.load() > now - lease;
+  // Even a client that has just spoken may be the one, if it woke too late to answer the ping.
+  const Millis lately = heard_ + lease < now ? lease : lease / 4;
+  return keepalive::last_timeout.load() > now - lately;
 }
 
 core::Ending Call::how_it_ended(Time now) const {

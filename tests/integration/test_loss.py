@@ -1,11 +1,12 @@
 """Holds survive what they can, and a loss is announced and logged."""
 
+import queue
 import signal
 import time
 
 from tests.integration.claims import FOREVER, Unary, assert_busy, each_stream, semaphore
 from tests.integration.holder import Holder
-from tests.support import Broker, Proxy, eventually, pb, refused
+from tests.support import DOWN, Broker, Client, Proxy, eventually, pb, refused
 
 
 @each_stream
@@ -158,3 +159,20 @@ def test_a_watch_ends_rather_than_go_stale_when_redis_is_away(own, redis, broker
     with refused("UNAVAILABLE"):
         while True:
             watch.next()
+
+
+def test_an_unread_grant_outlasts_a_client_that_spoke_just_before_it_timed_out(own, redis, name):
+    broker = own(Broker(redis, lease=4))
+    proxy = own(Proxy(broker))
+    requests = queue.SimpleQueue()  # with no heartbeats, which would put off the broker's ping
+    responses = own(Client(proxy.address)).stub.Session(iter(requests.get, None))
+    requests.put(pb.SessionRequest(commands=[{"id": 1, "acquire": {"name": f"{name}:first"}}]))
+    next(responses)
+    proxy.black_hole(DOWN)
+    time.sleep(3)  # a ping goes unanswered after 2 s, and ends the connection after 6
+    asked = time.monotonic()
+    requests.put(pb.SessionRequest(commands=[{"id": 2, "acquire": {"name": name}}]))
+    eventually(lambda: broker.inspect(name).holders)
+    broker.acquire(name, wait_ms=20_000)
+    requests.put(None)
+    assert time.monotonic() >= asked + broker.lease
