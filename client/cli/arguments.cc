@@ -5,8 +5,10 @@
 #include <fstream>
 #include <functional>
 #include <map>
+#include <ranges>
 
 #include "client/cli/report.h"
+#include "client/cli/spelling.h"
 #include "client/cli/verbs.h"
 #include "client/cpp/src/utf8.h"
 
@@ -17,6 +19,7 @@ constexpr const char* kFooter = R"(Examples:
   lockctl run nightly-report --keep 10m -- ./report.sh
   lockctl run deploy --wait 5m -- make deploy
   lockctl inspect deploy
+  lockctl help run
 
 Durations are written as 500ms, 30s, 5m or 1h30m. LOCKBROKER_TOKEN gives the broker's token.
 Exit status: 64 bad input, 69 broker unavailable, 75 busy, 76 lost, 77 denied, 1 anything else.)";
@@ -95,6 +98,49 @@ class Help : public CLI::Formatter {
   const std::map<const CLI::App*, Verb>& verbs_;
 };
 
+std::string path(const CLI::App& app) {
+  return (app.get_parent() != nullptr ? path(*app.get_parent()) + " " : "") + app.get_name();
+}
+
+std::vector<const CLI::App*> verbs_of(const CLI::App& app) {
+  return app.get_subcommands([](const CLI::App*) { return true; });
+}
+
+// The error for a word that `app` has no use for, with what may have been meant.
+CLI::ValidationError unknown(const CLI::App& app, const std::string& word) {
+  std::map<std::string, std::string> meanings;
+  const bool is_option = word.starts_with('-');
+  for (const CLI::App* owner = &app; is_option && owner != nullptr; owner = owner->get_parent()) {
+    for (const CLI::Option* option : owner->get_options()) {
+      for (const std::string& name : option->get_lnames()) meanings.emplace(name, "--" + name);
+    }
+  }
+  for (const CLI::App* verb : is_option ? std::vector<const CLI::App*>() : verbs_of(app)) {
+    meanings[verb->get_name()] = path(*verb);
+    for (const CLI::App* inner : verbs_of(*verb)) meanings.emplace(inner->get_name(), path(*inner));
+  }
+  const auto known = std::views::keys(meanings);
+  const std::string typed = word.substr(0, word.find('='));
+  const auto meant =
+      likely_meant(typed.substr(std::min(typed.find_first_not_of('-'), typed.size())),
+                   {known.begin(), known.end()});
+  return CLI::ValidationError((is_option ? "unknown option " : "unknown verb ") + typed +
+                              (meant ? "; did you mean `" + meanings[*meant] + "`?" : ""));
+}
+
+// In `--reason --help`, the reason is missing: the second option is not its value.
+void refuse_options_as_values(const CLI::App& app, const std::vector<std::string>& words) {
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& value : option->results()) {
+      const bool is_option = value.starts_with("--") || value == "-h";
+      if (!is_option || std::ranges::find(words, value) == words.end()) continue;
+      throw CLI::ValidationError(option->get_name() + " needs a value; if that is " + value +
+                                 ", write " + option->get_name() + "=" + value);
+    }
+  }
+  for (const CLI::App* verb : app.get_subcommands()) refuse_options_as_values(*verb, words);
+}
+
 class Parser {
  public:
   Parser() {
@@ -105,6 +151,7 @@ class Parser {
     add_lock_verbs();
     add_operator_verbs();
     add_cache_verbs();
+    add_help_verb(app_);
     app_.footer(kFooter);
   }
 
@@ -112,13 +159,15 @@ class Parser {
     if (words.empty()) words = {"--help"};
     const auto dashes = std::ranges::find(words, "--");
     std::vector<std::string> tail(dashes == words.end() ? dashes : dashes + 1, words.end());
+    words.erase(dashes, words.end());
     try {
-      app_.parse(std::vector<std::string>(std::make_reverse_iterator(dashes), words.rend()));
-      const auto verb = verbs_.find(&chosen());
+      app_.parse(std::vector<std::string>(words.rbegin(), words.rend()));
+      refuse_options_as_values(app_, words);
       operands_ = app_.remaining(true);
+      if (chosen().get_name() == "help") return explain(*chosen().get_parent());
+      const auto verb = verbs_.find(&chosen());
       for (const std::string& word : operands_) {
-        if (word.starts_with('-')) throw CLI::ValidationError("unknown option " + word);
-        if (verb == verbs_.end()) throw CLI::ValidationError("unknown verb " + word);
+        if (word.starts_with('-') || verb == verbs_.end()) throw unknown(chosen(), word);
       }
       if (verb == verbs_.end()) throw CLI::ValidationError("a verb is missing");
       complete(verb->second, std::move(tail));
@@ -127,23 +176,37 @@ class Parser {
       return app_.exit(done);
     } catch (const CLI::ParseError& mistake) {
       say(mistake.what());
-      say("see `" + path(chosen()) + " --help`");
+      const CLI::App& topic = chosen().get_name() == "help" ? app_ : chosen();
+      say("see `" + path(topic) + " --help`");
       return kExitUsage;
     }
   }
 
  private:
-  static std::string path(const CLI::App& app) {
-    return (app.get_parent() != nullptr ? path(*app.get_parent()) + " " : "") + app.get_name();
-  }
-
   [[nodiscard]] const CLI::App& chosen() const {
     const CLI::App* app = &app_;
     while (!app->get_subcommands().empty()) app = app->get_subcommands().front();
     return *app;
   }
 
+  // Prints the help of the verb that the operands name.
+  [[nodiscard]] int explain(const CLI::App& parent) const {
+    const CLI::App* topic = &parent;
+    for (const std::string& word : operands_) {
+      const auto verbs = verbs_of(*topic);
+      if (verbs.empty()) break;
+      const auto found = std::ranges::find(verbs, word, &CLI::App::get_name);
+      if (found == verbs.end()) throw unknown(*topic, word);
+      topic = *found;
+    }
+    print(topic->get_formatter()->make_help(topic, path(*topic), CLI::AppFormatMode::Normal));
+    return 0;
+  }
+
   void complete(const Verb& verb, std::vector<std::string> tail) {
+    if (!verb.takes_command && std::ranges::find(operands_, "help") != operands_.end()) {
+      throw CLI::ValidationError("if help is meant as a name, put -- before it");
+    }
     auto& destination = verb.takes_command ? arguments_.command : operands_;
     destination.insert(destination.end(), tail.begin(), tail.end());
     const size_t least =
@@ -169,11 +232,25 @@ class Parser {
     arguments_.verb = verb.function;
   }
 
+  // CLI11 finds a verb anywhere, and would take the words before it for operands.
+  CLI::App& add_subcommand(CLI::App& parent, const std::string& name, const std::string& help) {
+    return *parent.add_subcommand(name, help)->preparse_callback([this, &parent](size_t) {
+      const std::vector<std::string> before = app_.remaining(true);
+      if (before.empty()) return;
+      say("the verb must come before its names and its own options");
+      throw unknown(parent, before.front());
+    });
+  }
+
   CLI::App& add_verb(CLI::App& parent, const std::string& name, const std::string& help,
                      Verb verb) {
-    CLI::App& app = *parent.add_subcommand(name, help);
+    CLI::App& app = add_subcommand(parent, name, help);
     verbs_.emplace(&app, std::move(verb));
     return app;
+  }
+
+  void add_help_verb(CLI::App& parent) {
+    add_verb(parent, "help", "Explain a verb", {nullptr, "[VERB]", Operands::kOptional, false});
   }
 
   void add_global_options() {
@@ -222,7 +299,7 @@ class Parser {
     add_lock_options(runner);
     add_duration(runner, "--keep", arguments_.keep, keep_help);
     add_duration(runner, "--grace", arguments_.grace,
-                 "From SIGTERM to SIGKILL, for what COMMAND leaves behind [5s]");
+                 "For what COMMAND leaves behind: until SIGTERM, then until SIGKILL [5s]");
     runner.footer(kRunFooter);
     add_lock_options(add_verb(app_, "acquire", "Take a lock for one lease, and print its token",
                               {acquire, "NAME...", Operands::kMany, false}));
@@ -260,7 +337,7 @@ class Parser {
 
   void add_cache_verbs() {
     auto& cache =
-        *app_.add_subcommand("cache", "Load a missing value once (get), or drop one (invalidate)");
+        add_subcommand(app_, "cache", "Load a missing value once (get), or drop one (invalidate)");
     auto& getter = add_verb(cache, "get", "Print a cached value, loading it if it is missing",
                             {cache_get, "KEY -- COMMAND...", Operands::kOne, true});
     add_wait(getter, arguments_.load.wait,
@@ -270,6 +347,7 @@ class Parser {
     getter.footer(kCacheFooter);
     add_verb(cache, "invalidate", "Drop a cached value",
              {cache_invalidate, "KEY", Operands::kOne, false});
+    add_help_verb(cache);
   }
 
   CLI::App app_{"Takes and inspects distributed locks, through a lockbroker.", "lockctl"};

@@ -94,10 +94,22 @@ class Keeper {
     job_.reap();
   }
 
+  // They may be finishing the command's output, as tee does, or on their way to setsid.
   void dismiss_leftovers() {
+    if (!leftovers_outlast_grace()) return;
+    if (!arguments_.quiet) say("the command left processes behind; sending them SIGTERM");
+    job_.signal_all(SIGTERM);
+    leftovers_outlast_grace();
+  }
+
+  // False as soon as they are gone, or must be killed at once.
+  bool leftovers_outlast_grace() {
     const auto deadline = Clock::now() + arguments_.grace;
-    if (!job_.signal_all(SIGTERM)) return;
-    while (may_go_on() && Clock::now() < deadline && job_.signal_all(0)) supervise(kLeftoverPoll);
+    while (may_go_on() && job_.signal_all(0)) {
+      if (Clock::now() >= deadline) return true;
+      supervise(kLeftoverPoll);
+    }
+    return false;
   }
 
   // Waits until something happens, and returns the signals that the caller got, SIGKILL included.

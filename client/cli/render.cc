@@ -123,6 +123,19 @@ std::string granting_phrase(const v1::BrokerStatus& status) {
   return status.granting() ? "granting" : "not granting: " + status.detail();
 }
 
+std::string pattern_hint(const std::string& subject) {
+  const size_t wildcard = subject.find_first_of("*?[");
+  if (wildcard == std::string::npos) return {};
+  const std::string prefix = subject.substr(0, wildcard);
+  return "names and prefixes are plain text, not patterns; " +
+         (prefix.empty() ? "`lockctl list` shows every lock"
+                         : "list the prefix \"" + prefix + "\" to see all that begin with it");
+}
+
+bool is_unused(const v1::LockState& lock) {
+  return lock.holder_count() + lock.waiter_count() == 0 && lock.foreign().empty();
+}
+
 std::string lock_table(const v1::LockState& lock) {
   std::string summary = printable(lock.name() + " is " + holders_phrase(lock)) + "\n";
   if (lock.holders().empty() && lock.waiters().empty()) return summary;

@@ -17,6 +17,11 @@ std::string holders_phrase(const v1::LockState& lock);
 std::string party_phrase(const v1::Party& party);
 // "granting", or "not granting: " and the cause.
 std::string granting_phrase(const v1::BrokerStatus& status);
+// What to try instead of a name or prefix that has wildcards. Empty for any other.
+std::string pattern_hint(const std::string& subject);
+
+// Nobody holds or awaits it, not even another lock client.
+bool is_unused(const v1::LockState& lock);
 
 std::string lock_table(const v1::LockState& lock);
 std::string list_table(const std::vector<v1::LockState>& locks);

@@ -87,10 +87,11 @@ std::string frame(const Broker& broker, const Arguments& arguments, Size size,
     holders += lock.holder_count();
     waiters += lock.waiter_count();
   }
+  const std::string advice = locks.empty() ? pattern_hint(arguments.subject) : "";
   return printable(status.id() + " at " + broker.address() + ", " + status.topology() + ", " +
                    granting_phrase(status)) +
          "\nlocks: " + std::to_string(locks.size()) + "   holders: " + std::to_string(holders) +
-         "   waiters: " + std::to_string(waiters) + hint + "\n\n" +
+         "   waiters: " + std::to_string(waiters) + hint + "\n" + printable(advice) + "\n" +
          top_tables(locks, std::max(size.lines, kHeadingLines) - kHeadingLines, size.columns);
 }
 

@@ -44,6 +44,12 @@ std::string occupancy(const v1::LockState& lock) {
   return text;
 }
 
+// For a name or a prefix that matched nothing.
+void hint_if_pattern(const Arguments& arguments) {
+  const std::string hint = pattern_hint(arguments.subject);
+  if (!arguments.quiet && !hint.empty()) say(hint);
+}
+
 }  // namespace
 
 int acquire(const Arguments& arguments) {
@@ -86,11 +92,13 @@ int list(const Arguments& arguments) {
   } else if (!arguments.quiet) {
     say("no locks found");
   }
+  if (locks.empty()) hint_if_pattern(arguments);
   return 0;
 }
 
 int inspect(const Arguments& arguments) {
   const v1::LockState lock = Broker(arguments).inspect(arguments.subject);
+  if (is_unused(lock)) hint_if_pattern(arguments);
   return show(arguments, to_json(lock), lock_table(lock));
 }
 
@@ -115,6 +123,7 @@ int force_release(const Arguments& arguments) {
   for (const v1::Party& holder : evicted.holders()) {
     text += "evicted " + printable(party_phrase(holder)) + "\n";
   }
+  if (evicted.holders().empty()) hint_if_pattern(arguments);
   return show(arguments, to_json(evicted), text);
 }
 

@@ -35,9 +35,7 @@ std::string obstacle(const Arguments& arguments) {
     const Broker broker(arguments);
     for (const std::string& name : names) {
       const v1::LockState lock = broker.inspect(name);
-      if (lock.holder_count() + lock.waiter_count() > 0 || !lock.foreign().empty()) {
-        return name + " is " + holders_phrase(lock);
-      }
+      if (!is_unused(lock)) return name + " is " + holders_phrase(lock);
     }
   } catch (const Error&) {  // the plain message will do
   }

@@ -84,6 +84,33 @@ def test_names_and_labels_are_neither_escapes_nor_patterns(ctl, name):
         assert not re.search("[\x1b\x07\x9b]", done.out + done.err)
 
 
+@pytest.mark.parametrize("verb", ["list", "top", "inspect", "force-release"])
+def test_a_pattern_that_finds_nothing_gets_a_hint(ctl, name, verb):
+    ctl("acquire", f"{name}:1", *LONG)
+    done = ctl(verb, f"{name}:*")
+    assert f'not patterns; list the prefix "{name}:"' in done.out + done.err
+    done = ctl(verb, f"{name}:2")
+    assert "pattern" not in done.out + done.err
+
+
+@pytest.mark.parametrize(
+    ("words", "usage"),
+    [
+        ("help", "lockctl [OPTIONS] VERB"),
+        ("help force-release", "lockctl force-release [OPTIONS] NAME"),
+        ("--json help acquire", "lockctl acquire [OPTIONS] NAME..."),
+        ("help cache invalidate", "lockctl cache invalidate [OPTIONS] KEY"),
+        ("cache help get", "lockctl cache get [OPTIONS] KEY"),
+    ],
+)
+def test_help_explains_and_does_nothing(ctl, shared, words, usage):
+    grant = shared.acquire("help", lease_ms=60_000)
+    done = ctl(*words.split())
+    assert shared.release(grant.token).was_held
+    assert done.code == 0
+    assert f"Usage: {usage}" in done.out
+
+
 def test_watch_prints_each_change(own, shared, name):
     watcher = own(Lockctl(shared.address, "watch", name))
     assert watcher.stdout.line().endswith("free")
@@ -196,6 +223,12 @@ def test_mutual_tls_and_a_token(own, redis, certificates, tmp_path, name):
         (["acquire", "a", "--wait", "30"], "not a duration"),
         (["acquire", "lockbroker:mine"], "lockbroker:"),
         (["run", "a", "echo"], "-- COMMAND"),
+        (["aquire", "a"], "did you mean `lockctl acquire`?"),
+        (["hlep", "force-release"], "did you mean `lockctl help`?"),
+        (["help", "relase"], "did you mean `lockctl release`?"),
+        (["invalidate", "k"], "did you mean `lockctl cache invalidate`?"),
+        (["acquire", "a", "--wiat=1s"], "did you mean `--wait`?"),
+        (["status", "--adress", "b:1"], "did you mean `--address`?"),
         (["status", "--ca", "/no/such.pem"], "cannot read /no/such.pem"),
         (["status", "--address", "http://127.0.0.1"], "host:port"),
     ],

@@ -140,12 +140,19 @@ def test_what_the_command_leaves_behind_dies_before_the_lock_is_freed(own, share
     os.write(running.process.stdin.fileno(), b"\n")
     successor.expect("granted")
     assert not alive(family)
-    assert time.monotonic() - started >= 0.5
+    assert time.monotonic() - started >= 1
     assert running.finish().code == 0
+    assert "left processes behind" in running.err
 
 
-def test_a_daemon_that_has_left_the_session_is_left_alone(shared, name):
-    script = "echo $(setsid sh -c 'echo $$; exec sleep 120 >&- 2>&-' &)"
+def test_what_the_command_leaves_behind_may_finish_its_output(shared, name):
+    script = "exec > >(sleep 0.2; cat); echo done"
+    done = lockctl(shared.address, "run", name, "--", "bash", "-c", script)
+    assert (done.code, done.out, done.err) == (0, "done\n", "")
+
+
+def test_a_daemon_gets_time_to_leave_the_session(shared, name):
+    script = "(sleep 0.2; exec setsid sleep 120) >&- 2>&- & echo $!"
     daemon = int(lockctl(shared.address, "run", name, "--", "sh", "-c", script).out)
     assert state(daemon)
     os.kill(daemon, signal.SIGKILL)

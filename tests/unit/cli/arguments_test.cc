@@ -3,6 +3,7 @@
 #include <catch2/catch.hpp>
 
 #include "client/cli/report.h"
+#include "client/cli/spelling.h"
 #include "client/cli/verbs.h"
 
 namespace lockctl {
@@ -51,6 +52,37 @@ TEST_CASE("Flags choose the mode") {
 TEST_CASE("Global options go before or after the verb") {
   CHECK(parsed({"--json", "status"}).json);
   CHECK(parsed({"cache", "invalidate", "k", "--address", "b:1"}).connection.address == "b:1");
+}
+
+TEST_CASE("A word before the verb is never its operand") {
+  const Words words = GENERATE(Words{"a", "force-release"}, Words{"--json", "hlep", "acquire"},
+                               Words{"a", "acquire", "b"}, Words{"cache", "k", "invalidate"},
+                               Words{"k", "cache", "invalidate"}, Words{"a", "run", "--", "true"},
+                               Words{"-x", "force-release", "a"});
+  CAPTURE(words);
+  CHECK(std::get<int>(parse_arguments(words)) == kExitUsage);
+}
+
+TEST_CASE("Help is a name only where it can mean nothing else") {
+  CHECK(std::get<int>(parse_arguments({"force-release", "help"})) == kExitUsage);
+  CHECK(parsed({"force-release", "--", "help"}).subject == "help");
+  CHECK(parsed({"run", "help", "--", "true"}).subject == "help");
+}
+
+TEST_CASE("An option is another's value only after =") {
+  CHECK(std::get<int>(parse_arguments({"force-release", "a", "--reason", "--help"})) == kExitUsage);
+  CHECK(std::get<int>(parse_arguments({"acquire", "a", "--label", "--shared"})) == kExitUsage);
+  CHECK(parsed({"acquire", "a", "--label=--shared"}).lock.label == "--shared");
+}
+
+TEST_CASE("A slip or a beginning finds its word, and a strange word finds none") {
+  const Words known{"acquire", "force-release", "list", "release", "run", "top"};
+  CHECK(likely_meant("aquire", known) == "acquire");
+  CHECK(likely_meant("lsit", known) == "list");
+  CHECK(likely_meant("RUN", known) == "run");
+  CHECK(likely_meant("relaes", known) == "release");
+  CHECK(likely_meant("force", known) == "force-release");
+  CHECK_FALSE(likely_meant(GENERATE("", "rm", "frobnicate"), known));
 }
 
 TEST_CASE("Mistakes are usage errors") {

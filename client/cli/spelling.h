@@ -1,0 +1,14 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockctl {
+
+// The word of `known` that `typed` most likely stands for: one that it misspells, or begins.
+std::optional<std::string> likely_meant(std::string_view typed,
+                                        const std::vector<std::string>& known);
+
+}  // namespace lockctl
