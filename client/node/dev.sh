@@ -15,7 +15,7 @@ install() {
 case ${1:-} in
   build)
     install
-    tsc
+    npm run --silent build
     # The driver imports the package by its name, as an application does.
     mkdir -p "$out/node_modules"
     ln -sfn "$PWD" "$out/node_modules/lockbroker"
@@ -26,9 +26,9 @@ case ${1:-} in
     ;;
   lint)
     install
-    tsc
+    npm run --silent build
     tsc --project tsconfig.examples.json
-    biome ci --error-on-warnings --config-path . src examples test "$root/tests/clients" "$root/tests/bench"
+    biome ci --error-on-warnings --config-path . ./*.mjs src examples test "$root/tests/clients" "$root/tests/bench"
     ;;
   generate)
     install

@@ -1,5 +1,6 @@
 """What is particular to the Node package. test_conformance.py covers the rest."""
 
+import json
 import shutil
 import subprocess
 import threading
@@ -10,7 +11,7 @@ import pytest
 
 from tests.clients.driver import needs
 from tests.clients.snippets import check_bare_hold, snippet
-from tests.support import HOST, ROOT, Broker, Redis, eventually, spawn
+from tests.support import HOST, ROOT, Broker, Redis, environment, eventually, spawn
 
 pytestmark = [needs("node"), pytest.mark.xdist_group("node-package")]
 PACKAGE = ROOT / "client/node"
@@ -48,6 +49,74 @@ def test_the_package_s_own_tests(broker):
     process = node(broker, "test/client.test.mjs")
     output, _ = process.communicate(timeout=120)
     assert process.returncode == 0, output
+
+
+COMMONJS = """
+const { BusyError, Client } = require("lockbroker");
+import("lockbroker").then(async (imported) => {
+  const client = new imported.Client();
+  await client.lock("commonjs");
+  const busy = await new Client().lock("commonjs", { waitMs: 0 }).catch((error) => error);
+  console.log(busy.name, busy instanceof BusyError, busy instanceof imported.BusyError);
+  await client.close();
+});
+"""
+
+TYPESCRIPT = """
+import { Client, type Hold } from "lockbroker";
+const client = new Client();
+// @ts-expect-error: the types were found
+export const wrong = () => client.lock("typed", { mode: "write" });
+client.withLock("typed", {}, (hold: Hold) => console.log(hold.fence)).then(() => client.close());
+"""
+
+JEST = """
+const { BusyError, Client } = require("lockbroker");
+test("locks and loads", async () => {
+  const client = new Client();
+  await client.lock("jest");
+  await expect(client.lock("jest", { waitMs: 0 })).rejects.toBeInstanceOf(BusyError);
+  const value = await client.getOrLoad(`jest:${process.pid}`, {}, () => Uint8Array.of(104, 105));
+  expect(value.toString()).toBe("hi");
+  await client.close();
+});
+"""
+
+
+def test_require_and_import_give_the_same_classes(broker):
+    process = node(broker, "--input-type=commonjs", "-e", COMMONJS)
+    assert process.communicate(timeout=60)[0].split() == ["BusyError", "true", "true"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+class TestInACommonJsApplication:
+    @pytest.fixture
+    def run(self, broker, tmp_path):
+        variables = environment({"LOCKBROKER_ADDRESS": broker.address})
+
+        def run(*command, cwd=tmp_path):
+            return subprocess.check_output(command, cwd=cwd, env=variables, text=True)
+
+        run("npm", "pack", "--silent", "--pack-destination", tmp_path, cwd=PACKAGE)
+        run("npm", "init", "--yes")
+        run("npm", "install", "--ignore-scripts", next(tmp_path.glob("lockbroker-*.tgz")))
+        return run
+
+    @pytest.mark.parametrize("version", [5, 7])
+    def test_typescript(self, run, tmp_path, version):
+        run("npm", "install", "--ignore-scripts", f"typescript@{version}", "@types/node@20")
+        (tmp_path / "main.ts").write_text(TYPESCRIPT)
+        for module in ("commonjs", "node16"):
+            options = ["--strict", "--target", "es2022", "--types", "node", "--module", module]
+            run("node_modules/.bin/tsc", *options, "main.ts")
+            assert int(run("node", "main.js")) > 0
+
+    @pytest.mark.parametrize("version", [29, 30])
+    def test_jest(self, run, tmp_path, version):
+        run("npm", "install", "--ignore-scripts", f"jest@{version}")
+        (tmp_path / "lock.test.js").write_text(JEST)
+        assert json.loads(run("node_modules/.bin/jest", "--json"))["numPassedTests"] == 1
 
 
 def test_the_concurrency_limit_holds_across_a_fleet(own, broker, redis):

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { isUint8Array } from "node:util/types";
 import { Call } from "./call.js";
 import {
   acquireCommand,
@@ -6,14 +7,13 @@ import {
   type Command,
   fillCommand,
   invalidateCommand,
-  type LoadOptions,
-  type LockOptions,
   loadCommand,
 } from "./commands.js";
 import { type ClientOptions, Endpoint } from "./endpoint.js";
 import { isTransient, SILENT, streamFailure, toError } from "./errors.js";
 import { Hold, throwIfLost } from "./hold.js";
 import { type Leader, watchLeader } from "./leader.js";
+import type { LoadOptions, LockOptions } from "./options.js";
 import { Session } from "./session.js";
 
 type Loaded = Uint8Array | string | null;
@@ -169,6 +169,6 @@ export class Client {
 
 /** Copies, so that a small value does not keep a whole response alive. */
 function toBuffer(value: Uint8Array | string): Buffer {
-  if (typeof value === "string" || value instanceof Uint8Array) return Buffer.from(value);
+  if (typeof value === "string" || isUint8Array(value)) return Buffer.from(value);
   throw new TypeError(`a loader must return bytes, a string or null, not ${typeof value}`);
 }

@@ -3,38 +3,9 @@
 import { status } from "@grpc/grpc-js";
 import { LockMode, type writeSessionCommand } from "../generated/broker.js";
 import { LockbrokerError } from "./errors.js";
+import type { LockOptions, Mode } from "./options.js";
 
 export type Command = Parameters<typeof writeSessionCommand>[0];
-export type Mode = "exclusive" | "shared" | "semaphore";
-
-export interface LockOptions {
-  /** How long to queue. 0 tries once; the default is until `signal` aborts. */
-  waitMs?: number;
-  /** Cancels the wait, and has no effect once the lock is held. */
-  signal?: AbortSignal;
-  mode?: Mode;
-  /** Semaphores only: how many permits exist, and how many to take (one by default). */
-  capacity?: number;
-  permits?: number;
-  /** Holds with the same key re-enter the lock. Make it random for each task. */
-  reentryKey?: string;
-  /** Shown to whoever inspects or observes the lock. */
-  label?: string;
-  leaseMs?: number;
-  /** The hold is lost this long after the grant. */
-  maxHoldMs?: number;
-  /** Keeps others out for this long after the release, unless the work threw. */
-  keepMs?: number;
-}
-
-export interface LoadOptions {
-  /** How long to wait for another caller's load. The default is the broker's `cache.wait`. */
-  waitMs?: number;
-  /** The default is the broker's `cache.ttl`. */
-  ttlMs?: number;
-  /** Cancels the wait. */
-  signal?: AbortSignal;
-}
 
 /** gRPC refuses a message over 4 MiB. That would break the stream, and lose every hold on it. */
 export const MAX_REQUEST_BYTES = (4 << 20) - 1024;

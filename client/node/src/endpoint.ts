@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { type ChannelCredentials, Client, credentials, Metadata } from "@grpc/grpc-js";
+import { Client as Channel, type ChannelCredentials, credentials, Metadata } from "@grpc/grpc-js";
 
 /** What is left out is read from LOCKBROKER_ADDRESS, _TOKEN, _CA, _CERT and _KEY. */
 export interface ClientOptions {
@@ -53,8 +53,8 @@ export class Endpoint {
   }
 
   /** Reads the PEM files anew, as they may have been rotated. */
-  openChannel(): Client {
-    return new Client(this.#address, this.#credentials(), CHANNEL_OPTIONS);
+  openChannel(): Channel {
+    return new Channel(this.#address, this.#credentials(), CHANNEL_OPTIONS);
   }
 
   #credentials(): ChannelCredentials {

@@ -11,6 +11,7 @@ export class Hold {
   readonly #keepMs: number;
   #lost: AbortController | undefined;
 
+  /** @internal */
   constructor(session: Session, call: Call, keepMs: number) {
     this.#session = session;
     this.#call = call;
@@ -69,6 +70,7 @@ function lossError({ command, loss }: Call): LostError {
   return new LostError(`lost the lock ${name}: ${loss}`, status.NOT_FOUND);
 }
 
+/** @internal */
 export function throwIfLost(call: Call): void {
   if (call.loss) throw lossError(call);
   if (call.failure) throw toError(call.failure);
