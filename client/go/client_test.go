@@ -19,7 +19,7 @@ import (
 	"lockbroker"
 )
 
-func connect(t *testing.T) (client *lockbroker.Client, name string) {
+func connect(t testing.TB) (client *lockbroker.Client, name string) {
 	address := os.Getenv("LOCKBROKER_TEST_ADDRESS")
 	if address == "" {
 		t.Skip("LOCKBROKER_TEST_ADDRESS names no broker")
@@ -30,7 +30,7 @@ func connect(t *testing.T) (client *lockbroker.Client, name string) {
 	return client, "test:" + rand.Text()
 }
 
-func expect(t *testing.T, got, want error) {
+func expect(t testing.TB, got, want error) {
 	t.Helper()
 	if !errors.Is(got, want) {
 		t.Fatalf("got %v, want %v", got, want)
