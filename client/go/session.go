@@ -30,7 +30,7 @@ type session struct {
 	waking atomic.Int32       // callers that have been answered, and have not yet run
 
 	mu        sync.Mutex
-	calls     table
+	calls     map[int64]*call
 	lastID    int64
 	outbox    [][]byte // requests; the last is still filling, and those beyond it are empty buffers
 	queued    int      // commands in the outbox
@@ -52,7 +52,7 @@ func startSession(broker pb.BrokerClient) *session {
 		wake:  make(chan struct{}, 1),
 		done:  make(chan struct{}),
 		abort: abort,
-		calls: table{lapped: map[int64]*call{}},
+		calls: map[int64]*call{},
 		alarm: never,
 	}
 	s.timer = time.AfterFunc(never, s.onAlarm)
@@ -79,7 +79,7 @@ func (s *session) ask(ctx context.Context, c *call, first command, waitMs int32)
 	}
 	s.lastID++
 	c.id = s.lastID
-	s.calls.add(c)
+	s.calls[c.id] = c
 	s.sendAsk(c, first)
 	s.mu.Unlock()
 
@@ -157,7 +157,7 @@ func (s *session) close() {
 	s.mu.Lock()
 	s.closed = true
 	s.timer.Stop()
-	for c := range s.calls.all() {
+	for _, c := range s.calls {
 		s.abandon(c, ErrClosed)
 	}
 	s.signal()
@@ -178,7 +178,7 @@ func (s *session) onResponse(response []byte) {
 		if kind == kindCached && integer(event, fieldRepeat) == 0 {
 			s.cached = decode(event, &pb.Cached{})
 		}
-		if c := s.calls.find(id); c != nil {
+		if c := s.calls[id]; c != nil {
 			c.checkValidity(now)
 			s.onEvent(c, kind, event, sent, now)
 		}
@@ -195,7 +195,7 @@ func (s *session) onAlarm() {
 	defer s.mu.Unlock()
 	now, next := s.now(), never
 	s.alarm = 0 // keeps setDue from moving the timer during the walk
-	for c := range s.calls.all() {
+	for _, c := range s.calls {
 		switch {
 		case now < c.due:
 		case c.state == held:
@@ -268,7 +268,7 @@ func (s *session) onEvent(c *call, kind protowire.Number, event []byte, sent, no
 func (s *session) onStreamEnd(why error) {
 	s.connected, s.outbox, s.queued = false, nil, 0
 	now, passing := s.now(), errors.Is(why, ErrUnavailable)
-	for c := range s.calls.all() {
+	for _, c := range s.calls {
 		switch {
 		case c.state == held:
 			c.stopHolding(fmt.Errorf("%w: the stream broke: %v", ErrLost, why))
@@ -324,7 +324,7 @@ func (s *session) finish(c *call, err error) {
 		s.answer(c, err)
 	}
 	c.state, c.due = finished, never
-	s.calls.remove(c)
+	delete(s.calls, c.id)
 }
 
 func (s *session) setDue(c *call, due instant) {

@@ -3,6 +3,7 @@ package lockbroker
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -26,7 +27,7 @@ func (s *session) run(ctx context.Context, broker pb.BrokerClient) {
 	defer s.abort()
 	for backoff := firstBackoff; ; {
 		s.mu.Lock()
-		idle, closed := s.calls.count == 0, s.closed
+		idle, closed := len(s.calls) == 0, s.closed
 		s.mu.Unlock()
 		if idle && closed {
 			return
@@ -81,7 +82,7 @@ func (s *session) resume() {
 	defer s.mu.Unlock()
 	s.connected = true
 	now := s.now()
-	for _, c := range slices.SortedFunc(s.calls.all(), func(a, b *call) int { return cmp.Compare(a.id, b.id) }) {
+	for _, c := range slices.SortedFunc(maps.Values(s.calls), func(a, b *call) int { return cmp.Compare(a.id, b.id) }) {
 		if c.state == asking {
 			s.send(c, c.repeat(now))
 		} else if c.state == owed {
@@ -109,7 +110,7 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 
 		s.mu.Lock()
 		requests, s.outbox, s.queued = s.outbox, requests[:0], 0
-		if beat && len(requests) == 0 && s.calls.count > 0 {
+		if beat && len(requests) == 0 && len(s.calls) > 0 {
 			requests = append(requests, nil)
 		}
 		closed := s.closed
