@@ -223,7 +223,7 @@ Command session_command(const v1::SessionCommand& command, const Reading& readin
       return fill_command(command.fill(), reading, false);
     case v1::SessionCommand::kInvalidate:
       return read_invalidate(command.invalidate(), reading);
-    case v1::SessionCommand::KIND_NOT_SET:
+    default:
       break;
   }
   return Failed{Refusal::kMalformed, "kind is not set, or is not one that this broker knows"};

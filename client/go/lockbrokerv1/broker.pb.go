@@ -82,6 +82,8 @@ const (
 	Lost_REASON_FORCED      Lost_Reason = 3
 	Lost_REASON_MAX_HOLD    Lost_Reason = 4
 	Lost_REASON_SHUTDOWN    Lost_Reason = 5
+	Lost_REASON_SILENT      Lost_Reason = 6 // the client sent no heartbeat, or abandoned the hold
+	Lost_REASON_RELEASED    Lost_Reason = 7 // by its token, in another call; only after a Greeting
 )
 
 // Enum value maps for Lost_Reason.
@@ -93,6 +95,8 @@ var (
 		3: "REASON_FORCED",
 		4: "REASON_MAX_HOLD",
 		5: "REASON_SHUTDOWN",
+		6: "REASON_SILENT",
+		7: "REASON_RELEASED",
 	}
 	Lost_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -101,6 +105,8 @@ var (
 		"REASON_FORCED":      3,
 		"REASON_MAX_HOLD":    4,
 		"REASON_SHUTDOWN":    5,
+		"REASON_SILENT":      6,
+		"REASON_RELEASED":    7,
 	}
 )
 
@@ -279,9 +285,12 @@ type Grant struct {
 	// How long the broker had the request. Your send time plus this is a safe start for valid_ms.
 	WaitedMs int64 `protobuf:"varint,4,opt,name=waited_ms,json=waitedMs,proto3" json:"waited_ms,omitempty"`
 	// The fence of each of `extra_names`.
-	ExtraFences   map[string]int64 `protobuf:"bytes,5,rep,name=extra_fences,json=extraFences,proto3" json:"extra_fences,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ExtraFences map[string]int64 `protobuf:"bytes,5,rep,name=extra_fences,json=extraFences,proto3" json:"extra_fences,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// As in Renewed.
+	GraceMs        int32 `protobuf:"varint,6,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
+	ReachesMaxHold bool  `protobuf:"varint,7,opt,name=reaches_max_hold,json=reachesMaxHold,proto3" json:"reaches_max_hold,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Grant) Reset() {
@@ -349,6 +358,20 @@ func (x *Grant) GetExtraFences() map[string]int64 {
 	return nil
 }
 
+func (x *Grant) GetGraceMs() int32 {
+	if x != nil {
+		return x.GraceMs
+	}
+	return 0
+}
+
+func (x *Grant) GetReachesMaxHold() bool {
+	if x != nil {
+		return x.ReachesMaxHold
+	}
+	return false
+}
+
 type RenewRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -403,10 +426,15 @@ func (x *RenewRequest) GetLeaseMs() int32 {
 }
 
 type Renewed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ValidMs       int32                  `protobuf:"varint,1,opt,name=valid_ms,json=validMs,proto3" json:"valid_ms,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	ValidMs int32                  `protobuf:"varint,1,opt,name=valid_ms,json=validMs,proto3" json:"valid_ms,omitempty"`
+	// Only after a Greeting: for this long after valid_ms, a client that has stalled may still learn
+	// that the hold was never interrupted. It is not valid meanwhile.
+	GraceMs int32 `protobuf:"varint,2,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
+	// valid_ms ends where max_hold_ms does, so that is the cause when it runs out.
+	ReachesMaxHold bool `protobuf:"varint,3,opt,name=reaches_max_hold,json=reachesMaxHold,proto3" json:"reaches_max_hold,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Renewed) Reset() {
@@ -444,6 +472,20 @@ func (x *Renewed) GetValidMs() int32 {
 		return x.ValidMs
 	}
 	return 0
+}
+
+func (x *Renewed) GetGraceMs() int32 {
+	if x != nil {
+		return x.GraceMs
+	}
+	return 0
+}
+
+func (x *Renewed) GetReachesMaxHold() bool {
+	if x != nil {
+		return x.ReachesMaxHold
+	}
+	return false
 }
 
 type ReleaseRequest struct {
@@ -545,8 +587,10 @@ func (x *Released) GetWasHeld() bool {
 }
 
 type Lost struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Reason        Lost_Reason            `protobuf:"varint,1,opt,name=reason,proto3,enum=lockbroker.v1.Lost_Reason" json:"reason,omitempty"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Reason Lost_Reason            `protobuf:"varint,1,opt,name=reason,proto3,enum=lockbroker.v1.Lost_Reason" json:"reason,omitempty"`
+	// The reason in words, such as "it was force-released".
+	Message       string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -586,6 +630,13 @@ func (x *Lost) GetReason() Lost_Reason {
 		return x.Reason
 	}
 	return Lost_REASON_UNSPECIFIED
+}
+
+func (x *Lost) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
 }
 
 // `granted` comes first; `lost` or `released` comes last.
@@ -706,7 +757,8 @@ func (*HoldEvent_Lost) isHoldEvent_Kind() {}
 type SessionRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Commands []*SessionCommand      `protobuf:"bytes,1,rep,name=commands,proto3" json:"commands,omitempty"`
-	// A reading of the client's monotonic clock. Send one, with or without commands, once a lease.
+	// A reading of the client's monotonic clock. Send one, with or without commands, once a lease,
+	// or as often as the Welcome says. After a Greeting, a request with no commands gets a response.
 	ClientTimeMs int64 `protobuf:"varint,2,opt,name=client_time_ms,json=clientTimeMs,proto3" json:"client_time_ms,omitempty"`
 	// From now on, a value that many commands await may be sent once. See Cached.repeat.
 	TakesRepeats  bool `protobuf:"varint,3,opt,name=takes_repeats,json=takesRepeats,proto3" json:"takes_repeats,omitempty"`
@@ -776,7 +828,15 @@ type SessionCommand struct {
 	//	*SessionCommand_GetOrLoad
 	//	*SessionCommand_Fill
 	//	*SessionCommand_Invalidate
-	Kind          isSessionCommand_Kind `protobuf_oneof:"kind"`
+	//	*SessionCommand_Greeting
+	//	*SessionCommand_Abandon
+	Kind isSessionCommand_Kind `protobuf_oneof:"kind"`
+	// The client's clock when its caller asked. A wait is counted from here. 0 means now.
+	AskedAtMs int64 `protobuf:"varint,9,opt,name=asked_at_ms,json=askedAtMs,proto3" json:"asked_at_ms,omitempty"`
+	// Raised by one each time that the command with this id is sent again.
+	Generation int32 `protobuf:"varint,10,opt,name=generation,proto3" json:"generation,omitempty"`
+	// Set when the command is sent again, if this id has had a grant.
+	Resume        *Resume `protobuf:"bytes,11,opt,name=resume,proto3" json:"resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -870,6 +930,45 @@ func (x *SessionCommand) GetInvalidate() *InvalidateRequest {
 	return nil
 }
 
+func (x *SessionCommand) GetGreeting() *Greeting {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionCommand_Greeting); ok {
+			return x.Greeting
+		}
+	}
+	return nil
+}
+
+func (x *SessionCommand) GetAbandon() *Abandon {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionCommand_Abandon); ok {
+			return x.Abandon
+		}
+	}
+	return nil
+}
+
+func (x *SessionCommand) GetAskedAtMs() int64 {
+	if x != nil {
+		return x.AskedAtMs
+	}
+	return 0
+}
+
+func (x *SessionCommand) GetGeneration() int32 {
+	if x != nil {
+		return x.Generation
+	}
+	return 0
+}
+
+func (x *SessionCommand) GetResume() *Resume {
+	if x != nil {
+		return x.Resume
+	}
+	return nil
+}
+
 type isSessionCommand_Kind interface {
 	isSessionCommand_Kind()
 }
@@ -897,6 +996,16 @@ type SessionCommand_Invalidate struct {
 	Invalidate *InvalidateRequest `protobuf:"bytes,6,opt,name=invalidate,proto3,oneof"`
 }
 
+type SessionCommand_Greeting struct {
+	// The stream's first command, with the id 0.
+	Greeting *Greeting `protobuf:"bytes,7,opt,name=greeting,proto3,oneof"`
+}
+
+type SessionCommand_Abandon struct {
+	// The client's own timer has ended the hold that has this id. The broker stops renewing it.
+	Abandon *Abandon `protobuf:"bytes,8,opt,name=abandon,proto3,oneof"`
+}
+
 func (*SessionCommand_Acquire) isSessionCommand_Kind() {}
 
 func (*SessionCommand_Release) isSessionCommand_Kind() {}
@@ -906,6 +1015,227 @@ func (*SessionCommand_GetOrLoad) isSessionCommand_Kind() {}
 func (*SessionCommand_Fill) isSessionCommand_Kind() {}
 
 func (*SessionCommand_Invalidate) isSessionCommand_Kind() {}
+
+func (*SessionCommand_Greeting) isSessionCommand_Kind() {}
+
+func (*SessionCommand_Abandon) isSessionCommand_Kind() {}
+
+// Makes the stream's holds and waits outlive it, so that the client can go on with them on another.
+type Greeting struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 16 random bytes, the same on each of a client's streams. Keep them as secret as a token.
+	SessionKey    []byte `protobuf:"bytes,1,opt,name=session_key,json=sessionKey,proto3" json:"session_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Greeting) Reset() {
+	*x = Greeting{}
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Greeting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Greeting) ProtoMessage() {}
+
+func (x *Greeting) ProtoReflect() protoreflect.Message {
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Greeting.ProtoReflect.Descriptor instead.
+func (*Greeting) Descriptor() ([]byte, []int) {
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Greeting) GetSessionKey() []byte {
+	if x != nil {
+		return x.SessionKey
+	}
+	return nil
+}
+
+type Welcome struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The broker's `lease` setting.
+	LeaseMs int32 `protobuf:"varint,1,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
+	// How often to send a request with no commands.
+	HeartbeatMs int32 `protobuf:"varint,2,opt,name=heartbeat_ms,json=heartbeatMs,proto3" json:"heartbeat_ms,omitempty"`
+	// The most that one SessionRequest may hold.
+	MaxCommands     int32 `protobuf:"varint,3,opt,name=max_commands,json=maxCommands,proto3" json:"max_commands,omitempty"`
+	MaxRequestBytes int32 `protobuf:"varint,4,opt,name=max_request_bytes,json=maxRequestBytes,proto3" json:"max_request_bytes,omitempty"`
+	// The broker has read the nonce that the call's `lockbroker-proof` metadata names, so it can
+	// free this client's locks as soon as the client dies.
+	SeesDeath     bool `protobuf:"varint,5,opt,name=sees_death,json=seesDeath,proto3" json:"sees_death,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Welcome) Reset() {
+	*x = Welcome{}
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Welcome) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Welcome) ProtoMessage() {}
+
+func (x *Welcome) ProtoReflect() protoreflect.Message {
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
+func (*Welcome) Descriptor() ([]byte, []int) {
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Welcome) GetLeaseMs() int32 {
+	if x != nil {
+		return x.LeaseMs
+	}
+	return 0
+}
+
+func (x *Welcome) GetHeartbeatMs() int32 {
+	if x != nil {
+		return x.HeartbeatMs
+	}
+	return 0
+}
+
+func (x *Welcome) GetMaxCommands() int32 {
+	if x != nil {
+		return x.MaxCommands
+	}
+	return 0
+}
+
+func (x *Welcome) GetMaxRequestBytes() int32 {
+	if x != nil {
+		return x.MaxRequestBytes
+	}
+	return 0
+}
+
+func (x *Welcome) GetSeesDeath() bool {
+	if x != nil {
+		return x.SeesDeath
+	}
+	return false
+}
+
+type Resume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From the Grant.
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// When the hold's validity ends or ended, by the client's clock.
+	DeadlineMs    int64 `protobuf:"varint,2,opt,name=deadline_ms,json=deadlineMs,proto3" json:"deadline_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Resume) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Resume) GetDeadlineMs() int64 {
+	if x != nil {
+		return x.DeadlineMs
+	}
+	return 0
+}
+
+type Abandon struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Abandon) Reset() {
+	*x = Abandon{}
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Abandon) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Abandon) ProtoMessage() {}
+
+func (x *Abandon) ProtoReflect() protoreflect.Message {
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Abandon.ProtoReflect.Descriptor instead.
+func (*Abandon) Descriptor() ([]byte, []int) {
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+}
 
 type SessionResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -918,7 +1248,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1260,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[10]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1273,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{10}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SessionResponse) GetEvents() []*SessionEvent {
@@ -973,6 +1303,7 @@ type SessionEvent struct {
 	//	*SessionEvent_Cached
 	//	*SessionEvent_Filled
 	//	*SessionEvent_Invalidated
+	//	*SessionEvent_Welcome
 	Kind          isSessionEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -980,7 +1311,7 @@ type SessionEvent struct {
 
 func (x *SessionEvent) Reset() {
 	*x = SessionEvent{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1323,7 @@ func (x *SessionEvent) String() string {
 func (*SessionEvent) ProtoMessage() {}
 
 func (x *SessionEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[11]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1336,7 @@ func (x *SessionEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionEvent.ProtoReflect.Descriptor instead.
 func (*SessionEvent) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{11}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SessionEvent) GetId() int64 {
@@ -1094,6 +1425,15 @@ func (x *SessionEvent) GetInvalidated() *Invalidated {
 	return nil
 }
 
+func (x *SessionEvent) GetWelcome() *Welcome {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionEvent_Welcome); ok {
+			return x.Welcome
+		}
+	}
+	return nil
+}
+
 type isSessionEvent_Kind interface {
 	isSessionEvent_Kind()
 }
@@ -1130,6 +1470,10 @@ type SessionEvent_Invalidated struct {
 	Invalidated *Invalidated `protobuf:"bytes,9,opt,name=invalidated,proto3,oneof"`
 }
 
+type SessionEvent_Welcome struct {
+	Welcome *Welcome `protobuf:"bytes,10,opt,name=welcome,proto3,oneof"`
+}
+
 func (*SessionEvent_Granted) isSessionEvent_Kind() {}
 
 func (*SessionEvent_Renewed) isSessionEvent_Kind() {}
@@ -1146,6 +1490,8 @@ func (*SessionEvent_Filled) isSessionEvent_Kind() {}
 
 func (*SessionEvent_Invalidated) isSessionEvent_Kind() {}
 
+func (*SessionEvent_Welcome) isSessionEvent_Kind() {}
+
 // The status that the command would have got as a call of its own.
 type Failed struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1159,7 +1505,7 @@ type Failed struct {
 
 func (x *Failed) Reset() {
 	*x = Failed{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1171,7 +1517,7 @@ func (x *Failed) String() string {
 func (*Failed) ProtoMessage() {}
 
 func (x *Failed) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[12]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1184,7 +1530,7 @@ func (x *Failed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failed.ProtoReflect.Descriptor instead.
 func (*Failed) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{12}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Failed) GetCode() int32 {
@@ -1220,7 +1566,7 @@ type GetOrLoadRequest struct {
 
 func (x *GetOrLoadRequest) Reset() {
 	*x = GetOrLoadRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1232,7 +1578,7 @@ func (x *GetOrLoadRequest) String() string {
 func (*GetOrLoadRequest) ProtoMessage() {}
 
 func (x *GetOrLoadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[13]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1245,7 +1591,7 @@ func (x *GetOrLoadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOrLoadRequest.ProtoReflect.Descriptor instead.
 func (*GetOrLoadRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{13}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetOrLoadRequest) GetKey() string {
@@ -1278,7 +1624,7 @@ type LoadEvent struct {
 
 func (x *LoadEvent) Reset() {
 	*x = LoadEvent{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1290,7 +1636,7 @@ func (x *LoadEvent) String() string {
 func (*LoadEvent) ProtoMessage() {}
 
 func (x *LoadEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[14]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1303,7 +1649,7 @@ func (x *LoadEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadEvent.ProtoReflect.Descriptor instead.
 func (*LoadEvent) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{14}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LoadEvent) GetKind() isLoadEvent_Kind {
@@ -1406,7 +1752,7 @@ type Cached struct {
 
 func (x *Cached) Reset() {
 	*x = Cached{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1418,7 +1764,7 @@ func (x *Cached) String() string {
 func (*Cached) ProtoMessage() {}
 
 func (x *Cached) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[15]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1431,7 +1777,7 @@ func (x *Cached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cached.ProtoReflect.Descriptor instead.
 func (*Cached) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{15}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Cached) GetValue() []byte {
@@ -1468,7 +1814,7 @@ type FillRequest struct {
 
 func (x *FillRequest) Reset() {
 	*x = FillRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1480,7 +1826,7 @@ func (x *FillRequest) String() string {
 func (*FillRequest) ProtoMessage() {}
 
 func (x *FillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[16]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1493,7 +1839,7 @@ func (x *FillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FillRequest.ProtoReflect.Descriptor instead.
 func (*FillRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{16}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FillRequest) GetToken() string {
@@ -1534,7 +1880,7 @@ type Filled struct {
 
 func (x *Filled) Reset() {
 	*x = Filled{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1892,7 @@ func (x *Filled) String() string {
 func (*Filled) ProtoMessage() {}
 
 func (x *Filled) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[17]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1905,7 @@ func (x *Filled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Filled.ProtoReflect.Descriptor instead.
 func (*Filled) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{17}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Filled) GetStored() bool {
@@ -1578,7 +1924,7 @@ type InvalidateRequest struct {
 
 func (x *InvalidateRequest) Reset() {
 	*x = InvalidateRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1590,7 +1936,7 @@ func (x *InvalidateRequest) String() string {
 func (*InvalidateRequest) ProtoMessage() {}
 
 func (x *InvalidateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[18]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1603,7 +1949,7 @@ func (x *InvalidateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InvalidateRequest.ProtoReflect.Descriptor instead.
 func (*InvalidateRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{18}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *InvalidateRequest) GetKey() string {
@@ -1621,7 +1967,7 @@ type Invalidated struct {
 
 func (x *Invalidated) Reset() {
 	*x = Invalidated{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1633,7 +1979,7 @@ func (x *Invalidated) String() string {
 func (*Invalidated) ProtoMessage() {}
 
 func (x *Invalidated) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[19]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1646,7 +1992,7 @@ func (x *Invalidated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Invalidated.ProtoReflect.Descriptor instead.
 func (*Invalidated) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{19}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{23}
 }
 
 type InspectRequest struct {
@@ -1658,7 +2004,7 @@ type InspectRequest struct {
 
 func (x *InspectRequest) Reset() {
 	*x = InspectRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1670,7 +2016,7 @@ func (x *InspectRequest) String() string {
 func (*InspectRequest) ProtoMessage() {}
 
 func (x *InspectRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[20]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1683,7 +2029,7 @@ func (x *InspectRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectRequest.ProtoReflect.Descriptor instead.
 func (*InspectRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{20}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *InspectRequest) GetName() string {
@@ -1711,7 +2057,7 @@ type LockState struct {
 
 func (x *LockState) Reset() {
 	*x = LockState{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1723,7 +2069,7 @@ func (x *LockState) String() string {
 func (*LockState) ProtoMessage() {}
 
 func (x *LockState) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[21]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1736,7 +2082,7 @@ func (x *LockState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LockState.ProtoReflect.Descriptor instead.
 func (*LockState) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{21}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *LockState) GetName() string {
@@ -1808,7 +2154,7 @@ type Party struct {
 
 func (x *Party) Reset() {
 	*x = Party{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1820,7 +2166,7 @@ func (x *Party) String() string {
 func (*Party) ProtoMessage() {}
 
 func (x *Party) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[22]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1833,7 +2179,7 @@ func (x *Party) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Party.ProtoReflect.Descriptor instead.
 func (*Party) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{22}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Party) GetLabel() string {
@@ -1903,7 +2249,7 @@ type ListRequest struct {
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2261,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[23]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2274,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{23}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *ListRequest) GetPrefix() string {
@@ -1958,7 +2304,7 @@ type ForceReleaseRequest struct {
 
 func (x *ForceReleaseRequest) Reset() {
 	*x = ForceReleaseRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1970,7 +2316,7 @@ func (x *ForceReleaseRequest) String() string {
 func (*ForceReleaseRequest) ProtoMessage() {}
 
 func (x *ForceReleaseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[24]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1983,7 +2329,7 @@ func (x *ForceReleaseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForceReleaseRequest.ProtoReflect.Descriptor instead.
 func (*ForceReleaseRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{24}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ForceReleaseRequest) GetName() string {
@@ -2016,7 +2362,7 @@ type Evicted struct {
 
 func (x *Evicted) Reset() {
 	*x = Evicted{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2028,7 +2374,7 @@ func (x *Evicted) String() string {
 func (*Evicted) ProtoMessage() {}
 
 func (x *Evicted) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[25]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2041,7 +2387,7 @@ func (x *Evicted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evicted.ProtoReflect.Descriptor instead.
 func (*Evicted) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{25}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Evicted) GetHolders() []*Party {
@@ -2059,7 +2405,7 @@ type GetStatusRequest struct {
 
 func (x *GetStatusRequest) Reset() {
 	*x = GetStatusRequest{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2071,7 +2417,7 @@ func (x *GetStatusRequest) String() string {
 func (*GetStatusRequest) ProtoMessage() {}
 
 func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[26]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2084,7 +2430,7 @@ func (x *GetStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStatusRequest.ProtoReflect.Descriptor instead.
 func (*GetStatusRequest) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{26}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{30}
 }
 
 type BrokerStatus struct {
@@ -2108,7 +2454,7 @@ type BrokerStatus struct {
 
 func (x *BrokerStatus) Reset() {
 	*x = BrokerStatus{}
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[27]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2466,7 @@ func (x *BrokerStatus) String() string {
 func (*BrokerStatus) ProtoMessage() {}
 
 func (x *BrokerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_lockbroker_v1_broker_proto_msgTypes[27]
+	mi := &file_lockbroker_v1_broker_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2479,7 @@ func (x *BrokerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrokerStatus.ProtoReflect.Descriptor instead.
 func (*BrokerStatus) Descriptor() ([]byte, []int) {
-	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{27}
+	return file_lockbroker_v1_broker_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *BrokerStatus) GetVersion() string {
@@ -2226,35 +2572,42 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\vmax_hold_ms\x18\n" +
 	" \x01(\x05R\tmaxHoldMs\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\v \x01(\tR\trequestId\"\xf5\x01\n" +
+	"request_id\x18\v \x01(\tR\trequestId\"\xba\x02\n" +
 	"\x05Grant\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x14\n" +
 	"\x05fence\x18\x02 \x01(\x03R\x05fence\x12\x19\n" +
 	"\bvalid_ms\x18\x03 \x01(\x05R\avalidMs\x12\x1b\n" +
 	"\twaited_ms\x18\x04 \x01(\x03R\bwaitedMs\x12H\n" +
-	"\fextra_fences\x18\x05 \x03(\v2%.lockbroker.v1.Grant.ExtraFencesEntryR\vextraFences\x1a>\n" +
+	"\fextra_fences\x18\x05 \x03(\v2%.lockbroker.v1.Grant.ExtraFencesEntryR\vextraFences\x12\x19\n" +
+	"\bgrace_ms\x18\x06 \x01(\x05R\agraceMs\x12(\n" +
+	"\x10reaches_max_hold\x18\a \x01(\bR\x0ereachesMaxHold\x1a>\n" +
 	"\x10ExtraFencesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"?\n" +
 	"\fRenewRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x19\n" +
-	"\blease_ms\x18\x02 \x01(\x05R\aleaseMs\"$\n" +
+	"\blease_ms\x18\x02 \x01(\x05R\aleaseMs\"i\n" +
 	"\aRenewed\x12\x19\n" +
-	"\bvalid_ms\x18\x01 \x01(\x05R\avalidMs\"?\n" +
+	"\bvalid_ms\x18\x01 \x01(\x05R\avalidMs\x12\x19\n" +
+	"\bgrace_ms\x18\x02 \x01(\x05R\agraceMs\x12(\n" +
+	"\x10reaches_max_hold\x18\x03 \x01(\bR\x0ereachesMaxHold\"?\n" +
 	"\x0eReleaseRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x17\n" +
 	"\akeep_ms\x18\x02 \x01(\x05R\x06keepMs\"%\n" +
 	"\bReleased\x12\x19\n" +
-	"\bwas_held\x18\x01 \x01(\bR\awasHeld\"\xc3\x01\n" +
+	"\bwas_held\x18\x01 \x01(\bR\awasHeld\"\x85\x02\n" +
 	"\x04Lost\x122\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x1a.lockbroker.v1.Lost.ReasonR\x06reason\"\x86\x01\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x1a.lockbroker.v1.Lost.ReasonR\x06reason\x12\x18\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"\xae\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12REASON_UNREACHABLE\x10\x01\x12\x0f\n" +
 	"\vREASON_GONE\x10\x02\x12\x11\n" +
 	"\rREASON_FORCED\x10\x03\x12\x13\n" +
 	"\x0fREASON_MAX_HOLD\x10\x04\x12\x13\n" +
-	"\x0fREASON_SHUTDOWN\x10\x05\"\xdb\x01\n" +
+	"\x0fREASON_SHUTDOWN\x10\x05\x12\x11\n" +
+	"\rREASON_SILENT\x10\x06\x12\x13\n" +
+	"\x0fREASON_RELEASED\x10\a\"\xdb\x01\n" +
 	"\tHoldEvent\x120\n" +
 	"\agranted\x18\x01 \x01(\v2\x14.lockbroker.v1.GrantH\x00R\agranted\x122\n" +
 	"\arenewed\x18\x02 \x01(\v2\x16.lockbroker.v1.RenewedH\x00R\arenewed\x125\n" +
@@ -2264,7 +2617,7 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\x0eSessionRequest\x129\n" +
 	"\bcommands\x18\x01 \x03(\v2\x1d.lockbroker.v1.SessionCommandR\bcommands\x12$\n" +
 	"\x0eclient_time_ms\x18\x02 \x01(\x03R\fclientTimeMs\x12#\n" +
-	"\rtakes_repeats\x18\x03 \x01(\bR\ftakesRepeats\"\xd7\x02\n" +
+	"\rtakes_repeats\x18\x03 \x01(\bR\ftakesRepeats\"\xb1\x04\n" +
 	"\x0eSessionCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x129\n" +
 	"\aacquire\x18\x02 \x01(\v2\x1d.lockbroker.v1.AcquireRequestH\x00R\aacquire\x129\n" +
@@ -2273,11 +2626,34 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\x04fill\x18\x05 \x01(\v2\x1a.lockbroker.v1.FillRequestH\x00R\x04fill\x12B\n" +
 	"\n" +
 	"invalidate\x18\x06 \x01(\v2 .lockbroker.v1.InvalidateRequestH\x00R\n" +
-	"invalidateB\x06\n" +
-	"\x04kind\"l\n" +
+	"invalidate\x125\n" +
+	"\bgreeting\x18\a \x01(\v2\x17.lockbroker.v1.GreetingH\x00R\bgreeting\x122\n" +
+	"\aabandon\x18\b \x01(\v2\x16.lockbroker.v1.AbandonH\x00R\aabandon\x12\x1e\n" +
+	"\vasked_at_ms\x18\t \x01(\x03R\taskedAtMs\x12\x1e\n" +
+	"\n" +
+	"generation\x18\n" +
+	" \x01(\x05R\n" +
+	"generation\x12-\n" +
+	"\x06resume\x18\v \x01(\v2\x15.lockbroker.v1.ResumeR\x06resumeB\x06\n" +
+	"\x04kind\"+\n" +
+	"\bGreeting\x12\x1f\n" +
+	"\vsession_key\x18\x01 \x01(\fR\n" +
+	"sessionKey\"\xb5\x01\n" +
+	"\aWelcome\x12\x19\n" +
+	"\blease_ms\x18\x01 \x01(\x05R\aleaseMs\x12!\n" +
+	"\fheartbeat_ms\x18\x02 \x01(\x05R\vheartbeatMs\x12!\n" +
+	"\fmax_commands\x18\x03 \x01(\x05R\vmaxCommands\x12*\n" +
+	"\x11max_request_bytes\x18\x04 \x01(\x05R\x0fmaxRequestBytes\x12\x1d\n" +
+	"\n" +
+	"sees_death\x18\x05 \x01(\bR\tseesDeath\"?\n" +
+	"\x06Resume\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x1f\n" +
+	"\vdeadline_ms\x18\x02 \x01(\x03R\n" +
+	"deadlineMs\"\t\n" +
+	"\aAbandon\"l\n" +
 	"\x0fSessionResponse\x123\n" +
 	"\x06events\x18\x01 \x03(\v2\x1b.lockbroker.v1.SessionEventR\x06events\x12$\n" +
-	"\x0eclient_time_ms\x18\x02 \x01(\x03R\fclientTimeMs\"\xc1\x03\n" +
+	"\x0eclient_time_ms\x18\x02 \x01(\x03R\fclientTimeMs\"\xf5\x03\n" +
 	"\fSessionEvent\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x120\n" +
 	"\agranted\x18\x02 \x01(\v2\x14.lockbroker.v1.GrantH\x00R\agranted\x122\n" +
@@ -2287,7 +2663,9 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\x06failed\x18\x06 \x01(\v2\x15.lockbroker.v1.FailedH\x00R\x06failed\x12/\n" +
 	"\x06cached\x18\a \x01(\v2\x15.lockbroker.v1.CachedH\x00R\x06cached\x12/\n" +
 	"\x06filled\x18\b \x01(\v2\x15.lockbroker.v1.FilledH\x00R\x06filled\x12>\n" +
-	"\vinvalidated\x18\t \x01(\v2\x1a.lockbroker.v1.InvalidatedH\x00R\vinvalidatedB\x06\n" +
+	"\vinvalidated\x18\t \x01(\v2\x1a.lockbroker.v1.InvalidatedH\x00R\vinvalidated\x122\n" +
+	"\awelcome\x18\n" +
+	" \x01(\v2\x16.lockbroker.v1.WelcomeH\x00R\awelcomeB\x06\n" +
 	"\x04kind\"V\n" +
 	"\x06Failed\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x18\n" +
@@ -2397,7 +2775,7 @@ func file_lockbroker_v1_broker_proto_rawDescGZIP() []byte {
 }
 
 var file_lockbroker_v1_broker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_lockbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_lockbroker_v1_broker_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_lockbroker_v1_broker_proto_goTypes = []any{
 	(LockMode)(0),               // 0: lockbroker.v1.LockMode
 	(Lost_Reason)(0),            // 1: lockbroker.v1.Lost.Reason
@@ -2411,29 +2789,33 @@ var file_lockbroker_v1_broker_proto_goTypes = []any{
 	(*HoldEvent)(nil),           // 9: lockbroker.v1.HoldEvent
 	(*SessionRequest)(nil),      // 10: lockbroker.v1.SessionRequest
 	(*SessionCommand)(nil),      // 11: lockbroker.v1.SessionCommand
-	(*SessionResponse)(nil),     // 12: lockbroker.v1.SessionResponse
-	(*SessionEvent)(nil),        // 13: lockbroker.v1.SessionEvent
-	(*Failed)(nil),              // 14: lockbroker.v1.Failed
-	(*GetOrLoadRequest)(nil),    // 15: lockbroker.v1.GetOrLoadRequest
-	(*LoadEvent)(nil),           // 16: lockbroker.v1.LoadEvent
-	(*Cached)(nil),              // 17: lockbroker.v1.Cached
-	(*FillRequest)(nil),         // 18: lockbroker.v1.FillRequest
-	(*Filled)(nil),              // 19: lockbroker.v1.Filled
-	(*InvalidateRequest)(nil),   // 20: lockbroker.v1.InvalidateRequest
-	(*Invalidated)(nil),         // 21: lockbroker.v1.Invalidated
-	(*InspectRequest)(nil),      // 22: lockbroker.v1.InspectRequest
-	(*LockState)(nil),           // 23: lockbroker.v1.LockState
-	(*Party)(nil),               // 24: lockbroker.v1.Party
-	(*ListRequest)(nil),         // 25: lockbroker.v1.ListRequest
-	(*ForceReleaseRequest)(nil), // 26: lockbroker.v1.ForceReleaseRequest
-	(*Evicted)(nil),             // 27: lockbroker.v1.Evicted
-	(*GetStatusRequest)(nil),    // 28: lockbroker.v1.GetStatusRequest
-	(*BrokerStatus)(nil),        // 29: lockbroker.v1.BrokerStatus
-	nil,                         // 30: lockbroker.v1.Grant.ExtraFencesEntry
+	(*Greeting)(nil),            // 12: lockbroker.v1.Greeting
+	(*Welcome)(nil),             // 13: lockbroker.v1.Welcome
+	(*Resume)(nil),              // 14: lockbroker.v1.Resume
+	(*Abandon)(nil),             // 15: lockbroker.v1.Abandon
+	(*SessionResponse)(nil),     // 16: lockbroker.v1.SessionResponse
+	(*SessionEvent)(nil),        // 17: lockbroker.v1.SessionEvent
+	(*Failed)(nil),              // 18: lockbroker.v1.Failed
+	(*GetOrLoadRequest)(nil),    // 19: lockbroker.v1.GetOrLoadRequest
+	(*LoadEvent)(nil),           // 20: lockbroker.v1.LoadEvent
+	(*Cached)(nil),              // 21: lockbroker.v1.Cached
+	(*FillRequest)(nil),         // 22: lockbroker.v1.FillRequest
+	(*Filled)(nil),              // 23: lockbroker.v1.Filled
+	(*InvalidateRequest)(nil),   // 24: lockbroker.v1.InvalidateRequest
+	(*Invalidated)(nil),         // 25: lockbroker.v1.Invalidated
+	(*InspectRequest)(nil),      // 26: lockbroker.v1.InspectRequest
+	(*LockState)(nil),           // 27: lockbroker.v1.LockState
+	(*Party)(nil),               // 28: lockbroker.v1.Party
+	(*ListRequest)(nil),         // 29: lockbroker.v1.ListRequest
+	(*ForceReleaseRequest)(nil), // 30: lockbroker.v1.ForceReleaseRequest
+	(*Evicted)(nil),             // 31: lockbroker.v1.Evicted
+	(*GetStatusRequest)(nil),    // 32: lockbroker.v1.GetStatusRequest
+	(*BrokerStatus)(nil),        // 33: lockbroker.v1.BrokerStatus
+	nil,                         // 34: lockbroker.v1.Grant.ExtraFencesEntry
 }
 var file_lockbroker_v1_broker_proto_depIdxs = []int32{
 	0,  // 0: lockbroker.v1.AcquireRequest.mode:type_name -> lockbroker.v1.LockMode
-	30, // 1: lockbroker.v1.Grant.extra_fences:type_name -> lockbroker.v1.Grant.ExtraFencesEntry
+	34, // 1: lockbroker.v1.Grant.extra_fences:type_name -> lockbroker.v1.Grant.ExtraFencesEntry
 	1,  // 2: lockbroker.v1.Lost.reason:type_name -> lockbroker.v1.Lost.Reason
 	3,  // 3: lockbroker.v1.HoldEvent.granted:type_name -> lockbroker.v1.Grant
 	5,  // 4: lockbroker.v1.HoldEvent.renewed:type_name -> lockbroker.v1.Renewed
@@ -2442,58 +2824,62 @@ var file_lockbroker_v1_broker_proto_depIdxs = []int32{
 	11, // 7: lockbroker.v1.SessionRequest.commands:type_name -> lockbroker.v1.SessionCommand
 	2,  // 8: lockbroker.v1.SessionCommand.acquire:type_name -> lockbroker.v1.AcquireRequest
 	6,  // 9: lockbroker.v1.SessionCommand.release:type_name -> lockbroker.v1.ReleaseRequest
-	15, // 10: lockbroker.v1.SessionCommand.get_or_load:type_name -> lockbroker.v1.GetOrLoadRequest
-	18, // 11: lockbroker.v1.SessionCommand.fill:type_name -> lockbroker.v1.FillRequest
-	20, // 12: lockbroker.v1.SessionCommand.invalidate:type_name -> lockbroker.v1.InvalidateRequest
-	13, // 13: lockbroker.v1.SessionResponse.events:type_name -> lockbroker.v1.SessionEvent
-	3,  // 14: lockbroker.v1.SessionEvent.granted:type_name -> lockbroker.v1.Grant
-	5,  // 15: lockbroker.v1.SessionEvent.renewed:type_name -> lockbroker.v1.Renewed
-	7,  // 16: lockbroker.v1.SessionEvent.released:type_name -> lockbroker.v1.Released
-	8,  // 17: lockbroker.v1.SessionEvent.lost:type_name -> lockbroker.v1.Lost
-	14, // 18: lockbroker.v1.SessionEvent.failed:type_name -> lockbroker.v1.Failed
-	17, // 19: lockbroker.v1.SessionEvent.cached:type_name -> lockbroker.v1.Cached
-	19, // 20: lockbroker.v1.SessionEvent.filled:type_name -> lockbroker.v1.Filled
-	21, // 21: lockbroker.v1.SessionEvent.invalidated:type_name -> lockbroker.v1.Invalidated
-	17, // 22: lockbroker.v1.LoadEvent.cached:type_name -> lockbroker.v1.Cached
-	3,  // 23: lockbroker.v1.LoadEvent.granted:type_name -> lockbroker.v1.Grant
-	5,  // 24: lockbroker.v1.LoadEvent.renewed:type_name -> lockbroker.v1.Renewed
-	8,  // 25: lockbroker.v1.LoadEvent.lost:type_name -> lockbroker.v1.Lost
-	19, // 26: lockbroker.v1.LoadEvent.filled:type_name -> lockbroker.v1.Filled
-	24, // 27: lockbroker.v1.LockState.holders:type_name -> lockbroker.v1.Party
-	24, // 28: lockbroker.v1.LockState.waiters:type_name -> lockbroker.v1.Party
-	0,  // 29: lockbroker.v1.Party.mode:type_name -> lockbroker.v1.LockMode
-	24, // 30: lockbroker.v1.Evicted.holders:type_name -> lockbroker.v1.Party
-	2,  // 31: lockbroker.v1.Broker.Acquire:input_type -> lockbroker.v1.AcquireRequest
-	4,  // 32: lockbroker.v1.Broker.Renew:input_type -> lockbroker.v1.RenewRequest
-	6,  // 33: lockbroker.v1.Broker.Release:input_type -> lockbroker.v1.ReleaseRequest
-	2,  // 34: lockbroker.v1.Broker.Hold:input_type -> lockbroker.v1.AcquireRequest
-	10, // 35: lockbroker.v1.Broker.Session:input_type -> lockbroker.v1.SessionRequest
-	15, // 36: lockbroker.v1.Broker.GetOrLoad:input_type -> lockbroker.v1.GetOrLoadRequest
-	18, // 37: lockbroker.v1.Broker.Fill:input_type -> lockbroker.v1.FillRequest
-	20, // 38: lockbroker.v1.Broker.Invalidate:input_type -> lockbroker.v1.InvalidateRequest
-	22, // 39: lockbroker.v1.Broker.Inspect:input_type -> lockbroker.v1.InspectRequest
-	22, // 40: lockbroker.v1.Broker.Watch:input_type -> lockbroker.v1.InspectRequest
-	25, // 41: lockbroker.v1.Admin.List:input_type -> lockbroker.v1.ListRequest
-	26, // 42: lockbroker.v1.Admin.ForceRelease:input_type -> lockbroker.v1.ForceReleaseRequest
-	28, // 43: lockbroker.v1.Admin.GetStatus:input_type -> lockbroker.v1.GetStatusRequest
-	3,  // 44: lockbroker.v1.Broker.Acquire:output_type -> lockbroker.v1.Grant
-	5,  // 45: lockbroker.v1.Broker.Renew:output_type -> lockbroker.v1.Renewed
-	7,  // 46: lockbroker.v1.Broker.Release:output_type -> lockbroker.v1.Released
-	9,  // 47: lockbroker.v1.Broker.Hold:output_type -> lockbroker.v1.HoldEvent
-	12, // 48: lockbroker.v1.Broker.Session:output_type -> lockbroker.v1.SessionResponse
-	16, // 49: lockbroker.v1.Broker.GetOrLoad:output_type -> lockbroker.v1.LoadEvent
-	19, // 50: lockbroker.v1.Broker.Fill:output_type -> lockbroker.v1.Filled
-	21, // 51: lockbroker.v1.Broker.Invalidate:output_type -> lockbroker.v1.Invalidated
-	23, // 52: lockbroker.v1.Broker.Inspect:output_type -> lockbroker.v1.LockState
-	23, // 53: lockbroker.v1.Broker.Watch:output_type -> lockbroker.v1.LockState
-	23, // 54: lockbroker.v1.Admin.List:output_type -> lockbroker.v1.LockState
-	27, // 55: lockbroker.v1.Admin.ForceRelease:output_type -> lockbroker.v1.Evicted
-	29, // 56: lockbroker.v1.Admin.GetStatus:output_type -> lockbroker.v1.BrokerStatus
-	44, // [44:57] is the sub-list for method output_type
-	31, // [31:44] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	19, // 10: lockbroker.v1.SessionCommand.get_or_load:type_name -> lockbroker.v1.GetOrLoadRequest
+	22, // 11: lockbroker.v1.SessionCommand.fill:type_name -> lockbroker.v1.FillRequest
+	24, // 12: lockbroker.v1.SessionCommand.invalidate:type_name -> lockbroker.v1.InvalidateRequest
+	12, // 13: lockbroker.v1.SessionCommand.greeting:type_name -> lockbroker.v1.Greeting
+	15, // 14: lockbroker.v1.SessionCommand.abandon:type_name -> lockbroker.v1.Abandon
+	14, // 15: lockbroker.v1.SessionCommand.resume:type_name -> lockbroker.v1.Resume
+	17, // 16: lockbroker.v1.SessionResponse.events:type_name -> lockbroker.v1.SessionEvent
+	3,  // 17: lockbroker.v1.SessionEvent.granted:type_name -> lockbroker.v1.Grant
+	5,  // 18: lockbroker.v1.SessionEvent.renewed:type_name -> lockbroker.v1.Renewed
+	7,  // 19: lockbroker.v1.SessionEvent.released:type_name -> lockbroker.v1.Released
+	8,  // 20: lockbroker.v1.SessionEvent.lost:type_name -> lockbroker.v1.Lost
+	18, // 21: lockbroker.v1.SessionEvent.failed:type_name -> lockbroker.v1.Failed
+	21, // 22: lockbroker.v1.SessionEvent.cached:type_name -> lockbroker.v1.Cached
+	23, // 23: lockbroker.v1.SessionEvent.filled:type_name -> lockbroker.v1.Filled
+	25, // 24: lockbroker.v1.SessionEvent.invalidated:type_name -> lockbroker.v1.Invalidated
+	13, // 25: lockbroker.v1.SessionEvent.welcome:type_name -> lockbroker.v1.Welcome
+	21, // 26: lockbroker.v1.LoadEvent.cached:type_name -> lockbroker.v1.Cached
+	3,  // 27: lockbroker.v1.LoadEvent.granted:type_name -> lockbroker.v1.Grant
+	5,  // 28: lockbroker.v1.LoadEvent.renewed:type_name -> lockbroker.v1.Renewed
+	8,  // 29: lockbroker.v1.LoadEvent.lost:type_name -> lockbroker.v1.Lost
+	23, // 30: lockbroker.v1.LoadEvent.filled:type_name -> lockbroker.v1.Filled
+	28, // 31: lockbroker.v1.LockState.holders:type_name -> lockbroker.v1.Party
+	28, // 32: lockbroker.v1.LockState.waiters:type_name -> lockbroker.v1.Party
+	0,  // 33: lockbroker.v1.Party.mode:type_name -> lockbroker.v1.LockMode
+	28, // 34: lockbroker.v1.Evicted.holders:type_name -> lockbroker.v1.Party
+	2,  // 35: lockbroker.v1.Broker.Acquire:input_type -> lockbroker.v1.AcquireRequest
+	4,  // 36: lockbroker.v1.Broker.Renew:input_type -> lockbroker.v1.RenewRequest
+	6,  // 37: lockbroker.v1.Broker.Release:input_type -> lockbroker.v1.ReleaseRequest
+	2,  // 38: lockbroker.v1.Broker.Hold:input_type -> lockbroker.v1.AcquireRequest
+	10, // 39: lockbroker.v1.Broker.Session:input_type -> lockbroker.v1.SessionRequest
+	19, // 40: lockbroker.v1.Broker.GetOrLoad:input_type -> lockbroker.v1.GetOrLoadRequest
+	22, // 41: lockbroker.v1.Broker.Fill:input_type -> lockbroker.v1.FillRequest
+	24, // 42: lockbroker.v1.Broker.Invalidate:input_type -> lockbroker.v1.InvalidateRequest
+	26, // 43: lockbroker.v1.Broker.Inspect:input_type -> lockbroker.v1.InspectRequest
+	26, // 44: lockbroker.v1.Broker.Watch:input_type -> lockbroker.v1.InspectRequest
+	29, // 45: lockbroker.v1.Admin.List:input_type -> lockbroker.v1.ListRequest
+	30, // 46: lockbroker.v1.Admin.ForceRelease:input_type -> lockbroker.v1.ForceReleaseRequest
+	32, // 47: lockbroker.v1.Admin.GetStatus:input_type -> lockbroker.v1.GetStatusRequest
+	3,  // 48: lockbroker.v1.Broker.Acquire:output_type -> lockbroker.v1.Grant
+	5,  // 49: lockbroker.v1.Broker.Renew:output_type -> lockbroker.v1.Renewed
+	7,  // 50: lockbroker.v1.Broker.Release:output_type -> lockbroker.v1.Released
+	9,  // 51: lockbroker.v1.Broker.Hold:output_type -> lockbroker.v1.HoldEvent
+	16, // 52: lockbroker.v1.Broker.Session:output_type -> lockbroker.v1.SessionResponse
+	20, // 53: lockbroker.v1.Broker.GetOrLoad:output_type -> lockbroker.v1.LoadEvent
+	23, // 54: lockbroker.v1.Broker.Fill:output_type -> lockbroker.v1.Filled
+	25, // 55: lockbroker.v1.Broker.Invalidate:output_type -> lockbroker.v1.Invalidated
+	27, // 56: lockbroker.v1.Broker.Inspect:output_type -> lockbroker.v1.LockState
+	27, // 57: lockbroker.v1.Broker.Watch:output_type -> lockbroker.v1.LockState
+	27, // 58: lockbroker.v1.Admin.List:output_type -> lockbroker.v1.LockState
+	31, // 59: lockbroker.v1.Admin.ForceRelease:output_type -> lockbroker.v1.Evicted
+	33, // 60: lockbroker.v1.Admin.GetStatus:output_type -> lockbroker.v1.BrokerStatus
+	48, // [48:61] is the sub-list for method output_type
+	35, // [35:48] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_lockbroker_v1_broker_proto_init() }
@@ -2513,8 +2899,10 @@ func file_lockbroker_v1_broker_proto_init() {
 		(*SessionCommand_GetOrLoad)(nil),
 		(*SessionCommand_Fill)(nil),
 		(*SessionCommand_Invalidate)(nil),
+		(*SessionCommand_Greeting)(nil),
+		(*SessionCommand_Abandon)(nil),
 	}
-	file_lockbroker_v1_broker_proto_msgTypes[11].OneofWrappers = []any{
+	file_lockbroker_v1_broker_proto_msgTypes[15].OneofWrappers = []any{
 		(*SessionEvent_Granted)(nil),
 		(*SessionEvent_Renewed)(nil),
 		(*SessionEvent_Released)(nil),
@@ -2523,9 +2911,10 @@ func file_lockbroker_v1_broker_proto_init() {
 		(*SessionEvent_Cached)(nil),
 		(*SessionEvent_Filled)(nil),
 		(*SessionEvent_Invalidated)(nil),
+		(*SessionEvent_Welcome)(nil),
 	}
-	file_lockbroker_v1_broker_proto_msgTypes[13].OneofWrappers = []any{}
-	file_lockbroker_v1_broker_proto_msgTypes[14].OneofWrappers = []any{
+	file_lockbroker_v1_broker_proto_msgTypes[17].OneofWrappers = []any{}
+	file_lockbroker_v1_broker_proto_msgTypes[18].OneofWrappers = []any{
 		(*LoadEvent_Cached)(nil),
 		(*LoadEvent_Granted)(nil),
 		(*LoadEvent_Renewed)(nil),
@@ -2538,7 +2927,7 @@ func file_lockbroker_v1_broker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_lockbroker_v1_broker_proto_rawDesc), len(file_lockbroker_v1_broker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   29,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

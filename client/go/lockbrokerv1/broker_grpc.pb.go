@@ -55,7 +55,7 @@ type BrokerClient interface {
 	// Keep a reference to the call and keep reading it: some runtimes cancel a call that they collect.
 	Hold(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[HoldEvent], error)
 	// Any number of holds and loads on one stream, in batches: the fast path.
-	// When the stream ends, so do its holds and its waits.
+	// When the stream ends, so do its holds and its waits, unless it began with a Greeting.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Answers `cached` and ends, or answers `granted`: the caller alone then loads
 	// the value and calls Fill. Closing the stream first passes the turn to a waiter.
@@ -230,7 +230,7 @@ type BrokerServer interface {
 	// Keep a reference to the call and keep reading it: some runtimes cancel a call that they collect.
 	Hold(*AcquireRequest, grpc.ServerStreamingServer[HoldEvent]) error
 	// Any number of holds and loads on one stream, in batches: the fast path.
-	// When the stream ends, so do its holds and its waits.
+	// When the stream ends, so do its holds and its waits, unless it began with a Greeting.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Answers `cached` and ends, or answers `granted`: the caller alone then loads
 	// the value and calls Fill. Closing the stream first passes the turn to a waiter.

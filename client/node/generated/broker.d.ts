@@ -31,6 +31,8 @@ export interface Grant {
     valid_ms: number;
     waited_ms: number;
     extra_fences: {[key: string]: number};
+    grace_ms: number;
+    reaches_max_hold: boolean;
 }
 export function readGrant(pbf: PbfReader, end?: number): Grant;
 export function writeGrant(obj: DeepPartial<Grant>, pbf: PbfWriter): void;
@@ -51,6 +53,8 @@ export function writeRenewRequest(obj: DeepPartial<RenewRequest>, pbf: PbfWriter
 
 export interface Renewed {
     valid_ms: number;
+    grace_ms: number;
+    reaches_max_hold: boolean;
 }
 export function readRenewed(pbf: PbfReader, end?: number): Renewed;
 export function writeRenewed(obj: DeepPartial<Renewed>, pbf: PbfWriter): void;
@@ -70,6 +74,7 @@ export function writeReleased(obj: DeepPartial<Released>, pbf: PbfWriter): void;
 
 export interface Lost {
     reason: LostReason;
+    message: string;
 }
 export function readLost(pbf: PbfReader, end?: number): Lost;
 export function writeLost(obj: DeepPartial<Lost>, pbf: PbfWriter): void;
@@ -81,6 +86,8 @@ export const LostReason: {
     readonly REASON_FORCED: 3;
     readonly REASON_MAX_HOLD: 4;
     readonly REASON_SHUTDOWN: 5;
+    readonly REASON_SILENT: 6;
+    readonly REASON_RELEASED: 7;
 };
 export type LostReason = (typeof LostReason)[keyof typeof LostReason];
 
@@ -109,10 +116,42 @@ export interface SessionCommand {
     get_or_load: GetOrLoadRequest | undefined;
     fill: FillRequest | undefined;
     invalidate: InvalidateRequest | undefined;
-    kind: "acquire" | "release" | "get_or_load" | "fill" | "invalidate" | undefined;
+    greeting: Greeting | undefined;
+    abandon: Abandon | undefined;
+    asked_at_ms: number;
+    generation: number;
+    resume: Resume | undefined;
+    kind: "acquire" | "release" | "get_or_load" | "fill" | "invalidate" | "greeting" | "abandon" | undefined;
 }
 export function readSessionCommand(pbf: PbfReader, end?: number): SessionCommand;
 export function writeSessionCommand(obj: DeepPartial<SessionCommand>, pbf: PbfWriter): void;
+
+export interface Greeting {
+    session_key: Uint8Array | undefined;
+}
+export function readGreeting(pbf: PbfReader, end?: number): Greeting;
+export function writeGreeting(obj: DeepPartial<Greeting>, pbf: PbfWriter): void;
+
+export interface Welcome {
+    lease_ms: number;
+    heartbeat_ms: number;
+    max_commands: number;
+    max_request_bytes: number;
+    sees_death: boolean;
+}
+export function readWelcome(pbf: PbfReader, end?: number): Welcome;
+export function writeWelcome(obj: DeepPartial<Welcome>, pbf: PbfWriter): void;
+
+export interface Resume {
+    token: string;
+    deadline_ms: number;
+}
+export function readResume(pbf: PbfReader, end?: number): Resume;
+export function writeResume(obj: DeepPartial<Resume>, pbf: PbfWriter): void;
+
+export interface Abandon {}
+export function readAbandon(pbf: PbfReader, end?: number): Abandon;
+export function writeAbandon(obj: DeepPartial<Abandon>, pbf: PbfWriter): void;
 
 export interface SessionResponse {
     events: SessionEvent[];
@@ -131,7 +170,8 @@ export interface SessionEvent {
     cached: Cached | undefined;
     filled: Filled | undefined;
     invalidated: Invalidated | undefined;
-    kind: "granted" | "renewed" | "released" | "lost" | "failed" | "cached" | "filled" | "invalidated" | undefined;
+    welcome: Welcome | undefined;
+    kind: "granted" | "renewed" | "released" | "lost" | "failed" | "cached" | "filled" | "invalidated" | "welcome" | undefined;
 }
 export function readSessionEvent(pbf: PbfReader, end?: number): SessionEvent;
 export function writeSessionEvent(obj: DeepPartial<SessionEvent>, pbf: PbfWriter): void;

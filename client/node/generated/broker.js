@@ -38,7 +38,7 @@ export function writeAcquireRequest(obj, pbf) {
     if (obj.request_id) pbf.writeStringField(11, obj.request_id);
 }
 
-export function readGrant(pbf, end, obj = {token: "", fence: 0, valid_ms: 0, waited_ms: 0, extra_fences: {}}) {
+export function readGrant(pbf, end, obj = {token: "", fence: 0, valid_ms: 0, waited_ms: 0, extra_fences: {}, grace_ms: 0, reaches_max_hold: false}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.token = pbf.readString();
@@ -46,6 +46,8 @@ export function readGrant(pbf, end, obj = {token: "", fence: 0, valid_ms: 0, wai
         else if (field === 3) obj.valid_ms = pbf.readVarint(true);
         else if (field === 4) obj.waited_ms = pbf.readVarint(true);
         else if (field === 5) { const {key, value} = readGrantExtra_fencesEntry(pbf, pbf.readVarint() + pbf.pos); obj.extra_fences[key] = value; }
+        else if (field === 6) obj.grace_ms = pbf.readVarint(true);
+        else if (field === 7) obj.reaches_max_hold = pbf.readBoolean();
     }
     return obj;
 }
@@ -55,6 +57,8 @@ export function writeGrant(obj, pbf) {
     if (obj.valid_ms) pbf.writeVarintField(3, obj.valid_ms);
     if (obj.waited_ms) pbf.writeVarintField(4, obj.waited_ms);
     if (obj.extra_fences) for (const key of Object.keys(obj.extra_fences)) pbf.writeMessage(5, writeGrantExtra_fencesEntry, {key, value: obj.extra_fences[key]});
+    if (obj.grace_ms) pbf.writeVarintField(6, obj.grace_ms);
+    if (obj.reaches_max_hold) pbf.writeBooleanField(7, obj.reaches_max_hold);
 }
 
 export function readGrantExtra_fencesEntry(pbf, end) {
@@ -85,15 +89,19 @@ export function writeRenewRequest(obj, pbf) {
     if (obj.lease_ms) pbf.writeVarintField(2, obj.lease_ms);
 }
 
-export function readRenewed(pbf, end, obj = {valid_ms: 0}) {
+export function readRenewed(pbf, end, obj = {valid_ms: 0, grace_ms: 0, reaches_max_hold: false}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.valid_ms = pbf.readVarint(true);
+        else if (field === 2) obj.grace_ms = pbf.readVarint(true);
+        else if (field === 3) obj.reaches_max_hold = pbf.readBoolean();
     }
     return obj;
 }
 export function writeRenewed(obj, pbf) {
     if (obj.valid_ms) pbf.writeVarintField(1, obj.valid_ms);
+    if (obj.grace_ms) pbf.writeVarintField(2, obj.grace_ms);
+    if (obj.reaches_max_hold) pbf.writeBooleanField(3, obj.reaches_max_hold);
 }
 
 export function readReleaseRequest(pbf, end, obj = {token: "", keep_ms: 0}) {
@@ -120,15 +128,17 @@ export function writeReleased(obj, pbf) {
     if (obj.was_held) pbf.writeBooleanField(1, obj.was_held);
 }
 
-export function readLost(pbf, end, obj = {reason: 0}) {
+export function readLost(pbf, end, obj = {reason: 0, message: ""}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.reason = pbf.readVarint();
+        else if (field === 2) obj.message = pbf.readString();
     }
     return obj;
 }
 export function writeLost(obj, pbf) {
     if (obj.reason) pbf.writeVarintField(1, obj.reason);
+    if (obj.message) pbf.writeStringField(2, obj.message);
 }
 
 export const LostReason = {
@@ -137,7 +147,9 @@ export const LostReason = {
     "REASON_GONE": 2,
     "REASON_FORCED": 3,
     "REASON_MAX_HOLD": 4,
-    "REASON_SHUTDOWN": 5
+    "REASON_SHUTDOWN": 5,
+    "REASON_SILENT": 6,
+    "REASON_RELEASED": 7
 };
 
 export function readHoldEvent(pbf, end) {
@@ -175,7 +187,7 @@ export function writeSessionRequest(obj, pbf) {
 }
 
 export function readSessionCommand(pbf, end) {
-    const obj = {id: 0, acquire: undefined, kind: undefined, release: undefined, get_or_load: undefined, fill: undefined, invalidate: undefined};
+    const obj = {id: 0, acquire: undefined, kind: undefined, release: undefined, get_or_load: undefined, fill: undefined, invalidate: undefined, greeting: undefined, abandon: undefined, asked_at_ms: 0, generation: 0, resume: undefined};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.id = pbf.readVarint(true);
@@ -184,6 +196,11 @@ export function readSessionCommand(pbf, end) {
         else if (field === 4) { obj.get_or_load = readGetOrLoadRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "get_or_load" ? obj.get_or_load : undefined); obj.kind = "get_or_load"; }
         else if (field === 5) { obj.fill = readFillRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "fill" ? obj.fill : undefined); obj.kind = "fill"; }
         else if (field === 6) { obj.invalidate = readInvalidateRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "invalidate" ? obj.invalidate : undefined); obj.kind = "invalidate"; }
+        else if (field === 7) { obj.greeting = readGreeting(pbf, pbf.readVarint() + pbf.pos, obj.kind === "greeting" ? obj.greeting : undefined); obj.kind = "greeting"; }
+        else if (field === 8) { obj.abandon = readAbandon(pbf, pbf.readVarint() + pbf.pos); obj.kind = "abandon"; }
+        else if (field === 9) obj.asked_at_ms = pbf.readVarint(true);
+        else if (field === 10) obj.generation = pbf.readVarint(true);
+        else if (field === 11) obj.resume = readResume(pbf, pbf.readVarint() + pbf.pos, obj.resume);
     }
     return obj;
 }
@@ -194,7 +211,61 @@ export function writeSessionCommand(obj, pbf) {
     if (obj.get_or_load) pbf.writeMessage(4, writeGetOrLoadRequest, obj.get_or_load);
     if (obj.fill) pbf.writeMessage(5, writeFillRequest, obj.fill);
     if (obj.invalidate) pbf.writeMessage(6, writeInvalidateRequest, obj.invalidate);
+    if (obj.greeting) pbf.writeMessage(7, writeGreeting, obj.greeting);
+    if (obj.abandon) pbf.writeMessage(8, writeAbandon, obj.abandon);
+    if (obj.asked_at_ms) pbf.writeVarintField(9, obj.asked_at_ms);
+    if (obj.generation) pbf.writeVarintField(10, obj.generation);
+    if (obj.resume) pbf.writeMessage(11, writeResume, obj.resume);
 }
+
+export function readGreeting(pbf, end, obj = {session_key: undefined}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.session_key = pbf.readBytes();
+    }
+    return obj;
+}
+export function writeGreeting(obj, pbf) {
+    if (obj.session_key != null) pbf.writeBytesField(1, obj.session_key);
+}
+
+export function readWelcome(pbf, end, obj = {lease_ms: 0, heartbeat_ms: 0, max_commands: 0, max_request_bytes: 0, sees_death: false}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.lease_ms = pbf.readVarint(true);
+        else if (field === 2) obj.heartbeat_ms = pbf.readVarint(true);
+        else if (field === 3) obj.max_commands = pbf.readVarint(true);
+        else if (field === 4) obj.max_request_bytes = pbf.readVarint(true);
+        else if (field === 5) obj.sees_death = pbf.readBoolean();
+    }
+    return obj;
+}
+export function writeWelcome(obj, pbf) {
+    if (obj.lease_ms) pbf.writeVarintField(1, obj.lease_ms);
+    if (obj.heartbeat_ms) pbf.writeVarintField(2, obj.heartbeat_ms);
+    if (obj.max_commands) pbf.writeVarintField(3, obj.max_commands);
+    if (obj.max_request_bytes) pbf.writeVarintField(4, obj.max_request_bytes);
+    if (obj.sees_death) pbf.writeBooleanField(5, obj.sees_death);
+}
+
+export function readResume(pbf, end, obj = {token: "", deadline_ms: 0}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.token = pbf.readString();
+        else if (field === 2) obj.deadline_ms = pbf.readVarint(true);
+    }
+    return obj;
+}
+export function writeResume(obj, pbf) {
+    if (obj.token) pbf.writeStringField(1, obj.token);
+    if (obj.deadline_ms) pbf.writeVarintField(2, obj.deadline_ms);
+}
+
+export function readAbandon(pbf, end) {
+    pbf.pos = end;
+    return {};
+}
+export function writeAbandon(obj, pbf) {}
 
 export function readSessionResponse(pbf, end) {
     const obj = {events: [], client_time_ms: 0};
@@ -211,7 +282,7 @@ export function writeSessionResponse(obj, pbf) {
 }
 
 export function readSessionEvent(pbf, end) {
-    const obj = {id: 0, granted: undefined, kind: undefined, renewed: undefined, released: undefined, lost: undefined, failed: undefined, cached: undefined, filled: undefined, invalidated: undefined};
+    const obj = {id: 0, granted: undefined, kind: undefined, renewed: undefined, released: undefined, lost: undefined, failed: undefined, cached: undefined, filled: undefined, invalidated: undefined, welcome: undefined};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.id = pbf.readVarint(true);
@@ -223,6 +294,7 @@ export function readSessionEvent(pbf, end) {
         else if (field === 7) { obj.cached = readCached(pbf, pbf.readVarint() + pbf.pos, obj.kind === "cached" ? obj.cached : undefined); obj.kind = "cached"; }
         else if (field === 8) { obj.filled = readFilled(pbf, pbf.readVarint() + pbf.pos, obj.kind === "filled" ? obj.filled : undefined); obj.kind = "filled"; }
         else if (field === 9) { obj.invalidated = readInvalidated(pbf, pbf.readVarint() + pbf.pos); obj.kind = "invalidated"; }
+        else if (field === 10) { obj.welcome = readWelcome(pbf, pbf.readVarint() + pbf.pos, obj.kind === "welcome" ? obj.welcome : undefined); obj.kind = "welcome"; }
     }
     return obj;
 }
@@ -236,6 +308,7 @@ export function writeSessionEvent(obj, pbf) {
     if (obj.cached) pbf.writeMessage(7, writeCached, obj.cached);
     if (obj.filled) pbf.writeMessage(8, writeFilled, obj.filled);
     if (obj.invalidated) pbf.writeMessage(9, writeInvalidated, obj.invalidated);
+    if (obj.welcome) pbf.writeMessage(10, writeWelcome, obj.welcome);
 }
 
 export function readFailed(pbf, end, obj = {code: 0, message: "", opens_in_ms: 0}) {

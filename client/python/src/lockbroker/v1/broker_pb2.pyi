@@ -44,7 +44,7 @@ class AcquireRequest(_message.Message):
     def __init__(self, name: _Optional[str] = ..., wait_ms: _Optional[int] = ..., lease_ms: _Optional[int] = ..., mode: _Optional[_Union[LockMode, str]] = ..., capacity: _Optional[int] = ..., permits: _Optional[int] = ..., reentry_key: _Optional[str] = ..., label: _Optional[str] = ..., extra_names: _Optional[_Iterable[str]] = ..., max_hold_ms: _Optional[int] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class Grant(_message.Message):
-    __slots__ = ("token", "fence", "valid_ms", "waited_ms", "extra_fences")
+    __slots__ = ("token", "fence", "valid_ms", "waited_ms", "extra_fences", "grace_ms", "reaches_max_hold")
     class ExtraFencesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -57,12 +57,16 @@ class Grant(_message.Message):
     VALID_MS_FIELD_NUMBER: _ClassVar[int]
     WAITED_MS_FIELD_NUMBER: _ClassVar[int]
     EXTRA_FENCES_FIELD_NUMBER: _ClassVar[int]
+    GRACE_MS_FIELD_NUMBER: _ClassVar[int]
+    REACHES_MAX_HOLD_FIELD_NUMBER: _ClassVar[int]
     token: str
     fence: int
     valid_ms: int
     waited_ms: int
     extra_fences: _containers.ScalarMap[str, int]
-    def __init__(self, token: _Optional[str] = ..., fence: _Optional[int] = ..., valid_ms: _Optional[int] = ..., waited_ms: _Optional[int] = ..., extra_fences: _Optional[_Mapping[str, int]] = ...) -> None: ...
+    grace_ms: int
+    reaches_max_hold: bool
+    def __init__(self, token: _Optional[str] = ..., fence: _Optional[int] = ..., valid_ms: _Optional[int] = ..., waited_ms: _Optional[int] = ..., extra_fences: _Optional[_Mapping[str, int]] = ..., grace_ms: _Optional[int] = ..., reaches_max_hold: bool = ...) -> None: ...
 
 class RenewRequest(_message.Message):
     __slots__ = ("token", "lease_ms")
@@ -73,10 +77,14 @@ class RenewRequest(_message.Message):
     def __init__(self, token: _Optional[str] = ..., lease_ms: _Optional[int] = ...) -> None: ...
 
 class Renewed(_message.Message):
-    __slots__ = ("valid_ms",)
+    __slots__ = ("valid_ms", "grace_ms", "reaches_max_hold")
     VALID_MS_FIELD_NUMBER: _ClassVar[int]
+    GRACE_MS_FIELD_NUMBER: _ClassVar[int]
+    REACHES_MAX_HOLD_FIELD_NUMBER: _ClassVar[int]
     valid_ms: int
-    def __init__(self, valid_ms: _Optional[int] = ...) -> None: ...
+    grace_ms: int
+    reaches_max_hold: bool
+    def __init__(self, valid_ms: _Optional[int] = ..., grace_ms: _Optional[int] = ..., reaches_max_hold: bool = ...) -> None: ...
 
 class ReleaseRequest(_message.Message):
     __slots__ = ("token", "keep_ms")
@@ -93,7 +101,7 @@ class Released(_message.Message):
     def __init__(self, was_held: bool = ...) -> None: ...
 
 class Lost(_message.Message):
-    __slots__ = ("reason",)
+    __slots__ = ("reason", "message")
     class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
         __slots__ = ()
         REASON_UNSPECIFIED: _ClassVar[Lost.Reason]
@@ -102,15 +110,21 @@ class Lost(_message.Message):
         REASON_FORCED: _ClassVar[Lost.Reason]
         REASON_MAX_HOLD: _ClassVar[Lost.Reason]
         REASON_SHUTDOWN: _ClassVar[Lost.Reason]
+        REASON_SILENT: _ClassVar[Lost.Reason]
+        REASON_RELEASED: _ClassVar[Lost.Reason]
     REASON_UNSPECIFIED: Lost.Reason
     REASON_UNREACHABLE: Lost.Reason
     REASON_GONE: Lost.Reason
     REASON_FORCED: Lost.Reason
     REASON_MAX_HOLD: Lost.Reason
     REASON_SHUTDOWN: Lost.Reason
+    REASON_SILENT: Lost.Reason
+    REASON_RELEASED: Lost.Reason
     REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
     reason: Lost.Reason
-    def __init__(self, reason: _Optional[_Union[Lost.Reason, str]] = ...) -> None: ...
+    message: str
+    def __init__(self, reason: _Optional[_Union[Lost.Reason, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class HoldEvent(_message.Message):
     __slots__ = ("granted", "renewed", "released", "lost")
@@ -135,20 +149,62 @@ class SessionRequest(_message.Message):
     def __init__(self, commands: _Optional[_Iterable[_Union[SessionCommand, _Mapping]]] = ..., client_time_ms: _Optional[int] = ..., takes_repeats: bool = ...) -> None: ...
 
 class SessionCommand(_message.Message):
-    __slots__ = ("id", "acquire", "release", "get_or_load", "fill", "invalidate")
+    __slots__ = ("id", "acquire", "release", "get_or_load", "fill", "invalidate", "greeting", "abandon", "asked_at_ms", "generation", "resume")
     ID_FIELD_NUMBER: _ClassVar[int]
     ACQUIRE_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     GET_OR_LOAD_FIELD_NUMBER: _ClassVar[int]
     FILL_FIELD_NUMBER: _ClassVar[int]
     INVALIDATE_FIELD_NUMBER: _ClassVar[int]
+    GREETING_FIELD_NUMBER: _ClassVar[int]
+    ABANDON_FIELD_NUMBER: _ClassVar[int]
+    ASKED_AT_MS_FIELD_NUMBER: _ClassVar[int]
+    GENERATION_FIELD_NUMBER: _ClassVar[int]
+    RESUME_FIELD_NUMBER: _ClassVar[int]
     id: int
     acquire: AcquireRequest
     release: ReleaseRequest
     get_or_load: GetOrLoadRequest
     fill: FillRequest
     invalidate: InvalidateRequest
-    def __init__(self, id: _Optional[int] = ..., acquire: _Optional[_Union[AcquireRequest, _Mapping]] = ..., release: _Optional[_Union[ReleaseRequest, _Mapping]] = ..., get_or_load: _Optional[_Union[GetOrLoadRequest, _Mapping]] = ..., fill: _Optional[_Union[FillRequest, _Mapping]] = ..., invalidate: _Optional[_Union[InvalidateRequest, _Mapping]] = ...) -> None: ...
+    greeting: Greeting
+    abandon: Abandon
+    asked_at_ms: int
+    generation: int
+    resume: Resume
+    def __init__(self, id: _Optional[int] = ..., acquire: _Optional[_Union[AcquireRequest, _Mapping]] = ..., release: _Optional[_Union[ReleaseRequest, _Mapping]] = ..., get_or_load: _Optional[_Union[GetOrLoadRequest, _Mapping]] = ..., fill: _Optional[_Union[FillRequest, _Mapping]] = ..., invalidate: _Optional[_Union[InvalidateRequest, _Mapping]] = ..., greeting: _Optional[_Union[Greeting, _Mapping]] = ..., abandon: _Optional[_Union[Abandon, _Mapping]] = ..., asked_at_ms: _Optional[int] = ..., generation: _Optional[int] = ..., resume: _Optional[_Union[Resume, _Mapping]] = ...) -> None: ...
+
+class Greeting(_message.Message):
+    __slots__ = ("session_key",)
+    SESSION_KEY_FIELD_NUMBER: _ClassVar[int]
+    session_key: bytes
+    def __init__(self, session_key: _Optional[bytes] = ...) -> None: ...
+
+class Welcome(_message.Message):
+    __slots__ = ("lease_ms", "heartbeat_ms", "max_commands", "max_request_bytes", "sees_death")
+    LEASE_MS_FIELD_NUMBER: _ClassVar[int]
+    HEARTBEAT_MS_FIELD_NUMBER: _ClassVar[int]
+    MAX_COMMANDS_FIELD_NUMBER: _ClassVar[int]
+    MAX_REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SEES_DEATH_FIELD_NUMBER: _ClassVar[int]
+    lease_ms: int
+    heartbeat_ms: int
+    max_commands: int
+    max_request_bytes: int
+    sees_death: bool
+    def __init__(self, lease_ms: _Optional[int] = ..., heartbeat_ms: _Optional[int] = ..., max_commands: _Optional[int] = ..., max_request_bytes: _Optional[int] = ..., sees_death: bool = ...) -> None: ...
+
+class Resume(_message.Message):
+    __slots__ = ("token", "deadline_ms")
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_MS_FIELD_NUMBER: _ClassVar[int]
+    token: str
+    deadline_ms: int
+    def __init__(self, token: _Optional[str] = ..., deadline_ms: _Optional[int] = ...) -> None: ...
+
+class Abandon(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
 
 class SessionResponse(_message.Message):
     __slots__ = ("events", "client_time_ms")
@@ -159,7 +215,7 @@ class SessionResponse(_message.Message):
     def __init__(self, events: _Optional[_Iterable[_Union[SessionEvent, _Mapping]]] = ..., client_time_ms: _Optional[int] = ...) -> None: ...
 
 class SessionEvent(_message.Message):
-    __slots__ = ("id", "granted", "renewed", "released", "lost", "failed", "cached", "filled", "invalidated")
+    __slots__ = ("id", "granted", "renewed", "released", "lost", "failed", "cached", "filled", "invalidated", "welcome")
     ID_FIELD_NUMBER: _ClassVar[int]
     GRANTED_FIELD_NUMBER: _ClassVar[int]
     RENEWED_FIELD_NUMBER: _ClassVar[int]
@@ -169,6 +225,7 @@ class SessionEvent(_message.Message):
     CACHED_FIELD_NUMBER: _ClassVar[int]
     FILLED_FIELD_NUMBER: _ClassVar[int]
     INVALIDATED_FIELD_NUMBER: _ClassVar[int]
+    WELCOME_FIELD_NUMBER: _ClassVar[int]
     id: int
     granted: Grant
     renewed: Renewed
@@ -178,7 +235,8 @@ class SessionEvent(_message.Message):
     cached: Cached
     filled: Filled
     invalidated: Invalidated
-    def __init__(self, id: _Optional[int] = ..., granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., released: _Optional[_Union[Released, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ..., failed: _Optional[_Union[Failed, _Mapping]] = ..., cached: _Optional[_Union[Cached, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ..., invalidated: _Optional[_Union[Invalidated, _Mapping]] = ...) -> None: ...
+    welcome: Welcome
+    def __init__(self, id: _Optional[int] = ..., granted: _Optional[_Union[Grant, _Mapping]] = ..., renewed: _Optional[_Union[Renewed, _Mapping]] = ..., released: _Optional[_Union[Released, _Mapping]] = ..., lost: _Optional[_Union[Lost, _Mapping]] = ..., failed: _Optional[_Union[Failed, _Mapping]] = ..., cached: _Optional[_Union[Cached, _Mapping]] = ..., filled: _Optional[_Union[Filled, _Mapping]] = ..., invalidated: _Optional[_Union[Invalidated, _Mapping]] = ..., welcome: _Optional[_Union[Welcome, _Mapping]] = ...) -> None: ...
 
 class Failed(_message.Message):
     __slots__ = ("code", "message", "opens_in_ms")

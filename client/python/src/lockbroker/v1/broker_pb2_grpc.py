@@ -137,7 +137,7 @@ class BrokerServicer(object):
 
     def Session(self, request_iterator, context):
         """Any number of holds and loads on one stream, in batches: the fast path.
-        When the stream ends, so do its holds and its waits.
+        When the stream ends, so do its holds and its waits, unless it began with a Greeting.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
