@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "server/base/mode.h"
 #include "server/base/time.h"
 
 namespace lockbroker {
@@ -41,9 +42,6 @@ inline constexpr std::array kRefusalNames{"busy",  "not_held",    "impossible", 
 // In the order of Lost.Reason in the API.
 enum class Loss : uint8_t { kUnreachable, kGone, kForced, kMaxHold, kShutdown };
 inline constexpr std::array kLossNames{"unreachable", "gone", "forced", "max_hold", "shutdown"};
-
-enum class Mode : uint8_t { kExclusive, kShared, kSemaphore };
-inline constexpr std::array kModeNames{"exclusive", "shared", "semaphore"};
 
 // What has happened since the start. Plain numbers: use them only within a turn of the loop.
 struct Stats {

@@ -71,14 +71,9 @@ void Broker::run(Caller caller, Command&& command, Time now) {
 
 std::optional<Failed> Broker::refusal_of(const Command& command) const {
   const config::Limits& limits = context_.settings.limits;
-  if (const auto* acquire = std::get_if<Acquire>(&command)) {
-    if (acquire->hold.party.mode == Mode::kSemaphore && !context_.locks.has_queues()) {
-      return Failed{Refusal::kImpossible,
-                    "a Redlock has no semaphores, since majorities do not bound the permits"};
-    }
-    if (context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
-      return too_many("holds");
-    }
+  if (std::holds_alternative<Acquire>(command) &&
+      context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
+    return too_many("holds");
   }
   if (uses_cache(command) && context_.cache == nullptr) {
     return Failed{Refusal::kImpossible,

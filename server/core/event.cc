@@ -17,7 +17,7 @@ Failed failed(const store::Result& result) {
     case Outcome::kForeign:
       return {Refusal::kBusy, "the lock is busy"};
     case Outcome::kClosed:
-      return {Refusal::kQuiet, result.detail, result.left};
+      return {Refusal::kQuiet, result.detail, result.opens_in};
     case Outcome::kFull:
       return {Refusal::kLimit, result.detail};
     case Outcome::kImpossible:
@@ -26,6 +26,7 @@ Failed failed(const store::Result& result) {
       return {Refusal::kNotHeld, "the token holds nothing any more"};
     case Outcome::kDone:
       return {Refusal::kUnavailable, "Redis answered too late for the lease to be of use"};
+    case Outcome::kMoved:
     case Outcome::kInterrupted:
     case Outcome::kUnavailable:
       break;

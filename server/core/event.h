@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "server/base/stats.h"
 #include "server/store/cache.h"
 
 namespace lockbroker::core {

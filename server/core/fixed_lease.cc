@@ -61,7 +61,7 @@ void FixedLease::step(Time now) {
   check_at_ = Time::min();
   const auto make_op = [&](size_t member) {
     store::Op op = hold_.op(kept_ ? store::Verb::kRelease : store::Verb::kRenew, serial(), member);
-    op.lease = std::chrono::ceil<Millis>(expires_ - now);
+    (kept_ ? op.keep : op.lease) = std::chrono::ceil<Millis>(expires_ - now);
     op.restorable = op.only_checks = true;
     return op;
   };
@@ -140,7 +140,7 @@ void Renewal::on_result(const store::Result& result) {
     hold_.learn_party(result);
     hold_.granted = now - result.age;
     hold_.valid_until = valid_until;
-    FixedLease::remember(context_, serial(), std::move(hold_), result.sent + result.left, now);
+    FixedLease::remember(context_, serial(), std::move(hold_), result.expires(), now);
     // The answer may be from before a loss of data that this broker has since heard of.
     if (Actor* lease = context_.find(serial())) lease->on_closed(now);
     return;

@@ -19,8 +19,8 @@ void Hold::learn_party(const store::Result& result) {
 }
 
 store::Op Hold::op(store::Verb verb, store::Serial serial, size_t member) const {
-  store::Op
-      op;  // designated initialisers would first zero all of it, which takes longer than the rest
+  // Designated initialisers would first zero all of it, which takes longer than the rest.
+  store::Op op;
   op.verb = verb;
   op.owned = owned;
   op.serial = serial;
@@ -33,7 +33,7 @@ store::Op Hold::op(store::Verb verb, store::Serial serial, size_t member) const 
 }
 
 Time Hold::validity(const store::Result& result, const Timing& timing) const {
-  const Millis left = party.watched ? std::min(result.left, timing.lease) : result.left;
+  const Millis left = party.watched ? std::min(result.lease, timing.lease) : result.lease;
   const Time until = result.sent + left - timing.allowance(left);
   // A quiet period cannot outlast a longer lease, which must rely on being restored.
   const bool outlasts_trust = left > timing.lease && result.now < result.trusted_until;
@@ -63,13 +63,11 @@ Reply gather(size_t count, Reply done) {
   return [all = std::make_shared<Gathered>(Gathered{count, std::move(done)})](
              const store::Result& result) {
     // A hold that is gone from one master may still be there on one that did not answer.
-    all->may_have_run = all->may_have_run || result.outcome == store::Outcome::kInterrupted ||
-                        result.outcome == store::Outcome::kUnavailable;
+    all->may_have_run = all->may_have_run || is_fault(result.outcome);
     all->trusted_until = std::min(all->trusted_until, result.trusted_until);
     std::optional<store::Result>& worst = all->worst;
-    if (!worst || result.outcome > worst->outcome ||
-        (result.outcome == worst->outcome &&
-         result.sent + result.left < worst->sent + worst->left)) {
+    if (!worst || is_worse(result.outcome, worst->outcome) ||
+        (result.outcome == worst->outcome && result.expires() < worst->expires())) {
       worst = result;
     }
     if (--all->missing > 0) return;

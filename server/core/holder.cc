@@ -53,12 +53,11 @@ void Holder::orphan(Ending ending, Time now) {
 
 void Holder::on_lost(Loss cause, Time now) {
   note_end(now);
-  const bool nothing_left = hold_.members.size() == 1 && cause != Loss::kUnreachable &&
-                            cause != Loss::kMaxHold && context_.locks.has_queues();
-  if (cause == Loss::kShutdown || nothing_left) {
+  if (cause == Loss::kShutdown) {
     leave_stream();
     return end();
   }
+  // Even a hold that is gone may have left other names, or a minority of its Redlock nodes.
   // The client may not have heard yet, and needs a moment to stop when it has.
   const Duration held = cause == Loss::kMaxHold ? now - hold_.granted : hold_.lease;
   const Time not_before = std::exchange(hold_.valid_until, Time::min()) +

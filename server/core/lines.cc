@@ -11,7 +11,7 @@ bool Lines::join(const Key& key, Actor& waiter, bool parked, Time now) {
   if (parked && !line.parked) {
     line.parked = locks_.listen(store::Topic::kFreed, key.text(),
                                 [&line](Time heard) { line.waiters.begin()->second->step(heard); });
-  } else if (!parked && line.parked && locks_.has_queues()) {
+  } else if (!parked && line.parked) {
     line.parked.reset();
     for (const auto& [serial, other] : line.waiters) {
       if (other != &waiter) other->step(now);

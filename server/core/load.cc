@@ -110,8 +110,7 @@ void Load::on_result(const store::CacheResult& result) {
   may_have_turn_ = may_have_turn_ || has_turn || (claimed && result.may_have_run);
   if (readers_.empty()) return carry_on(now);
   if (result.outcome == Outcome::kGone) return ask(claimed ? CacheVerb::kRead : CacheVerb::kClaim);
-  if (result.outcome == Outcome::kBusy || result.outcome == Outcome::kInterrupted ||
-      result.outcome == Outcome::kUnavailable) {
+  if (result.outcome == Outcome::kBusy || is_fault(result.outcome)) {
     return wait(result);
   }
   if (has_turn && context_.holds >= context_.settings.limits.holds) {
@@ -159,7 +158,7 @@ void Load::wait(const store::Result& result) {
   if (step_again_ && busy) {
     ask(CacheVerb::kRead);
   } else {
-    wake_at(now + (busy ? std::min(result.left, kRecheck) : context_.timing.retry_period()));
+    wake_at(now + (busy ? std::min(result.retry_in, kRecheck) : context_.timing.retry_period()));
   }
   for (Stream* stream : stalled) context_.resume(*stream, now);
 }

@@ -54,8 +54,8 @@ void Release::nudge_waiters(const Key& key, Time now) {
 store::Op Release::op(size_t member, Time now) const {
   const bool shared_id = hold_.party.repeatable && !terms_.asked;
   store::Op op = hold_.op(shared_id ? store::Verb::kUndo : store::Verb::kRelease, serial(), member);
-  op.lease = terms_.keep;
-  op.attempt = std::numeric_limits<uint32_t>::max();
+  op.keep = terms_.keep;
+  op.attempt = std::numeric_limits<uint16_t>::max();
   op.restorable = now < hold_.valid_until;
   return op;
 }

@@ -23,7 +23,8 @@ constexpr Millis kRecheck{950};
 constexpr Millis kRecheckGrid{50};
 // Most other lock clients announce no release.
 constexpr Millis kForeignPoll{100};
-constexpr uint32_t kMostSplitVotes = 5;
+constexpr uint16_t kMostUndecided = 5;
+constexpr uint16_t kMostAttempts = 65'000;
 
 }  // namespace
 
@@ -40,7 +41,7 @@ void Waiter::step(Time now) {
   wake_at(Time::max());
   if (taken_ == hold().members.size() || now >= renew_at_) return renew_taken();
   // A repeat of a request_id could come to rely on what a rush takes and gives back.
-  const bool may_rush = !rushed_ && !hold().party.repeatable && context_.locks.has_queues();
+  const bool may_rush = !rushed_ && !hold().party.repeatable;
   if (may_rush && taken_ > 0 && hold().members.size() - taken_ > 1) return rush();
   try_next(now);
 }
@@ -74,7 +75,7 @@ Millis Waiter::taking_lease() const {
 
 store::Op Waiter::acquire_op(size_t member) {
   store::Op op = hold().op(store::Verb::kAcquire, serial(), member);
-  op.yields = context_.lines.must_yield(op.key, serial());
+  op.only_reenters = context_.lines.must_yield(op.key, serial());
   op.lease = taking_lease();
   op.attempt = attempts_;
   return op;
@@ -102,22 +103,23 @@ void Waiter::on_rushed(const std::vector<Result>& results, Time now) {
       note_taken(result);
     } else if (result.outcome == Outcome::kDone || result.may_have_run) {
       store::Op undo = hold().op(store::Verb::kUndo, serial(), member);
+      undo.attempt = attempts_;
       undo.done = [](const Result&) {};
       context_.locks.submit(std::move(undo));
       strays_ = true;
     }
     ++member;
   }
-  if (strays_) ++attempts_;  // or a late undo could free what is taken from now on
+  // Or a late undo could free what is taken from now on.
+  if (taken_ < hold().members.size()) ++attempts_;
   cancelled_ ? give_up(Released{}, now) : step(now);
 }
 
 void Waiter::try_next(Time now) {
-  if (!context_.locks.has_queues()) ++attempts_;
   store::Op op = acquire_op(taken_);
   last_try_ = now >= acquire_.deadline;
-  op.waits = !last_try_ && !op.yields;
-  op.queued = in_line_ && in_redis_ && context_.locks.has_queues();
+  op.waits = !last_try_ && !op.only_reenters;
+  op.has_place = in_line_ && in_redis_;
   op.done = reply_to([this](const Result& result) { on_tried(result); });
   context_.locks.submit(std::move(op));
 }
@@ -125,13 +127,15 @@ void Waiter::try_next(Time now) {
 void Waiter::on_tried(const Result& result) {
   const Outcome outcome = result.outcome;
   if (result.may_have_run) hold().doubt_until = result.now + context_.timing.void_after();
-  if (outcome <= Outcome::kClosed) {
-    in_redis_ = outcome <= Outcome::kQueued || (outcome == Outcome::kClosed && !last_try_);
+  if (outcome == Outcome::kDone || is_refusal(outcome)) {
+    in_redis_ = outcome == Outcome::kDone || result.has_place;
   }
   in_redis_ = in_redis_ || result.now < hold().doubt_until;
   if (cancelled_) return give_up(Released{}, result.now);
   if (outcome == Outcome::kDone) return on_taken(result);
-  if (outcome <= Outcome::kClosed) return on_refused(result);
+  // The store may be undoing this attempt, which must spare the next.
+  if (!result.has_place && ++attempts_ == kMostAttempts) return start_afresh(result.now);
+  if (is_refusal(outcome)) return on_refused(result);
   retry_or_fail(result);
 }
 
@@ -155,17 +159,16 @@ void Waiter::note_taken(const Result& result) {
   if (ends_ != Time::max()) ends_at_ = result.granted_at + acquire_.max_hold.count();
   hold().members[taken_++].fence = result.fence;
   in_redis_ = false;
-  renew_at_ = std::min(renew_at_, result.sent + std::min(result.left, taking_lease()) / 3);
+  renew_at_ = std::min(renew_at_, result.sent + std::min(result.lease, taking_lease()) / 3);
 }
 
 void Waiter::on_refused(const Result& result) {
   const Time now = result.now;
-  const bool parked = result.outcome == Outcome::kForeign;
-  const bool split_vote = parked && result.left > Millis(0) && attempts_ < kMostSplitVotes;
-  if (last_try_ && !split_vote) {
+  const bool parked = !result.has_place;
+  if (last_try_ && !(result.undecided && attempts_ < kMostUndecided)) {
     Failed refusal = failed(result);
     if (refusal.refusal == Refusal::kBusy) {
-      const bool foreign = parked && context_.locks.has_queues();
+      const bool foreign = result.outcome == Outcome::kForeign;
       refusal.message = fmt::format("\"{}\" is busy{}", hold().members[taken_].key.text(),
                                     foreign ? ": something other than a broker wrote its key" : "");
     }
@@ -176,11 +179,10 @@ void Waiter::on_refused(const Result& result) {
   }
   in_line_ = true;
   faults_ = 0;
-  // kBusy here means that it yielded, and still has no place in Redis.
-  const bool first = context_.lines.join(hold().members[taken_].key, *this,
-                                         parked || result.outcome == Outcome::kBusy, now);
+  const bool first = context_.lines.join(hold().members[taken_].key, *this, parked, now);
   Time next = next_multiple(now + (first && !in_redis_ ? kForeignPoll : kRecheck), kRecheckGrid);
-  if (result.left > Millis(0) && (first || !parked)) next = std::min(next, now + result.left);
+  if (result.retry_in > Millis(0) && (first || !parked))
+    next = std::min(next, now + result.retry_in);
   // All go again together at the end of a quiet period, in arrival order.
   if (result.outcome == Outcome::kClosed) next = next_multiple(next, kRecheckGrid);
   sleep_until(std::min(next, last_try_ ? next : acquire_.deadline), now);
@@ -235,7 +237,7 @@ void Waiter::retry_or_fail(const Result& result) {
   const Time now = result.now;
   const bool passing = result.outcome == Outcome::kInterrupted || result.outcome == Outcome::kDone;
   const bool in_time = now - (passing ? context_.timing.patience() : Millis(0)) < acquire_.deadline;
-  if (result.outcome > Outcome::kUnavailable || !in_time) return give_up(failed(result), now);
+  if (!(passing || is_fault(result.outcome)) || !in_time) return give_up(failed(result), now);
   const Millis period = context_.timing.retry_period();
   wake_at(next_multiple(now, passing && ++faults_ < 4 ? period / 16 : period));
 }
@@ -272,7 +274,7 @@ void Waiter::grant(const Result& result) {
     context_.start<Holder>(serial(), now, pass_caller(), std::move(taken), renew_at, ends_);
   } else {
     answer(std::move(granted));
-    FixedLease::remember(context_, serial(), std::move(taken), result.sent + result.left, now);
+    FixedLease::remember(context_, serial(), std::move(taken), result.expires(), now);
   }
   // The grant may be from before a loss of data that this broker has since heard of.
   if (Actor* next = missed_closing_ ? context_.find(serial()) : nullptr) next->on_closed(now);

@@ -58,7 +58,7 @@ class Waiter final : public Task {
   Time renew_at_ = Time::max();  // the members taken so far
   Time ends_ = Time::max();      // by max_hold_ms
   int64_t ends_at_ = 0;          // the same by Redis's clock
-  uint32_t attempts_ = 0;
+  uint16_t attempts_ = 0;
   uint32_t faults_ = 0;
   bool last_try_ = false;
   bool in_redis_ = false;  // the next member may have a record there

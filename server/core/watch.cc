@@ -108,7 +108,7 @@ void Watch::on_result(const store::Result& result) {
 // Those that have had a state wait out a fault for as long as that is fresh.
 void Watch::on_failure(const store::Result& result) {
   const bool stale = result.now > all_told_at_ + context_.timing.lease;
-  const bool fails_all = stale || result.outcome > Outcome::kUnavailable;
+  const bool fails_all = stale || !is_fault(result.outcome);
   std::vector<Watcher*> failing;
   for (const auto& [serial, watcher] : watchers_) {
     if (fails_all || (serial > last_told_ && result.outcome == Outcome::kUnavailable)) {

@@ -26,7 +26,7 @@ Watched::Watched(Context& context, store::Serial serial, Caller caller, Hold&& h
 Watched::~Watched() { --context_.holds; }
 
 Time Watched::renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
-  const Duration period = std::min(result.left, timing.lease) / 3 + Millis(1);
+  const Duration period = std::min(result.lease, timing.lease) / 3 + Millis(1);
   const Duration grid = period / 64;
   const Time usual = next_multiple(result.sent + period - grid, grid);
   if (valid_until < result.trusted_until) return usual;

@@ -64,9 +64,9 @@ Result Ballot::success() const {
   size_t old_votes = 0;
   for (const Result& vote : votes_) {
     if (!is_done(vote)) continue;
-    if (vote.sent + vote.left < result.sent + result.left) {
+    if (vote.expires() < result.expires()) {
       result.sent = vote.sent;
-      result.left = vote.left;
+      result.lease = vote.lease;
     }
     // A hold that is being granted beside its re-entry goes by the first majority too.
     const bool counts = !old_fence || (vote.old_fence && ++old_votes <= majority());
@@ -82,7 +82,8 @@ Result Ballot::refusal() const {
     return *std::ranges::find(votes_, outcome, &Result::outcome);
   };
   const size_t spare = nodes_ - majority();
-  for (const Outcome outcome : {Outcome::kGone, Outcome::kImpossible, Outcome::kFull}) {
+  for (const Outcome outcome :
+       {Outcome::kMoved, Outcome::kGone, Outcome::kImpossible, Outcome::kFull}) {
     if (count(outcome) > spare) return first(outcome);
   }
   const bool releases = verb_ == Verb::kRelease || verb_ == Verb::kUndo;
@@ -98,7 +99,7 @@ Result Ballot::refusal() const {
     if (count(outcome) == 0) continue;
     result = first(outcome);
     // One node's lasting refusal is not the majority's.
-    result.outcome = std::min(outcome, Outcome::kUnavailable);
+    if (is_worse(outcome, Outcome::kUnavailable)) result.outcome = Outcome::kUnavailable;
     break;
   }
   result.may_have_run = true;

@@ -37,18 +37,19 @@ enum class Code : uint8_t {
   kDamaged,
   kQueueFull,
   kOutOfMemory,
+  kMoved,
 };
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
 using Flag = BigEndian<1>;
 
 Section section_of(const Op& op) {
-  if (op.queued) return kQueuedAcquires;
+  if (op.has_place) return kQueuedAcquires;
   // A plain operation trusts the id, which a request_id can give to a later hold.
   const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0;
-  if (op.verb == Verb::kRelease && plain && op.lease == Millis(0)) return kPlainReleases;
+  if (op.verb == Verb::kRelease && plain && op.keep == Millis(0)) return kPlainReleases;
   if (op.verb == Verb::kRenew && plain && !op.only_checks) return kPlainRenewals;
-  if (op.verb == Verb::kAcquire && op.label.empty() && !op.yields) return kPlainAcquires;
+  if (op.verb == Verb::kAcquire && op.label.empty() && !op.only_reenters) return kPlainAcquires;
   if (op.verb == Verb::kSetFence && op.label.empty()) return kPlainFences;
   return kGeneral;
 }
@@ -56,14 +57,15 @@ Section section_of(const Op& op) {
 void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
   const Party& party = op.party;
   if (section >= kGeneral) {
-    put_all(out, BigEndian<1>(op.verb), Flag(op.waits), Flag(op.yields), Flag(op.restorable),
-            Flag(op.only_checks), Flag(party.repeatable), BigEndian<5>(op.lease.count()),
-            BigEndian<6>(op.ends_at), BigEndian<7>(op.fence));
+    put_all(out, BigEndian<1>(op.verb), Flag(op.waits), Flag(op.only_reenters), Flag(op.silent),
+            Flag(op.restorable), Flag(op.only_checks), Flag(party.repeatable), Flag(op.owned),
+            BigEndian<5>(op.lease.count()), BigEndian<5>(op.keep.count()), BigEndian<6>(op.ends_at),
+            BigEndian<7>(op.fence));
   }
   put_all(out, party.id, layout.instance(), BigEndian<kSerialBytes>(op.serial),
           BigEndian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
           BigEndian<4>(party.permits), BigEndian<4>(party.capacity), party.reentry,
-          BigEndian<4>(section <= kPlainRenewals ? 0 : op.attempt));
+          BigEndian<2>(op.generation), BigEndian<2>(section <= kPlainRenewals ? 0 : op.attempt));
   if (section >= kGeneral) {
     out += op.label;
   } else if (section == kPlainFences) {
@@ -113,7 +115,8 @@ LockView read_view(ByteReader& reader) {
 void read_result(std::string_view text, const Op& op, int64_t redis_now, Result& result) {
   ByteReader reader(text);
   const auto code = static_cast<Code>(reader.number<1>());
-  result.left = Millis(reader.number<6>());
+  const Millis span(reader.number<6>());
+  (code == Code::kDone ? result.lease : result.retry_in) = span;
   result.fence = reader.number<7>();
   result.granted_at = reader.number<6>();
   result.age = Millis(std::max<int64_t>(redis_now - result.granted_at, 0));
@@ -133,20 +136,24 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
       }
       return;
     case Code::kQueued:
+      result.has_place = true;
       return fail(Outcome::kQueued, {});
     case Code::kBusy:
       return fail(Outcome::kBusy, {});
     case Code::kForeign:
       if (!lists) return fail(Outcome::kForeign, {});
-      result.view = std::make_shared<LockView>(LockView{
-          .foreign = result.left == Millis(0)
-                         ? fmt::format("a {} with no TTL", reader.rest())
-                         : fmt::format("a {} that expires in {:.1f}s", reader.rest(),
-                                       static_cast<double>(result.left.count() - 1) / 1000)});
+      result.view = std::make_shared<LockView>(
+          LockView{.foreign = span == Millis(0)
+                                  ? fmt::format("a {} with no TTL", reader.rest())
+                                  : fmt::format("a {} that expires in {:.1f}s", reader.rest(),
+                                                static_cast<double>(span.count() - 1) / 1000)});
       return;
     case Code::kGone:
       return fail(Outcome::kGone, {});
+    case Code::kMoved:
+      return fail(Outcome::kMoved, "the client has moved the command to another stream");
     case Code::kClosed:
+      result.has_place = op.verb == Verb::kAcquire && op.waits;
       return fail(Outcome::kClosed, {});
     case Code::kVoid:
       return fail(Outcome::kInterrupted, "the request reached Redis too late");
@@ -183,7 +190,8 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
     Section section = header.closed ? kGeneral : section_of(op);
-    if (section < kGeneral && leases[section].value_or(op.lease) != op.lease) section = kGeneral;
+    const bool shares_lease = section == kPlainRenewals || section == kPlainAcquires;
+    if (shares_lease && leases[section].value_or(op.lease) != op.lease) section = kGeneral;
     if (ops_.size() > 1) {
       const size_t index = sections.size();
       const size_t before = std::exchange(
@@ -273,7 +281,7 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
   for (size_t i = 0; i < ops_.size(); ++i) {
     const Op& op = ops_[i];
     if (results[i].empty()) {
-      plain.left = op.lease;
+      plain.lease = op.lease;
       plain.fence = op.verb == Verb::kAcquire ? plain_fence : op.fence;
       op.done(plain);
       continue;
@@ -281,7 +289,7 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
     Result result = plain;
     read_result(results[i], op, summary.redis_now, result);
     if (result.outcome == Outcome::kClosed) {
-      result.left = opens_in;
+      result.opens_in = result.retry_in = opens_in;
       result.detail = common.detail;
     }
     summary.highest_fence = std::max(summary.highest_fence, result.fence);

@@ -25,7 +25,8 @@ struct BatchHeader {
   bool with_source = false;  // Redis does not have the script
 };
 
-// One call of the lock script. Operations on one lock run in the order given, but see Op::queued.
+// One call of the lock script. Operations on one lock run in the order given, but see
+// Op::has_place.
 class Batch {
  public:
   explicit Batch(std::vector<Op> ops) : ops_(std::move(ops)) {}

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/base/stats.h"
 #include "server/store/op.h"
 
 namespace lockbroker::store {
@@ -46,7 +47,7 @@ class Locks {
 
   virtual void set_events(const Events& events) = 0;
   // Operations on one lock run in the order submitted, unless a fault comes between, or
-  // Op::queued says otherwise.
+  // Op::has_place says otherwise.
   virtual void submit(Op&& op) = 0;
   // How many batches a new operation would wait for, if Redis is so near that each takes a moment.
   [[nodiscard]] virtual size_t short_trips_ahead() const { return 0; }
@@ -61,8 +62,6 @@ class Locks {
   // Whether the lock's holds need restoring.
   [[nodiscard]] virtual bool is_closed(std::string_view key, Time now) const = 0;
   [[nodiscard]] virtual Readiness readiness(Time now) const = 0;
-  // False for Redlock, where waiters line up only within a broker.
-  [[nodiscard]] virtual bool has_queues() const = 0;
 };
 
 }  // namespace lockbroker::store

@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "server/base/key.h"
-#include "server/base/stats.h"
+#include "server/base/mode.h"
 #include "server/base/time.h"
+#include "server/store/outcome.h"
 
 namespace lockbroker::store {
 
@@ -50,45 +51,36 @@ struct LockView {
   std::string foreign;
 };
 
-// From the best to the worst: of an operation on several locks, the worst counts.
-enum class Outcome : uint8_t {
-  kDone,
-  kQueued,       // an acquire has a place in the queue
-  kBusy,         // an acquire has none
-  kForeign,      // the key is not a broker's; there is no queue
-  kClosed,       // in a quiet period; an acquire that waits has a place
-  kInterrupted,  // a passing fault, worth trying again at once
-  kUnavailable,
-  kFull,
-  kImpossible,
-  kGone,  // no such hold
-};
-
 struct Result {
   Outcome outcome = Outcome::kDone;
-  bool may_have_run = false;  // on kInterrupted and kUnavailable: it ran, or may yet run
+  bool may_have_run = false;  // on a fault: the operation ran, or may yet run
   bool old_fence = false;     // the grant re-entered or repeated an earlier hold
+  bool has_place = false;     // the refused acquire is in Redis's queue, and will be woken
+  bool undecided = false;     // the refusal may have no holder behind it: ask again after retry_in
   Time now;
-  // For a hold: its lease lasts `left` from `sent`. For a waiter: if not zero, when to ask again.
-  // On kClosed: what is left of the quiet period.
   Time sent;
-  Millis left{0};
+  Millis lease{0};     // how long the hold lasts in Redis, counted from `sent`
+  Millis retry_in{0};  // if not zero, when a refused acquire should ask again
+  Millis opens_in{0};  // what is left of the quiet period, on kClosed
   // After this, another master may be granting.
   Time trusted_until = Time::max();
   Fence fence = 0;
   int64_t granted_at = 0;  // by Redis's clock, in ms
   Millis age{0};
   std::string detail;  // the cause of a failure, in words
-  // From a release that keeps, and a renewal of a hold that another call took:
+  // From a release that keeps, a resume, and a renewal of a hold that another call took:
   // what it takes to restore it.
   std::shared_ptr<const std::pair<Party, std::string>> party_and_label;
   std::shared_ptr<const LockView> view;  // from kInspect and kEvict
+
+  [[nodiscard]] Time expires() const { return sent + lease; }
 };
 
 // The letters are those of scripts/verbs.lua.
 enum class Verb : char {
   kAcquire = 'A',
   kRenew = 'N',
+  kResume = 'M',   // moves the hold to this serial and generation, and renews it
   kRelease = 'R',  // ends the hold or the wait that has the id
   kUndo = 'U',     // the same, unless another call shares it or a later attempt took it
   kSetFence = 'F',
@@ -96,21 +88,26 @@ enum class Verb : char {
   kEvict = 'E',
 };
 
-// One operation on one lock. Each may be repeated.
+// One operation on one lock. Each may be repeated. A verb ignores the fields that are not for it.
 struct Op {
   Verb verb = Verb::kInspect;
-  bool waits = false;        // an acquire that cannot enter queues; otherwise it leaves the queue
-  bool queued = false;       // an acquire has its place already, so it may run after later releases
-  bool yields = false;       // an acquire only re-enters; an undo wakes nobody
-  bool restorable = false;   // party, label and fence are those of a valid hold
-  bool only_checks = false;  // a renewal extends nothing, and its lease is only for restoring
-  bool owned = false;        // this serial took the hold, with this lease
-  bool background = false;   // part of a scan, which must not delay locking
+  bool waits = false;          // kAcquire: if it cannot enter it queues, and else leaves the queue
+  bool has_place = false;      // kAcquire: it is queued already, so may run after later releases
+  bool only_reenters = false;  // kAcquire: an earlier waiter of this broker goes first
+  bool silent = false;         // kUndo: it wakes nobody
+  bool restorable = false;     // party, label and fence are those of a valid hold
+  bool only_checks = false;    // kRenew: it extends nothing, but may restore the hold for `lease`
+  bool owned = false;          // this serial took or resumed the hold, with this lease
+  bool background = false;     // part of a scan, which must not delay locking
   uint8_t redirects = 0;
-  uint32_t attempt = 0;
+  // How often the client has moved this command to a new stream. The highest takes the hold, or
+  // the place in the queue; an `owned` operation with a lower one gets kMoved.
+  uint16_t generation = 0;
+  uint16_t attempt = 0;  // counts one serial's acquires, so that an undo spares later ones
   Serial serial = 0;
   Party party;
-  Millis lease{0};      // for a release, keep_ms
+  Millis lease{0};
+  Millis keep{0};       // kRelease: others stay out for this long
   int64_t ends_at = 0;  // by Redis's clock: no lease reaches past it; 0 for none
   Fence fence = 0;      // 0 matches any
   Key key;
@@ -123,6 +120,7 @@ enum class Notice : char {
   kWake = 'W',
   kReleased = 'R',
   kEvicted = 'E',
+  kMoved = 'M',  // a later stream has taken over
   kStored = 'S',
   kUnstored = 'U',
 };

@@ -130,7 +130,7 @@ void RedisCache::read(Command command, redis::Reply reply, redis::Node& node, Ti
     return enqueue(std::move(command));
   }
 
-  CacheResult result{{.now = Clock::now(), .sent = sent, .left = command.op.ttl}};
+  CacheResult result{{.now = Clock::now(), .sent = sent, .lease = command.op.ttl}};
   if (command.op.verb == CacheVerb::kRead) {
     return read_value(std::move(command), reply.text(), std::move(result));
   }
@@ -139,7 +139,7 @@ void RedisCache::read(Command command, redis::Reply reply, redis::Node& node, Ti
     result.outcome = Outcome::kGone;
   } else if (outcome == "busy") {
     result.outcome = Outcome::kBusy;
-    result.left = Millis(reply[1].integer() + 1);
+    result.retry_in = Millis(reply[1].integer() + 1);
   } else if (outcome == "empty") {
     result.value = std::make_shared<std::string>();
   } else if (outcome.starts_with("type ")) {

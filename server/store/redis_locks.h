@@ -34,7 +34,6 @@ class RedisLocks final : public Locks {
             std::function<void(ScanPage, Time)> done) override;
   [[nodiscard]] bool is_closed(std::string_view key, Time now) const override;
   [[nodiscard]] Readiness readiness(Time now) const override { return gates_.readiness(now); }
-  [[nodiscard]] bool has_queues() const override { return true; }
 
  private:
   // The operations bound for one master on one lane.

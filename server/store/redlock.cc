@@ -14,10 +14,6 @@ constexpr Millis kStraggling{30};
 constexpr size_t kMostDebts = 65'536;
 constexpr int kDebtLeases = 6;
 
-bool is_missed(const Result& result) {
-  return result.outcome == Outcome::kInterrupted || result.outcome == Outcome::kUnavailable;
-}
-
 bool is_reachable(const Readiness& node) { return node.granting || node.opens_in > Millis(0); }
 
 // The operation without its callback.
@@ -31,7 +27,8 @@ Op copy_of(Op& op) {
 }  // namespace
 
 Redlock::Redlock(Loop& loop, std::vector<std::unique_ptr<Locks>> nodes, const Timing& timing)
-    : nodes_(std::move(nodes)),
+    : loop_(loop),
+      nodes_(std::move(nodes)),
       timing_(timing),
       debts_(nodes_.size()),
       debt_timer_(loop.executor()),
@@ -42,13 +39,21 @@ void Redlock::set_events(const Events& events) {
 }
 
 void Redlock::submit(Op&& op) {
-  op.waits = false;
+  if (op.verb == Verb::kAcquire && op.party.mode == Mode::kSemaphore) {
+    return loop_.defer([done = std::move(op.done)] {
+      done({.outcome = Outcome::kImpossible,
+            .now = Clock::now(),
+            .detail = "a Redlock has no semaphores, since majorities do not bound the permits"});
+    });
+  }
+  op.waits = op.has_place = false;
   const Verb verb = op.verb;
   const auto round = std::make_shared<Round>(Round{std::move(op), Ballot(verb, nodes_.size())});
   for (size_t node = 0; node < nodes_.size(); ++node) {
     Op copy = copy_of(round->op);
     copy.done = [this, round, node](const Result& vote) {
-      if (is_missed(vote) && (round->op.verb == Verb::kRelease || round->op.verb == Verb::kUndo)) {
+      if (is_fault(vote.outcome) &&
+          (round->op.verb == Verb::kRelease || round->op.verb == Verb::kUndo)) {
         owe(node, copy_of(round->op), vote.now + kDebtLeases * timing_.lease);
       }
       count_vote(round, vote);
@@ -62,7 +67,8 @@ void Redlock::count_vote(const std::shared_ptr<Round>& round, const Result& vote
   round->ballot.add(vote);
   if (round->ballot.is_decided()) return conclude(*round);
   // Nothing is gained by giving up on a renewal early.
-  if (round->timed || round->op.verb == Verb::kRenew || !round->ballot.has_majority_answered()) {
+  const bool renews = round->op.verb == Verb::kRenew || round->op.verb == Verb::kResume;
+  if (round->timed || renews || !round->ballot.has_majority_answered()) {
     return;
   }
   round->timed = true;
@@ -94,11 +100,9 @@ void Redlock::conclude(Round& round) {
 void Redlock::conclude_acquire(Round& round, Result verdict) {
   if (verdict.outcome != Outcome::kDone) {
     if (round.ballot.may_have_taken()) undo(round.op);
-    if (verdict.outcome == Outcome::kBusy) {
-      // After a split vote nobody may hold the lock, so no release will wake the waiters.
-      if (round.ballot.is_split()) verdict.left = Millis(random_between(1, 12));
-      verdict.outcome = Outcome::kForeign;
-    }
+    // After a split vote nobody may hold the lock, so no release will wake the waiters.
+    verdict.undecided = verdict.outcome == Outcome::kBusy && round.ballot.is_split();
+    if (verdict.undecided) verdict.retry_in = Millis(random_between(1, 12));
     return round.op.done(verdict);
   }
   if (verdict.old_fence && round.ballot.agreed_fence() == verdict.fence)
@@ -125,7 +129,8 @@ void Redlock::conclude_acquire(Round& round, Result verdict) {
 
 void Redlock::undo(const Op& acquire) {
   submit({.verb = Verb::kUndo,
-          .yields = true,
+          .silent = true,
+          .generation = acquire.generation,
           .attempt = acquire.attempt,
           .serial = acquire.serial,
           .party = acquire.party,
@@ -153,7 +158,7 @@ void Redlock::await_debtors() {
       for (Debt& debt : std::exchange(debts, {})) {
         Op op = debt.op;
         op.done = [this, node, debt = std::move(debt)](const Result& result) {
-          if (is_missed(result)) owe(node, debt.op, debt.until);
+          if (is_fault(result.outcome)) owe(node, debt.op, debt.until);
         };
         nodes_[node]->submit(std::move(op));
       }

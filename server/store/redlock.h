@@ -27,7 +27,6 @@ class Redlock final : public Locks {
             std::function<void(ScanPage, Time)> done) override;
   [[nodiscard]] bool is_closed(std::string_view key, Time now) const override;
   [[nodiscard]] Readiness readiness(Time now) const override;
-  [[nodiscard]] bool has_queues() const override { return false; }
 
  private:
   struct Round {
@@ -52,6 +51,7 @@ class Redlock final : public Locks {
   void owe(size_t node, Op op, Time until);
   void await_debtors();
 
+  Loop& loop_;
   std::vector<std::unique_ptr<Locks>> nodes_;
   Timing timing_;
   std::vector<std::deque<Debt>> debts_;  // of each node

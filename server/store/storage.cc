@@ -7,14 +7,15 @@
 namespace lockbroker::store {
 
 Storage::Storage(Loop& loop, const config::Settings& settings, const Timing& timing, bool dev,
-                 Stats& stats) {
+                 Stats& stats)
+    : redlock_(!settings.redlock_nodes.empty()) {
   const auto add_site = [&](const config::Redis& redis) -> Site& {
     return *sites_.emplace_back(std::make_unique<Site>(loop, redis, settings.id, timing));
   };
   const RedisLocks::Options options{.timing = timing,
                                     .allow_eviction = settings.allow_eviction,
-                                    .trust_first_master = dev && settings.redlock_nodes.empty(),
-                                    .quorum = !settings.redlock_nodes.empty(),
+                                    .trust_first_master = dev && !redlock_,
+                                    .quorum = redlock_,
                                     .queue_limit = static_cast<uint32_t>(settings.limits.queue)};
   if (settings.redis) {
     Site& site = add_site(*settings.redis);
@@ -38,9 +39,8 @@ Storage::~Storage() = default;
 
 void Storage::describe(Snapshot& snapshot) const {
   constexpr std::array kNames{"standalone", "sentinel", "cluster"};
-  snapshot.topology = locks_->has_queues()
-                          ? kNames[static_cast<size_t>(sites_.front()->topology().kind())]
-                          : "redlock";
+  snapshot.topology =
+      redlock_ ? "redlock" : kNames[static_cast<size_t>(sites_.front()->topology().kind())];
   for (const auto& site : sites_) {
     const redis::PoolUse use = site->topology().pool_use();
     snapshot.connections_open += use.open;

@@ -31,6 +31,7 @@ class Storage {
   void describe(Snapshot& snapshot) const;
 
  private:
+  bool redlock_;
   std::vector<std::unique_ptr<Site>> sites_;
   std::unique_ptr<Locks> locks_;
   std::unique_ptr<Cache> cache_;

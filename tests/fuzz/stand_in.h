@@ -15,8 +15,7 @@ namespace lockbroker::store {
 // Once the input has run out, it grants nothing and has forgotten every hold.
 class StandIn final : public Locks, public Cache {
  public:
-  StandIn(FuzzedDataProvider& input, const Time& now)
-      : input_(input), now_(now), has_queues_(input.ConsumeBool()) {}
+  StandIn(FuzzedDataProvider& input, const Time& now) : input_(input), now_(now) {}
 
   void set_events(const Events& events) override { events_ = events; }
   void set_notice_handler(std::function<void(Notice, Serial, Time)>) override {}
@@ -24,7 +23,6 @@ class StandIn final : public Locks, public Cache {
   void scan(std::string_view, ScanCursor, std::function<void(ScanPage, Time)>) override {}
   bool is_closed(std::string_view, Time) const override { return closed_; }
   Readiness readiness(Time) const override { return {.granting = !closed_}; }
-  bool has_queues() const override { return has_queues_; }
 
   void submit(Op&& op) override {
     last_serial_ = op.serial;
@@ -88,19 +86,21 @@ class StandIn final : public Locks, public Cache {
     if (outcome == Outcome::kInterrupted) {
       outcome = input_.PickValueInArray({outcome, Outcome::kUnavailable, Outcome::kImpossible});
     }
-    const bool unsure = outcome == Outcome::kInterrupted || outcome == Outcome::kUnavailable;
+    const bool unsure = is_fault(outcome);
     return {.outcome = outcome,
             .may_have_run = unsure && input_.ConsumeBool(),
+            .has_place = outcome == Outcome::kQueued,
+            .undecided = outcome == Outcome::kBusy && input_.ConsumeBool(),
             .now = now_,
             .sent = sent,
-            .left = outcome == Outcome::kDone ? lease : Millis(input_.ConsumeIntegral<uint8_t>()),
+            .lease = lease,
+            .retry_in = Millis(input_.ConsumeIntegral<uint8_t>()),
             .fence = ++fence_,
             .granted_at = 1};
   }
 
   FuzzedDataProvider& input_;
   const Time& now_;
-  bool has_queues_;
   bool closed_ = false;
   Events events_;
   std::deque<std::function<void()>> answers_;

@@ -9,6 +9,7 @@ read_globals = {
   'broker_name', 'now', 'first_fence', 'out_of_memory', 'rest',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
+  'MOVED',
   -- the included files
   'deliver', 'fields_module', 'expiries_module', 'record_module', 'lock_module', 'verbs_module',
 }

@@ -12,13 +12,14 @@
 -- its work; so the plain ones are written out in line.
 
 local LAYOUT = 'lockbroker:1'
--- A party is id(12) ticket(14) mode(1) permits(4) capacity(4) re-entry key(12) attempt(4), and a
--- ticket is the broker's instance(8) and its serial for the hold(6).
+-- A party is id(12) ticket(14) mode(1) permits(4) capacity(4) re-entry key(12) generation(2)
+-- attempt(2), and a ticket is the broker's instance(8) and its serial for the hold(6).
 local ID_AND_TICKET, PARTY_SIZE = 26, 51
 -- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
 local WATCHED, AGREED = 4, 8
 local STAMP = '>I7I6' -- fence, time of the grant
-local OPERATION = '>c1BBBBBI5I6I7' -- before the party and the label; see apply in general.lua
+local OPERATION = '>c1BBBBBBBI5I5I6I7' -- before the party and the label; see apply in general.lua
+local PLAIN = '>c1BxxxxxBI5xxxxxxxxxxxI7' -- the same, with only verb, waits, owned, lease and fence
 
 local keys, argv, call, try, pack, sub, format =
   KEYS, ARGV, redis.call, redis.pcall, struct.pack, string.sub, string.format
@@ -69,8 +70,7 @@ for index = 1, last_renewal do
     and (type(sole) ~= 'string' or sub(sole, 1, ID_AND_TICKET) ~= sub(party, 1, ID_AND_TICKET)) then
     local renews = index > releases
     rest[#rest + 1] = index
-    rest[#rest + 1] =
-      pack(OPERATION, renews and 'N' or 'R', 0, 0, 0, 0, 0, renews and renewal_lease or 0, 0, 0) .. party
+    rest[#rest + 1] = pack(PLAIN, renews and 'N' or 'R', 0, 1, renewal_lease, 0) .. party
   elseif index > releases then
     call('PEXPIREAT', key, renewed_until)
   else
@@ -97,7 +97,7 @@ if acquires > 0 then
     else
       local waits = string.byte(argv[1], waits_offset + index - last_renewal - 1)
       rest[#rest + 1] = index
-      rest[#rest + 1] = pack(OPERATION, 'A', waits, 0, 0, 0, 0, acquire_lease, 0, 0) .. argv[index + 1]
+      rest[#rest + 1] = pack(PLAIN, 'A', waits, 1, acquire_lease, 0) .. argv[index + 1]
     end
   end
 end
@@ -112,7 +112,7 @@ for index = last_acquire + 1, last_plain do
       'sole', sub(party, 1, ID_AND_TICKET) .. mode .. sub(party, ID_AND_TICKET + 2))
   else
     rest[#rest + 1] = index
-    rest[#rest + 1] = pack(OPERATION, 'F', 0, 0, 0, 0, 0, 0, 0, fence) .. party
+    rest[#rest + 1] = pack(PLAIN, 'F', 0, 1, 0, fence) .. party
   end
 end
 

@@ -2,16 +2,16 @@
 -- It is part of batch.lua, whose locals it and the files that it includes can see.
 
 local DONE, QUEUED, BUSY, FOREIGN, GONE, CLOSED, VOID = 0, 1, 2, 3, 4, 5, 6
-local UPGRADE, NEWER, DAMAGED, QUEUE_FULL, OUT_OF_MEMORY = 7, 8, 9, 10, 11
+local UPGRADE, NEWER, DAMAGED, QUEUE_FULL, OUT_OF_MEMORY, MOVED = 7, 8, 9, 10, 11, 12
 
 local batch = {
   fence = first_fence, -- the last one given out
   notices = {}, -- ticket -> what its broker is told
 }
 
--- `left` is in ms: a hold's lease, or the time until a waiter should ask again.
-local function result(outcome, left, fence, since, old_fence, text)
-  return pack('>BI6I7I6B', outcome, left or 0, fence or 0, since or 0, old_fence and 1 or 0)
+-- `ms` is the hold's lease if the outcome is DONE, and otherwise when to ask again.
+local function result(outcome, ms, fence, since, old_fence, text)
+  return pack('>BI6I7I6B', outcome, ms or 0, fence or 0, since or 0, old_fence and 1 or 0)
     .. (text or '')
 end
 
@@ -35,9 +35,9 @@ local function not_ours(lock, verb)
 end
 
 local opened = {} -- by key, and in order
-local op = { -- each in turn
-  waits = false, yields = false, restorable = false, only_checks = false, repeatable = false,
-  lease = 0, ends_at = 0, fence = 0, party = false,
+local op = { -- each in turn; the fields are those of Op in store/op.h
+  waits = false, only_reenters = false, silent = false, restorable = false, only_checks = false,
+  repeatable = false, owned = false, lease = 0, keep = 0, ends_at = 0, fence = 0, party = false,
 }
 
 local function apply(key, text)
@@ -46,15 +46,16 @@ local function apply(key, text)
     lock = locks.open(key)
     opened[key], opened[#opened + 1] = lock, lock
   end
-  local verb, waits, yields, restorable, only_checks, repeatable, offset
-  verb, waits, yields, restorable, only_checks, repeatable, op.lease, op.ends_at, op.fence, offset =
-    struct.unpack(OPERATION, text)
+  local verb, waits, only_reenters, silent, restorable, only_checks, repeatable, owned, offset
+  verb, waits, only_reenters, silent, restorable, only_checks, repeatable, owned, op.lease, op.keep,
+    op.ends_at, op.fence, offset = struct.unpack(OPERATION, text)
   if lock.foreign then return not_ours(lock, verb) end
   local party, label_offset = record.read_party(text, offset)
   party.note = label_offset > #text and broker_name or broker_name .. sub(text, label_offset)
-  op.party, op.waits, op.yields, op.restorable = party, waits == 1, yields == 1, restorable == 1
-  op.only_checks, op.repeatable = only_checks == 1, repeatable == 1
-  local outcome = verbs[verb](lock, op)
+  op.party, op.waits, op.only_reenters, op.silent = party, waits == 1, only_reenters == 1, silent == 1
+  op.restorable, op.only_checks = restorable == 1, only_checks == 1
+  op.repeatable, op.owned = repeatable == 1, owned == 1
+  local outcome = verbs.is_overtaken(lock, op) and result(MOVED) or verbs[verb](lock, op)
   locks.advance(lock)
   return outcome
 end

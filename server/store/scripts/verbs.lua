@@ -28,6 +28,24 @@ local function verbs_module(expiries, record, locks)
     return result(closed == 1 and CLOSED or outcome, first and lock.next_due - now or 0)
   end
 
+  -- A party's `attempt` has its generation in the upper half.
+  local function generation(party) return math.floor(party.attempt / 0x10000) end
+
+  -- Whether the operation comes from a stream that the client has since left.
+  function verbs.is_overtaken(lock, op)
+    local party = op.owned and find(lock, op.party.id)
+    return party and party.state <= HELD and generation(party) > generation(op.party)
+  end
+
+  -- Gives the party to the operation's stream, if that is a later one.
+  local function take_over(lock, op, party)
+    if generation(op.party) <= generation(party) then return end
+    if party.ticket ~= op.party.ticket then batch.notices[party.ticket] = 'M' end
+    party.ticket, party.watched, party.attempt = op.party.ticket, op.party.watched, op.party.attempt
+    party.note = broker_name .. sub(party.note, struct.unpack('>I2', party.note) + 3)
+    save(lock, party)
+  end
+
   -- An acquire that finds its own id already granted: a retry, or a repeat of a request_id.
   local function acquire_again(lock, op, party)
     local retry = party.ticket == op.party.ticket
@@ -52,6 +70,7 @@ local function verbs_module(expiries, record, locks)
       locks.remove(lock, party)
       party = false
     end
+    if party and party.state <= HELD then take_over(lock, op, party) end
     if party and party.state >= HELD then return acquire_again(lock, op, party) end
     if not party and out_of_memory then return result(OUT_OF_MEMORY) end
 
@@ -60,7 +79,7 @@ local function verbs_module(expiries, record, locks)
     party.ticket, party.watched = op.party.ticket, op.party.watched
 
     local fence, upgrade = locks.reentry(lock, party)
-    local its_turn = reserved or (lock.head == NONE and not op.yields)
+    local its_turn = reserved or (lock.head == NONE and not op.only_reenters)
     local granted = closed == 0 and not upgrade and (fence or (its_turn and locks.fits(lock, party)))
     if (reserved and not granted) or (queued and (granted or upgrade or not op.waits)) then
       locks.remove(lock, party)
@@ -102,6 +121,7 @@ local function verbs_module(expiries, record, locks)
       if op.repeatable then party.repeated, lock.compact = 1, false end
       locks.enter(lock, party, HELD, now + math.max(op.lease, 1))
     elseif party.state == HELD then
+      take_over(lock, op, party)
       if op.party.watched then party.ticket, party.watched = op.party.ticket, true end
       extend(lock, party, now + op.lease)
       save(lock, party)
@@ -120,7 +140,7 @@ local function verbs_module(expiries, record, locks)
     return quorum == 1 and same_hold and party
   end
 
-  function verbs.N(lock, op) -- renew
+  function verbs.N(lock, op, describes) -- renew
     local party = named(lock, op)
     -- Another broker may be about to restore it.
     if not party and restoring then return result(CLOSED) end
@@ -129,6 +149,7 @@ local function verbs_module(expiries, record, locks)
       locks.remove(lock, party)
       return result(GONE)
     end
+    if op.owned then take_over(lock, op, party) end
     if not op.only_checks then extend(lock, party, lease_end(op)) end
     -- A plain renewal sets the TTL outright, so it must not meet a lease that another extended.
     local others = party.ticket ~= op.party.ticket
@@ -137,13 +158,20 @@ local function verbs_module(expiries, record, locks)
     local left = (op.ends_at > 0 and math.min(party.expires, op.ends_at) or party.expires) - now
     if left <= 0 then return result(GONE) end
     return result(DONE, left, party.fence, party.since, true,
-      others and record.party_text(party) .. party.note)
+      (others or describes) and record.party_text(party) .. party.note)
   end
 
-  function verbs.R(lock, op) -- release; its lease is keep_ms
+  function verbs.M(lock, op) -- resume
+    op.owned = true
+    if verbs.is_overtaken(lock, op) then return result(MOVED) end
+    return verbs.N(lock, op, true)
+  end
+
+  function verbs.R(lock, op) -- release
+    op.lease = op.keep -- for which it may be restored first
     local party = named(lock, op)
     if party and party.state > HELD then
-      if party.state == KEPT and restoring and op.restorable then extend(lock, party, now + op.lease) end
+      if party.state == KEPT and restoring and op.restorable then extend(lock, party, now + op.keep) end
       return result(GONE)
     end
     local held = party and party.state == HELD
@@ -151,9 +179,9 @@ local function verbs_module(expiries, record, locks)
     if held and party.watched and party.ticket ~= op.party.ticket then
       batch.notices[party.ticket] = 'R'
     end
-    if held and op.lease > 0 then
+    if held and op.keep > 0 then
       party.ticket, party.watched = op.party.ticket, false
-      locks.enter(lock, party, KEPT, now + op.lease)
+      locks.enter(lock, party, KEPT, now + op.keep)
       return holding(party, true, record.party_text(party) .. party.note)
     elseif restoring and not find(lock, op.party.id) and (held or op.fence > 0) then
       op.party.fence = op.fence
@@ -170,7 +198,7 @@ local function verbs_module(expiries, record, locks)
     end
     locks.remove(lock, party)
     -- Waking waiters for a failed vote would set them all spinning.
-    lock.silent = op.yields
+    lock.silent = op.silent
     return result(DONE)
   end
 

@@ -125,7 +125,7 @@ SCENARIO("A release takes this broker's next run of readers to Redis with it") {
   rig.answer(Verb::kRelease);
   for (int reader = 0; reader < 2; ++reader) {
     const store::Op op = rig.answer(Verb::kAcquire);
-    CHECK(op.queued);
+    CHECK(op.has_place);
     CHECK(op.party.mode == Mode::kShared);
   }
   CHECK(rig.sent.empty());

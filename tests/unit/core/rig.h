@@ -64,8 +64,9 @@ class Rig : private store::Locks {
     REQUIRE(op.verb == verb);
     result.now = now;
     result.sent = sent_at;
+    result.has_place = result.outcome == store::Outcome::kQueued;
     if (result.outcome == store::Outcome::kDone) {
-      result.left = op.lease;
+      result.lease = op.lease;
       result.fence = ++fence_;
     }
     op.done(result);
@@ -107,7 +108,6 @@ class Rig : private store::Locks {
   }
   [[nodiscard]] bool is_closed(std::string_view, Time) const override { return closed_; }
   [[nodiscard]] Readiness readiness(Time) const override { return {.granting = !closed_}; }
-  [[nodiscard]] bool has_queues() const override { return true; }
 
   void settle() {
     for (const auto& work : std::exchange(deferred_, {})) work();

@@ -13,11 +13,11 @@ Ballot of_three(Verb verb, std::initializer_list<Result> votes) {
 
 TEST_CASE("A majority grants, with its highest fence and its earliest expiry") {
   const Ballot ballot = of_three(
-      Verb::kAcquire, {{.left = Millis(900), .fence = 5}, {.left = Millis(1000), .fence = 8}});
+      Verb::kAcquire, {{.lease = Millis(900), .fence = 5}, {.lease = Millis(1000), .fence = 8}});
   REQUIRE(ballot.is_decided());
   CHECK(ballot.verdict().outcome == Outcome::kDone);
   CHECK(ballot.verdict().fence == 8);
-  CHECK(ballot.verdict().left == Millis(900));
+  CHECK(ballot.verdict().lease == Millis(900));
 }
 
 TEST_CASE("A re-entry keeps its fence only if a majority has it") {

@@ -191,7 +191,7 @@ class History {
       }
       const Hold& hold = *lock.model.hold_of(claim.id);
       expect(result.fence == hold.fence, lock, "the hold did not keep its fence");
-      expect(result.left.count() == hold.expires - redis_.now(), lock, "the lease is wrong");
+      expect(result.lease.count() == hold.expires - redis_.now(), lock, "the lease is wrong");
       caller.fence = result.fence;
       if (verdict != Verdict::kRepeated) woken_.erase(claim.call);
     };
@@ -211,13 +211,14 @@ class History {
       expect(result.outcome == (held ? Outcome::kDone : Outcome::kGone), lock, "wrong renewal");
       if (!held) return;
       const int64_t valid_until = std::min(lock.model.hold_of(id)->expires, ends_at);
-      expect(result.left.count() == valid_until - redis_.now(), lock, "the renewed lease is wrong");
+      expect(result.lease.count() == valid_until - redis_.now(), lock,
+             "the renewed lease is wrong");
     };
   }
 
   void release(Caller& caller, bool own, int64_t keep) {
     Op& op = add_op(Verb::kRelease, caller, own);
-    op.lease = Millis(keep);
+    op.keep = Millis(keep);
     op.done = [this, &caller, keep, own, fence = op.fence](const Result& result) {
       Tracked& lock = *caller.lock;
       const bool held = lock.model.release(caller.claim.id, fence, keep);
