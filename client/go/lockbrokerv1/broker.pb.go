@@ -830,6 +830,7 @@ type SessionCommand struct {
 	//	*SessionCommand_Invalidate
 	//	*SessionCommand_Greeting
 	//	*SessionCommand_Abandon
+	//	*SessionCommand_AcquireFixed
 	Kind isSessionCommand_Kind `protobuf_oneof:"kind"`
 	// The client's clock when its caller asked. A wait is counted from here. 0 means now.
 	AskedAtMs int64 `protobuf:"varint,9,opt,name=asked_at_ms,json=askedAtMs,proto3" json:"asked_at_ms,omitempty"`
@@ -948,6 +949,15 @@ func (x *SessionCommand) GetAbandon() *Abandon {
 	return nil
 }
 
+func (x *SessionCommand) GetAcquireFixed() *AcquireRequest {
+	if x != nil {
+		if x, ok := x.Kind.(*SessionCommand_AcquireFixed); ok {
+			return x.AcquireFixed
+		}
+	}
+	return nil
+}
+
 func (x *SessionCommand) GetAskedAtMs() int64 {
 	if x != nil {
 		return x.AskedAtMs
@@ -1006,6 +1016,11 @@ type SessionCommand_Abandon struct {
 	Abandon *Abandon `protobuf:"bytes,8,opt,name=abandon,proto3,oneof"`
 }
 
+type SessionCommand_AcquireFixed struct {
+	// As the Acquire call: `granted` ends the id, nothing renews the hold, and its token ends it.
+	AcquireFixed *AcquireRequest `protobuf:"bytes,12,opt,name=acquire_fixed,json=acquireFixed,proto3,oneof"`
+}
+
 func (*SessionCommand_Acquire) isSessionCommand_Kind() {}
 
 func (*SessionCommand_Release) isSessionCommand_Kind() {}
@@ -1019,6 +1034,8 @@ func (*SessionCommand_Invalidate) isSessionCommand_Kind() {}
 func (*SessionCommand_Greeting) isSessionCommand_Kind() {}
 
 func (*SessionCommand_Abandon) isSessionCommand_Kind() {}
+
+func (*SessionCommand_AcquireFixed) isSessionCommand_Kind() {}
 
 // Makes the stream's holds and waits outlive it, so that the client can go on with them on another.
 type Greeting struct {
@@ -2617,7 +2634,7 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"\x0eSessionRequest\x129\n" +
 	"\bcommands\x18\x01 \x03(\v2\x1d.lockbroker.v1.SessionCommandR\bcommands\x12$\n" +
 	"\x0eclient_time_ms\x18\x02 \x01(\x03R\fclientTimeMs\x12#\n" +
-	"\rtakes_repeats\x18\x03 \x01(\bR\ftakesRepeats\"\xb1\x04\n" +
+	"\rtakes_repeats\x18\x03 \x01(\bR\ftakesRepeats\"\xf7\x04\n" +
 	"\x0eSessionCommand\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x129\n" +
 	"\aacquire\x18\x02 \x01(\v2\x1d.lockbroker.v1.AcquireRequestH\x00R\aacquire\x129\n" +
@@ -2628,7 +2645,8 @@ const file_lockbroker_v1_broker_proto_rawDesc = "" +
 	"invalidate\x18\x06 \x01(\v2 .lockbroker.v1.InvalidateRequestH\x00R\n" +
 	"invalidate\x125\n" +
 	"\bgreeting\x18\a \x01(\v2\x17.lockbroker.v1.GreetingH\x00R\bgreeting\x122\n" +
-	"\aabandon\x18\b \x01(\v2\x16.lockbroker.v1.AbandonH\x00R\aabandon\x12\x1e\n" +
+	"\aabandon\x18\b \x01(\v2\x16.lockbroker.v1.AbandonH\x00R\aabandon\x12D\n" +
+	"\racquire_fixed\x18\f \x01(\v2\x1d.lockbroker.v1.AcquireRequestH\x00R\facquireFixed\x12\x1e\n" +
 	"\vasked_at_ms\x18\t \x01(\x03R\taskedAtMs\x12\x1e\n" +
 	"\n" +
 	"generation\x18\n" +
@@ -2829,57 +2847,58 @@ var file_lockbroker_v1_broker_proto_depIdxs = []int32{
 	24, // 12: lockbroker.v1.SessionCommand.invalidate:type_name -> lockbroker.v1.InvalidateRequest
 	12, // 13: lockbroker.v1.SessionCommand.greeting:type_name -> lockbroker.v1.Greeting
 	15, // 14: lockbroker.v1.SessionCommand.abandon:type_name -> lockbroker.v1.Abandon
-	14, // 15: lockbroker.v1.SessionCommand.resume:type_name -> lockbroker.v1.Resume
-	17, // 16: lockbroker.v1.SessionResponse.events:type_name -> lockbroker.v1.SessionEvent
-	3,  // 17: lockbroker.v1.SessionEvent.granted:type_name -> lockbroker.v1.Grant
-	5,  // 18: lockbroker.v1.SessionEvent.renewed:type_name -> lockbroker.v1.Renewed
-	7,  // 19: lockbroker.v1.SessionEvent.released:type_name -> lockbroker.v1.Released
-	8,  // 20: lockbroker.v1.SessionEvent.lost:type_name -> lockbroker.v1.Lost
-	18, // 21: lockbroker.v1.SessionEvent.failed:type_name -> lockbroker.v1.Failed
-	21, // 22: lockbroker.v1.SessionEvent.cached:type_name -> lockbroker.v1.Cached
-	23, // 23: lockbroker.v1.SessionEvent.filled:type_name -> lockbroker.v1.Filled
-	25, // 24: lockbroker.v1.SessionEvent.invalidated:type_name -> lockbroker.v1.Invalidated
-	13, // 25: lockbroker.v1.SessionEvent.welcome:type_name -> lockbroker.v1.Welcome
-	21, // 26: lockbroker.v1.LoadEvent.cached:type_name -> lockbroker.v1.Cached
-	3,  // 27: lockbroker.v1.LoadEvent.granted:type_name -> lockbroker.v1.Grant
-	5,  // 28: lockbroker.v1.LoadEvent.renewed:type_name -> lockbroker.v1.Renewed
-	8,  // 29: lockbroker.v1.LoadEvent.lost:type_name -> lockbroker.v1.Lost
-	23, // 30: lockbroker.v1.LoadEvent.filled:type_name -> lockbroker.v1.Filled
-	28, // 31: lockbroker.v1.LockState.holders:type_name -> lockbroker.v1.Party
-	28, // 32: lockbroker.v1.LockState.waiters:type_name -> lockbroker.v1.Party
-	0,  // 33: lockbroker.v1.Party.mode:type_name -> lockbroker.v1.LockMode
-	28, // 34: lockbroker.v1.Evicted.holders:type_name -> lockbroker.v1.Party
-	2,  // 35: lockbroker.v1.Broker.Acquire:input_type -> lockbroker.v1.AcquireRequest
-	4,  // 36: lockbroker.v1.Broker.Renew:input_type -> lockbroker.v1.RenewRequest
-	6,  // 37: lockbroker.v1.Broker.Release:input_type -> lockbroker.v1.ReleaseRequest
-	2,  // 38: lockbroker.v1.Broker.Hold:input_type -> lockbroker.v1.AcquireRequest
-	10, // 39: lockbroker.v1.Broker.Session:input_type -> lockbroker.v1.SessionRequest
-	19, // 40: lockbroker.v1.Broker.GetOrLoad:input_type -> lockbroker.v1.GetOrLoadRequest
-	22, // 41: lockbroker.v1.Broker.Fill:input_type -> lockbroker.v1.FillRequest
-	24, // 42: lockbroker.v1.Broker.Invalidate:input_type -> lockbroker.v1.InvalidateRequest
-	26, // 43: lockbroker.v1.Broker.Inspect:input_type -> lockbroker.v1.InspectRequest
-	26, // 44: lockbroker.v1.Broker.Watch:input_type -> lockbroker.v1.InspectRequest
-	29, // 45: lockbroker.v1.Admin.List:input_type -> lockbroker.v1.ListRequest
-	30, // 46: lockbroker.v1.Admin.ForceRelease:input_type -> lockbroker.v1.ForceReleaseRequest
-	32, // 47: lockbroker.v1.Admin.GetStatus:input_type -> lockbroker.v1.GetStatusRequest
-	3,  // 48: lockbroker.v1.Broker.Acquire:output_type -> lockbroker.v1.Grant
-	5,  // 49: lockbroker.v1.Broker.Renew:output_type -> lockbroker.v1.Renewed
-	7,  // 50: lockbroker.v1.Broker.Release:output_type -> lockbroker.v1.Released
-	9,  // 51: lockbroker.v1.Broker.Hold:output_type -> lockbroker.v1.HoldEvent
-	16, // 52: lockbroker.v1.Broker.Session:output_type -> lockbroker.v1.SessionResponse
-	20, // 53: lockbroker.v1.Broker.GetOrLoad:output_type -> lockbroker.v1.LoadEvent
-	23, // 54: lockbroker.v1.Broker.Fill:output_type -> lockbroker.v1.Filled
-	25, // 55: lockbroker.v1.Broker.Invalidate:output_type -> lockbroker.v1.Invalidated
-	27, // 56: lockbroker.v1.Broker.Inspect:output_type -> lockbroker.v1.LockState
-	27, // 57: lockbroker.v1.Broker.Watch:output_type -> lockbroker.v1.LockState
-	27, // 58: lockbroker.v1.Admin.List:output_type -> lockbroker.v1.LockState
-	31, // 59: lockbroker.v1.Admin.ForceRelease:output_type -> lockbroker.v1.Evicted
-	33, // 60: lockbroker.v1.Admin.GetStatus:output_type -> lockbroker.v1.BrokerStatus
-	48, // [48:61] is the sub-list for method output_type
-	35, // [35:48] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	2,  // 15: lockbroker.v1.SessionCommand.acquire_fixed:type_name -> lockbroker.v1.AcquireRequest
+	14, // 16: lockbroker.v1.SessionCommand.resume:type_name -> lockbroker.v1.Resume
+	17, // 17: lockbroker.v1.SessionResponse.events:type_name -> lockbroker.v1.SessionEvent
+	3,  // 18: lockbroker.v1.SessionEvent.granted:type_name -> lockbroker.v1.Grant
+	5,  // 19: lockbroker.v1.SessionEvent.renewed:type_name -> lockbroker.v1.Renewed
+	7,  // 20: lockbroker.v1.SessionEvent.released:type_name -> lockbroker.v1.Released
+	8,  // 21: lockbroker.v1.SessionEvent.lost:type_name -> lockbroker.v1.Lost
+	18, // 22: lockbroker.v1.SessionEvent.failed:type_name -> lockbroker.v1.Failed
+	21, // 23: lockbroker.v1.SessionEvent.cached:type_name -> lockbroker.v1.Cached
+	23, // 24: lockbroker.v1.SessionEvent.filled:type_name -> lockbroker.v1.Filled
+	25, // 25: lockbroker.v1.SessionEvent.invalidated:type_name -> lockbroker.v1.Invalidated
+	13, // 26: lockbroker.v1.SessionEvent.welcome:type_name -> lockbroker.v1.Welcome
+	21, // 27: lockbroker.v1.LoadEvent.cached:type_name -> lockbroker.v1.Cached
+	3,  // 28: lockbroker.v1.LoadEvent.granted:type_name -> lockbroker.v1.Grant
+	5,  // 29: lockbroker.v1.LoadEvent.renewed:type_name -> lockbroker.v1.Renewed
+	8,  // 30: lockbroker.v1.LoadEvent.lost:type_name -> lockbroker.v1.Lost
+	23, // 31: lockbroker.v1.LoadEvent.filled:type_name -> lockbroker.v1.Filled
+	28, // 32: lockbroker.v1.LockState.holders:type_name -> lockbroker.v1.Party
+	28, // 33: lockbroker.v1.LockState.waiters:type_name -> lockbroker.v1.Party
+	0,  // 34: lockbroker.v1.Party.mode:type_name -> lockbroker.v1.LockMode
+	28, // 35: lockbroker.v1.Evicted.holders:type_name -> lockbroker.v1.Party
+	2,  // 36: lockbroker.v1.Broker.Acquire:input_type -> lockbroker.v1.AcquireRequest
+	4,  // 37: lockbroker.v1.Broker.Renew:input_type -> lockbroker.v1.RenewRequest
+	6,  // 38: lockbroker.v1.Broker.Release:input_type -> lockbroker.v1.ReleaseRequest
+	2,  // 39: lockbroker.v1.Broker.Hold:input_type -> lockbroker.v1.AcquireRequest
+	10, // 40: lockbroker.v1.Broker.Session:input_type -> lockbroker.v1.SessionRequest
+	19, // 41: lockbroker.v1.Broker.GetOrLoad:input_type -> lockbroker.v1.GetOrLoadRequest
+	22, // 42: lockbroker.v1.Broker.Fill:input_type -> lockbroker.v1.FillRequest
+	24, // 43: lockbroker.v1.Broker.Invalidate:input_type -> lockbroker.v1.InvalidateRequest
+	26, // 44: lockbroker.v1.Broker.Inspect:input_type -> lockbroker.v1.InspectRequest
+	26, // 45: lockbroker.v1.Broker.Watch:input_type -> lockbroker.v1.InspectRequest
+	29, // 46: lockbroker.v1.Admin.List:input_type -> lockbroker.v1.ListRequest
+	30, // 47: lockbroker.v1.Admin.ForceRelease:input_type -> lockbroker.v1.ForceReleaseRequest
+	32, // 48: lockbroker.v1.Admin.GetStatus:input_type -> lockbroker.v1.GetStatusRequest
+	3,  // 49: lockbroker.v1.Broker.Acquire:output_type -> lockbroker.v1.Grant
+	5,  // 50: lockbroker.v1.Broker.Renew:output_type -> lockbroker.v1.Renewed
+	7,  // 51: lockbroker.v1.Broker.Release:output_type -> lockbroker.v1.Released
+	9,  // 52: lockbroker.v1.Broker.Hold:output_type -> lockbroker.v1.HoldEvent
+	16, // 53: lockbroker.v1.Broker.Session:output_type -> lockbroker.v1.SessionResponse
+	20, // 54: lockbroker.v1.Broker.GetOrLoad:output_type -> lockbroker.v1.LoadEvent
+	23, // 55: lockbroker.v1.Broker.Fill:output_type -> lockbroker.v1.Filled
+	25, // 56: lockbroker.v1.Broker.Invalidate:output_type -> lockbroker.v1.Invalidated
+	27, // 57: lockbroker.v1.Broker.Inspect:output_type -> lockbroker.v1.LockState
+	27, // 58: lockbroker.v1.Broker.Watch:output_type -> lockbroker.v1.LockState
+	27, // 59: lockbroker.v1.Admin.List:output_type -> lockbroker.v1.LockState
+	31, // 60: lockbroker.v1.Admin.ForceRelease:output_type -> lockbroker.v1.Evicted
+	33, // 61: lockbroker.v1.Admin.GetStatus:output_type -> lockbroker.v1.BrokerStatus
+	49, // [49:62] is the sub-list for method output_type
+	36, // [36:49] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_lockbroker_v1_broker_proto_init() }
@@ -2901,6 +2920,7 @@ func file_lockbroker_v1_broker_proto_init() {
 		(*SessionCommand_Invalidate)(nil),
 		(*SessionCommand_Greeting)(nil),
 		(*SessionCommand_Abandon)(nil),
+		(*SessionCommand_AcquireFixed)(nil),
 	}
 	file_lockbroker_v1_broker_proto_msgTypes[15].OneofWrappers = []any{
 		(*SessionEvent_Granted)(nil),

@@ -118,10 +118,11 @@ export interface SessionCommand {
     invalidate: InvalidateRequest | undefined;
     greeting: Greeting | undefined;
     abandon: Abandon | undefined;
+    acquire_fixed: AcquireRequest | undefined;
     asked_at_ms: number;
     generation: number;
     resume: Resume | undefined;
-    kind: "acquire" | "release" | "get_or_load" | "fill" | "invalidate" | "greeting" | "abandon" | undefined;
+    kind: "acquire" | "release" | "get_or_load" | "fill" | "invalidate" | "greeting" | "abandon" | "acquire_fixed" | undefined;
 }
 export function readSessionCommand(pbf: PbfReader, end?: number): SessionCommand;
 export function writeSessionCommand(obj: DeepPartial<SessionCommand>, pbf: PbfWriter): void;

@@ -187,7 +187,7 @@ export function writeSessionRequest(obj, pbf) {
 }
 
 export function readSessionCommand(pbf, end) {
-    const obj = {id: 0, acquire: undefined, kind: undefined, release: undefined, get_or_load: undefined, fill: undefined, invalidate: undefined, greeting: undefined, abandon: undefined, asked_at_ms: 0, generation: 0, resume: undefined};
+    const obj = {id: 0, acquire: undefined, kind: undefined, release: undefined, get_or_load: undefined, fill: undefined, invalidate: undefined, greeting: undefined, abandon: undefined, acquire_fixed: undefined, asked_at_ms: 0, generation: 0, resume: undefined};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.id = pbf.readVarint(true);
@@ -198,6 +198,7 @@ export function readSessionCommand(pbf, end) {
         else if (field === 6) { obj.invalidate = readInvalidateRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "invalidate" ? obj.invalidate : undefined); obj.kind = "invalidate"; }
         else if (field === 7) { obj.greeting = readGreeting(pbf, pbf.readVarint() + pbf.pos, obj.kind === "greeting" ? obj.greeting : undefined); obj.kind = "greeting"; }
         else if (field === 8) { obj.abandon = readAbandon(pbf, pbf.readVarint() + pbf.pos); obj.kind = "abandon"; }
+        else if (field === 12) { obj.acquire_fixed = readAcquireRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "acquire_fixed" ? obj.acquire_fixed : undefined); obj.kind = "acquire_fixed"; }
         else if (field === 9) obj.asked_at_ms = pbf.readVarint(true);
         else if (field === 10) obj.generation = pbf.readVarint(true);
         else if (field === 11) obj.resume = readResume(pbf, pbf.readVarint() + pbf.pos, obj.resume);
@@ -213,6 +214,7 @@ export function writeSessionCommand(obj, pbf) {
     if (obj.invalidate) pbf.writeMessage(6, writeInvalidateRequest, obj.invalidate);
     if (obj.greeting) pbf.writeMessage(7, writeGreeting, obj.greeting);
     if (obj.abandon) pbf.writeMessage(8, writeAbandon, obj.abandon);
+    if (obj.acquire_fixed) pbf.writeMessage(12, writeAcquireRequest, obj.acquire_fixed);
     if (obj.asked_at_ms) pbf.writeVarintField(9, obj.asked_at_ms);
     if (obj.generation) pbf.writeVarintField(10, obj.generation);
     if (obj.resume) pbf.writeMessage(11, writeResume, obj.resume);

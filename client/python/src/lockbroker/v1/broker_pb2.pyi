@@ -149,7 +149,7 @@ class SessionRequest(_message.Message):
     def __init__(self, commands: _Optional[_Iterable[_Union[SessionCommand, _Mapping]]] = ..., client_time_ms: _Optional[int] = ..., takes_repeats: bool = ...) -> None: ...
 
 class SessionCommand(_message.Message):
-    __slots__ = ("id", "acquire", "release", "get_or_load", "fill", "invalidate", "greeting", "abandon", "asked_at_ms", "generation", "resume")
+    __slots__ = ("id", "acquire", "release", "get_or_load", "fill", "invalidate", "greeting", "abandon", "acquire_fixed", "asked_at_ms", "generation", "resume")
     ID_FIELD_NUMBER: _ClassVar[int]
     ACQUIRE_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
@@ -158,6 +158,7 @@ class SessionCommand(_message.Message):
     INVALIDATE_FIELD_NUMBER: _ClassVar[int]
     GREETING_FIELD_NUMBER: _ClassVar[int]
     ABANDON_FIELD_NUMBER: _ClassVar[int]
+    ACQUIRE_FIXED_FIELD_NUMBER: _ClassVar[int]
     ASKED_AT_MS_FIELD_NUMBER: _ClassVar[int]
     GENERATION_FIELD_NUMBER: _ClassVar[int]
     RESUME_FIELD_NUMBER: _ClassVar[int]
@@ -169,10 +170,11 @@ class SessionCommand(_message.Message):
     invalidate: InvalidateRequest
     greeting: Greeting
     abandon: Abandon
+    acquire_fixed: AcquireRequest
     asked_at_ms: int
     generation: int
     resume: Resume
-    def __init__(self, id: _Optional[int] = ..., acquire: _Optional[_Union[AcquireRequest, _Mapping]] = ..., release: _Optional[_Union[ReleaseRequest, _Mapping]] = ..., get_or_load: _Optional[_Union[GetOrLoadRequest, _Mapping]] = ..., fill: _Optional[_Union[FillRequest, _Mapping]] = ..., invalidate: _Optional[_Union[InvalidateRequest, _Mapping]] = ..., greeting: _Optional[_Union[Greeting, _Mapping]] = ..., abandon: _Optional[_Union[Abandon, _Mapping]] = ..., asked_at_ms: _Optional[int] = ..., generation: _Optional[int] = ..., resume: _Optional[_Union[Resume, _Mapping]] = ...) -> None: ...
+    def __init__(self, id: _Optional[int] = ..., acquire: _Optional[_Union[AcquireRequest, _Mapping]] = ..., release: _Optional[_Union[ReleaseRequest, _Mapping]] = ..., get_or_load: _Optional[_Union[GetOrLoadRequest, _Mapping]] = ..., fill: _Optional[_Union[FillRequest, _Mapping]] = ..., invalidate: _Optional[_Union[InvalidateRequest, _Mapping]] = ..., greeting: _Optional[_Union[Greeting, _Mapping]] = ..., abandon: _Optional[_Union[Abandon, _Mapping]] = ..., acquire_fixed: _Optional[_Union[AcquireRequest, _Mapping]] = ..., asked_at_ms: _Optional[int] = ..., generation: _Optional[int] = ..., resume: _Optional[_Union[Resume, _Mapping]] = ...) -> None: ...
 
 class Greeting(_message.Message):
     __slots__ = ("session_key",)
