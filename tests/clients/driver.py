@@ -57,15 +57,24 @@ class Command:
     def unlock(self, **options):
         self.send("unlock", **options).expect("unlocked", "held")
 
+    def is_valid(self):
+        return self.send("check").expect("valid") == ["true"]
+
+    def expect_lapsed(self):
+        """Asserts that the hold reads as invalid right now, and that its loss is signalled."""
+        self.send("check")
+        lost, checked = sorted([self.next(), self.next()])
+        assert (lost[0], checked) == ("lost", ["valid", "false"])
+
     @property
     def is_quiet(self):
         return self._events.empty()
 
 
 class Driver(Server):
-    """A running driver. Keyword arguments are its LOCKBROKER_* variables."""
+    """A running driver. Keyword arguments are its LOCKBROKER_* variables, and `env` any others."""
 
-    def __init__(self, client, address, **variables):
+    def __init__(self, client, address, env=None, **variables):
         super().__init__()
         self.events = defaultdict(queue.SimpleQueue)
         self._ids = itertools.count(1)
@@ -73,7 +82,8 @@ class Driver(Server):
         with self._log.open("ab") as log:
             self.process = spawn(
                 COMMANDS[client],
-                {f"LOCKBROKER_{key.upper()}": value for key, value in variables.items()},
+                {f"LOCKBROKER_{key.upper()}": value for key, value in variables.items()}
+                | (env or {}),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,

@@ -1,4 +1,4 @@
-"""What is particular to the Python package. test_conformance.py covers the rest."""
+"""What is particular to the Python package. conformance/ covers the rest."""
 
 import asyncio
 import signal
