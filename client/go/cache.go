@@ -41,9 +41,10 @@ func (c *Client) GetOrLoad(
 	turn := &Hold{}
 	call := newCall(turn)
 	call.defaultWait = request.WaitMs == nil
-	get, err := encode(kindGetOrLoad, request)
+	call.command.Kind = &pb.SessionCommand_GetOrLoad{GetOrLoad: request}
+	err := sendable(&call.command, key)
 	if err == nil {
-		err = c.session.ask(ctx, call, get, request.GetWaitMs())
+		err = c.session.ask(ctx, call, request.GetWaitMs())
 	}
 	if err != nil {
 		return nil, err
@@ -56,7 +57,7 @@ func (c *Client) GetOrLoad(
 		return bytes.Clone(cached.Value), nil // other callers may share it
 	}
 
-	defer c.session.end(turn, 0, command{}) // passes the turn on, unless it was filled
+	defer c.session.end(turn, 0, nil) // passes the turn on, unless it was filled
 	value, loadErr := load(ctx)
 	if loadErr == nil {
 		fill.Value = value
@@ -71,7 +72,8 @@ func (c *Client) GetOrLoad(
 
 // fill fails only for a value that can never be stored. One that merely was not is still good.
 func (c *Client) fill(turn *Hold, fill *pb.FillRequest) error {
-	filling, err := encode(kindFill, fill)
+	filling := &pb.SessionCommand{Kind: &pb.SessionCommand_Fill{Fill: fill}}
+	err := sendable(filling)
 	if err != nil {
 		return err
 	}
@@ -84,11 +86,11 @@ func (c *Client) fill(turn *Hold, fill *pb.FillRequest) error {
 
 // Invalidate drops a cached value, and keeps a load that is under way from storing its own.
 func (c *Client) Invalidate(ctx context.Context, key string) error {
-	invalidate, err := encode(kindInvalidate, &pb.InvalidateRequest{Key: key})
-	if err != nil {
+	call := newCall(&Hold{})
+	call.command.Kind = &pb.SessionCommand_Invalidate{Invalidate: &pb.InvalidateRequest{Key: key}}
+	if err := sendable(&call.command, key); err != nil {
 		return err
 	}
-	call := newCall(&Hold{})
 	call.defaultWait = true
-	return c.session.ask(ctx, call, invalidate, 0)
+	return c.session.ask(ctx, call, 0)
 }

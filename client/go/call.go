@@ -29,7 +29,9 @@ const (
 type call struct {
 	id          int64
 	state       state
-	command     command
+	command     pb.SessionCommand // the first
+	acquire     pb.AcquireRequest
+	asAcquire   pb.SessionCommand_Acquire
 	defaultWait bool
 	waitEnds    instant
 	due         instant // when the timer must act; while held, the end of validity
@@ -40,7 +42,7 @@ type call struct {
 	next       *call   // in a relay
 	wakeBy     instant // the same
 	timesRelay bool    // the same
-	token      []byte
+	token      string
 	cached     *pb.Cached
 	hold       *Hold // what the application keeps of a grant
 }
@@ -53,9 +55,9 @@ func newCall(hold *Hold) *call {
 	return c
 }
 
-// recycle is for a finished call that no Hold refers to. It keeps the buffers.
+// recycle is for a finished call that no Hold refers to.
 func (c *call) recycle() {
-	*c = call{answered: c.answered, command: command{body: c.command.body[:0]}, token: c.token[:0]}
+	*c = call{answered: c.answered}
 	spareCalls.Put(c)
 }
 
@@ -74,15 +76,25 @@ func (c *call) checkValidity(now instant) {
 }
 
 // repeat is the first command, with what is left of its wait.
-func (c *call) repeat(now instant) command {
-	if !c.hasWait() {
-		return c.command
+func (c *call) repeat(now instant) *pb.SessionCommand {
+	if load, left := c.command.GetGetOrLoad(), millis(c.waitEnds-now); c.hasWait() && load != nil {
+		load.WaitMs = &left
+	} else if c.hasWait() {
+		c.acquire.WaitMs = left
 	}
-	return c.command.withWait(millis(c.waitEnds - now))
+	return &c.command
 }
 
 // hasWait is false without a limit, and for a load that takes the broker's default.
 func (c *call) hasWait() bool { return c.waitEnds != never && !c.defaultWait }
 
 // release ends the id on its own stream. With the token, it works on any stream.
-func (c *call) release(token []byte) command { return releasing(token, c.keepMs) }
+func (c *call) release(token string) *pb.SessionCommand {
+	c.command.Kind = plainRelease
+	if token != "" || c.keepMs != 0 {
+		c.command.Kind = &pb.SessionCommand_Release{Release: &pb.ReleaseRequest{Token: token, KeepMs: c.keepMs}}
+	}
+	return &c.command
+}
+
+var plainRelease = &pb.SessionCommand_Release{Release: &pb.ReleaseRequest{}}

@@ -36,8 +36,11 @@ case ${1:-} in
   generate)
     install_tool google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
     install_tool google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+    install_tool github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1-0.20240319094008-0393e58bdf10
     "$root/build/venv/bin/python" -m grpc_tools.protoc -I "$root/proto" lockbroker/v1/broker.proto \
-      --go_out=module=lockbroker:. --go-grpc_out=module=lockbroker:.
+      --go_out=module=lockbroker:. --go-grpc_out=module=lockbroker:. \
+      --go-vtproto_out=module=lockbroker:. --go-vtproto_opt=features=marshal+unmarshal+size+pool \
+      --go-vtproto_opt=pool=lockbroker/lockbrokerv1.{SessionResponse,SessionEvent,Grant,Released}
     ;;
   *)
     echo "Usage: $0 build|lint|generate" >&2

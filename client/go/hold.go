@@ -2,10 +2,7 @@ package lockbroker
 
 import (
 	"context"
-	"sync"
 	"time"
-
-	pb "lockbroker/lockbrokerv1"
 )
 
 // A Hold is a granted lock, which the broker renews until Unlock. Any goroutine may use it.
@@ -22,24 +19,21 @@ type Hold struct {
 	ended   error        // why it is no longer valid
 }
 
-var requests = sync.Pool{New: func() any { return new(pb.AcquireRequest) }}
-
 // Lock queues for a lock until it is granted, ctx ends or the [Wait] runs out. It outlasts a
 // broker that is absent or restarting. ctx bounds only the wait: the hold lasts until Unlock,
 // which must be called even after a loss.
 func (c *Client) Lock(ctx context.Context, name string, options ...Option) (*Hold, error) {
 	h := &Hold{session: c.session, values: ctx, name: name}
-	request := requests.Get().(*pb.AcquireRequest)
-	*request = pb.AcquireRequest{Name: name, WaitMs: -1}
+	call := newCall(h)
+	request := &call.acquire
+	request.Name, request.WaitMs = name, -1
 	for _, option := range options {
 		option(request)
 	}
-	call := newCall(h)
-	acquire, err := acquiring(request, call.command.body)
-	waitMs := request.WaitMs
-	requests.Put(request)
+	call.asAcquire.Acquire, call.command.Kind = request, &call.asAcquire
+	err := sendable(&call.command, append([]string{name, request.Label, request.ReentryKey, request.RequestId}, request.ExtraNames...)...)
 	if err == nil {
-		err = c.session.ask(ctx, call, acquire, waitMs)
+		err = c.session.ask(ctx, call, request.WaitMs)
 	}
 	if err != nil {
 		return nil, err
@@ -91,7 +85,7 @@ func (h *Hold) Unlock() error { return h.UnlockAndKeep(0) }
 
 // UnlockAndKeep is Unlock, but keeps others out for a while, so that a job is not run twice.
 func (h *Hold) UnlockAndKeep(keep time.Duration) error {
-	return h.session.end(h, millis(keep), command{})
+	return h.session.end(h, millis(keep), nil)
 }
 
 // holdContext makes Err read the clock, instead of trusting the timer to have run.

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/protobuf/encoding/protowire"
 
 	pb "lockbroker/lockbrokerv1"
 )
@@ -32,8 +31,9 @@ type session struct {
 	mu        sync.Mutex
 	calls     map[int64]*call
 	lastID    int64
-	outbox    [][]byte // requests; the last is still filling, and those beyond it are empty buffers
-	queued    int      // commands in the outbox
+	outbox    [][]byte          // requests; the last is still filling, and those beyond it are empty buffers
+	part      pb.SessionRequest // of one command, on its way to the outbox
+	queued    int               // commands in the outbox
 	connected bool
 	closed    bool
 	cached    *pb.Cached // the last that was not a repeat
@@ -63,11 +63,11 @@ func startSession(broker pb.BrokerClient) *session {
 func (s *session) now() instant { return time.Since(s.start) }
 
 // ask sends a call's first command and awaits the answer. A negative wait has no limit.
-func (s *session) ask(ctx context.Context, c *call, first command, waitMs int32) error {
+func (s *session) ask(ctx context.Context, c *call, waitMs int32) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.command, c.waitEnds = first, never
+	c.waitEnds = never
 	if waitMs >= 0 {
 		c.waitEnds = s.now() + time.Duration(waitMs)*time.Millisecond
 	}
@@ -80,7 +80,7 @@ func (s *session) ask(ctx context.Context, c *call, first command, waitMs int32)
 	s.lastID++
 	c.id = s.lastID
 	s.calls[c.id] = c
-	s.sendAsk(c, first)
+	s.sendAsk(c, &c.command)
 	s.mu.Unlock()
 
 	if cancelled := ctx.Done(); cancelled != nil {
@@ -119,7 +119,7 @@ func (s *session) resumed(c *call) error {
 }
 
 // end releases a hold, or fills a load, and awaits the answer if the hold is still valid.
-func (s *session) end(h *Hold, keepMs int32, fill command) error {
+func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand) error {
 	now := s.now()
 	s.mu.Lock()
 	c := h.call
@@ -140,10 +140,10 @@ func (s *session) end(h *Hold, keepMs int32, fill command) error {
 	c.stopHolding(ErrUnlocked)
 	c.state, c.keepMs = ending, keepMs
 	s.setDue(c, giveUp)
-	if fill.kind == kindFill {
+	if fill != nil {
 		s.send(c, fill)
 	} else {
-		s.send(c, c.release(nil))
+		s.send(c, c.release(""))
 	}
 	s.mu.Unlock()
 	err := s.await(c)
@@ -166,21 +166,18 @@ func (s *session) close() {
 	<-s.done
 }
 
-func (s *session) onResponse(response []byte) {
-	sent := time.Duration(integer(response, fieldClock)) * time.Millisecond
+func (s *session) onResponse(response *pb.SessionResponse) {
+	sent := time.Duration(response.ClientTimeMs) * time.Millisecond
 	s.mu.Lock()
 	s.reading = true
 	now := s.now()
-	for len(response) > 0 {
-		var item []byte
-		_, _, item, response = cut(response)
-		id, kind, event := readEvent(item)
-		if kind == kindCached && integer(event, fieldRepeat) == 0 {
-			s.cached = decode(event, &pb.Cached{})
+	for _, event := range response.Events {
+		if cached := event.GetCached(); cached != nil && !cached.Repeat {
+			s.cached = cached
 		}
-		if c := s.calls[id]; c != nil {
+		if c := s.calls[event.Id]; c != nil {
 			c.checkValidity(now)
-			s.onEvent(c, kind, event, sent, now)
+			s.onEvent(c, event, sent, now)
 		}
 	}
 	answered := s.relay
@@ -216,39 +213,38 @@ func (s *session) onAlarm() {
 
 // The methods below need s.mu.
 
-func (s *session) onEvent(c *call, kind protowire.Number, event []byte, sent, now instant) {
-	switch kind {
-	case kindGranted:
+func (s *session) onEvent(c *call, event *pb.SessionEvent, sent, now instant) {
+	switch event := event.Kind.(type) {
+	case *pb.SessionEvent_Granted:
 		if c.state == asking {
-			token, fence, validMs, fences := readGrant(event)
-			c.state, c.token = held, append(c.token, token...)
-			c.hold.fence, c.hold.fences = fence, fences
-			s.setDue(c, sent+time.Duration(validMs)*time.Millisecond)
+			c.state, c.token = held, event.Granted.Token
+			c.hold.fence, c.hold.fences = event.Granted.Fence, event.Granted.ExtraFences
+			s.setDue(c, sent+time.Duration(event.Granted.ValidMs)*time.Millisecond)
 			s.answer(c, nil)
 		}
-	case kindRenewed:
+	case *pb.SessionEvent_Renewed:
 		if c.state == held {
-			s.setDue(c, sent+time.Duration(integer(event, fieldRenewedMs))*time.Millisecond)
+			s.setDue(c, sent+time.Duration(event.Renewed.ValidMs)*time.Millisecond)
 		}
-	case kindLost:
-		why := lostBecause(decode(event, &pb.Lost{}).Reason)
+	case *pb.SessionEvent_Lost:
+		why := lostBecause(event.Lost.Reason)
 		if c.state == held {
 			c.stopHolding(why)
 		} else if c.state == ending {
 			c.state, c.due = owed, never
 			s.answer(c, why)
 		}
-	case kindReleased:
+	case *pb.SessionEvent_Released:
 		if c.state == held { // someone else released its token
 			c.stopHolding(errGone)
 		}
-		if integer(event, fieldWasHeld) != 0 {
+		if event.Released.WasHeld {
 			s.finish(c, nil)
 		} else {
 			s.finish(c, errGone)
 		}
-	case kindFailed:
-		failed := decode(event, &pb.Failed{})
+	case *pb.SessionEvent_Failed:
+		failed := event.Failed
 		code := codes.Code(failed.Code)
 		if code == codes.Unavailable && c.state == asking && now+restTime < c.waitEnds {
 			c.state = resting
@@ -256,10 +252,10 @@ func (s *session) onEvent(c *call, kind protowire.Number, event []byte, sent, no
 		} else {
 			s.finish(c, refused(code, failed.Message))
 		}
-	case kindCached:
+	case *pb.SessionEvent_Cached:
 		c.cached = s.cached
 		s.finish(c, nil)
-	case kindFilled, kindInvalidated:
+	case *pb.SessionEvent_Filled, *pb.SessionEvent_Invalidated:
 		s.finish(c, nil)
 	}
 }
@@ -282,9 +278,9 @@ func (s *session) onStreamEnd(why error) {
 	}
 }
 
-func (s *session) sendAsk(c *call, first command) {
+func (s *session) sendAsk(c *call, first *pb.SessionCommand) {
 	c.state, c.due = asking, never
-	if c.hasWait() || c.command.kind == kindInvalidate {
+	if c.hasWait() || first.GetInvalidate() != nil {
 		s.setDue(c, c.waitEnds+patience)
 	}
 	s.send(c, first)
@@ -304,7 +300,7 @@ func (s *session) answer(c *call, err error) {
 func (s *session) abandon(c *call, why error) {
 	switch c.state {
 	case asking, resting:
-		s.send(c, c.release(nil)) // also ends a grant that is on its way
+		s.send(c, c.release("")) // also ends a grant that is on its way
 		s.finish(c, why)
 	case held:
 		c.stopHolding(fmt.Errorf("%w: %w", ErrLost, why))
@@ -336,18 +332,20 @@ func (s *session) setDue(c *call, due instant) {
 }
 
 // send drops the command if there is no stream: a new one starts from the calls' states.
-func (s *session) send(c *call, next command) {
+func (s *session) send(c *call, next *pb.SessionCommand) {
 	if !s.connected {
 		s.signal()
 		return
 	}
 	s.queued++
+	next.Id = c.id
 	end := len(s.outbox) - 1
-	if end < 0 || s.queued%maxBatch == 0 || len(s.outbox[end])+len(next.body) > maxRequestBytes-64 {
+	if end < 0 || s.queued%maxBatch == 0 || len(s.outbox[end])+next.SizeVT() > maxCommandBytes {
 		end++
 		s.outbox = slices.Grow(s.outbox, 1)[:end+1]
 	}
-	s.outbox[end] = appendCommand(s.outbox[end], c.id, next)
+	s.part.Commands = append(s.part.Commands[:0], next)
+	s.outbox[end] = merge(s.outbox[end], &s.part)
 	if s.waking.Load() == 0 || s.queued == eagerBatch {
 		s.signal()
 	}

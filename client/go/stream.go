@@ -57,7 +57,7 @@ func (s *session) run(ctx context.Context, broker pb.BrokerClient) {
 func (s *session) serve(ctx context.Context, broker pb.BrokerClient) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := broker.Session(ctx, grpc.ForceCodecV2(rawCodec{}))
+	stream, err := broker.Session(ctx, grpc.ForceCodecV2(sessionCodec{}))
 	if err != nil {
 		return err
 	}
@@ -67,12 +67,13 @@ func (s *session) serve(ctx context.Context, broker pb.BrokerClient) error {
 		defer close(written)
 		s.write(ctx, stream)
 	}()
-	for {
-		if err := stream.RecvMsg(s.onResponse); err != nil {
+	for response := new(pb.SessionResponse); ; response.ResetVT() {
+		if err := stream.RecvMsg(response); err != nil {
 			cancel()
 			<-written
 			return err
 		}
+		s.onResponse(response)
 	}
 }
 
@@ -117,7 +118,7 @@ func (s *session) write(ctx context.Context, stream pb.Broker_SessionClient) {
 		s.mu.Unlock()
 
 		for index, request := range requests {
-			if stream.SendMsg(seal(request, s.now().Milliseconds())) != nil {
+			if stream.SendMsg(merge(request, &pb.SessionRequest{ClientTimeMs: s.now().Milliseconds(), TakesRepeats: true})) != nil {
 				return
 			}
 			requests[index] = nil
