@@ -4,9 +4,9 @@ package lockbroker_test
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"strings"
 	"sync"
@@ -27,7 +27,7 @@ func connect(t testing.TB) (client *lockbroker.Client, name string) {
 	client, err := lockbroker.New(lockbroker.Config{Address: address})
 	expect(t, err, nil)
 	t.Cleanup(func() { client.Close() })
-	return client, "test:" + rand.Text()
+	return client, fmt.Sprint("test:", rand.Int64(), ":")
 }
 
 func expect(t testing.TB, got, want error) {
@@ -39,7 +39,7 @@ func expect(t testing.TB, got, want error) {
 
 func lock(t *testing.T, client *lockbroker.Client, name string, options ...lockbroker.Option) *lockbroker.Hold {
 	t.Helper()
-	hold, err := client.Lock(t.Context(), name, options...)
+	hold, err := client.Lock(context.Background(), name, options...)
 	expect(t, err, nil)
 	return hold
 }
@@ -47,7 +47,7 @@ func lock(t *testing.T, client *lockbroker.Client, name string, options ...lockb
 func TestHoldKeepsTheValuesOfItsContextButOutlivesIt(t *testing.T) {
 	client, name := connect(t)
 	type key struct{}
-	ctx, cancel := context.WithCancel(context.WithValue(t.Context(), key{}, "trace"))
+	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), key{}, "trace"))
 	hold, err := client.Lock(ctx, name)
 	expect(t, err, nil)
 	cancel()
@@ -75,20 +75,20 @@ func TestLossReachesDerivedContextsWithItsCause(t *testing.T) {
 func TestDeadlineEndsTheWait(t *testing.T) {
 	client, name := connect(t)
 	lock(t, client, name)
-	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
 	defer cancel()
 	_, err := client.Lock(ctx, name)
 	expect(t, err, context.DeadlineExceeded)
-	_, err = client.Lock(t.Context(), name, lockbroker.Wait(-time.Second))
+	_, err = client.Lock(context.Background(), name, lockbroker.Wait(-time.Second))
 	expect(t, err, lockbroker.ErrBusy)
 }
 
 func TestUnsendableRequestsFailAlone(t *testing.T) {
 	client, name := connect(t)
 	bystander := lock(t, client, name)
-	_, notText := client.Lock(t.Context(), "\xff")
-	_, longName := client.Lock(t.Context(), strings.Repeat("x", 5<<20))
-	_, largeValue := client.GetOrLoad(t.Context(), name+":value", func(context.Context) ([]byte, error) {
+	_, notText := client.Lock(context.Background(), "\xff")
+	_, longName := client.Lock(context.Background(), strings.Repeat("x", 5<<20))
+	_, largeValue := client.GetOrLoad(context.Background(), name+":value", func(context.Context) ([]byte, error) {
 		return make([]byte, 5<<20), nil
 	})
 	for _, err := range []error{notText, longName, largeValue} {
@@ -103,9 +103,9 @@ func TestLoaderThatPanicsPassesItsTurnOn(t *testing.T) {
 	client, name := connect(t)
 	func() {
 		defer func() { expect(t, recover().(error), os.ErrInvalid) }()
-		client.GetOrLoad(t.Context(), name, func(context.Context) ([]byte, error) { panic(os.ErrInvalid) })
+		client.GetOrLoad(context.Background(), name, func(context.Context) ([]byte, error) { panic(os.ErrInvalid) })
 	}()
-	_, err := client.GetOrLoad(t.Context(), name, func(context.Context) ([]byte, error) {
+	_, err := client.GetOrLoad(context.Background(), name, func(context.Context) ([]byte, error) {
 		return nil, lockbroker.ErrAbsent
 	})
 	expect(t, err, lockbroker.ErrAbsent)
@@ -116,15 +116,17 @@ func TestBurstLargerThanOneRequestIsSplit(t *testing.T) {
 	label := lockbroker.Label(strings.Repeat("x", 1000))
 	var callers sync.WaitGroup
 	for i := range 5000 {
-		callers.Go(func() {
-			hold, err := client.Lock(t.Context(), fmt.Sprint(name, i), label)
+		callers.Add(1)
+		go func() {
+			defer callers.Done()
+			hold, err := client.Lock(context.Background(), fmt.Sprint(name, i), label)
 			if err == nil {
 				err = hold.Unlock()
 			}
 			if err != nil {
 				t.Error(err)
 			}
-		})
+		}()
 	}
 	callers.Wait()
 }
@@ -133,11 +135,11 @@ func TestCloseEndsHoldsWatchesAndLaterCalls(t *testing.T) {
 	client, name := connect(t)
 	hold := lock(t, client, name)
 	var last error
-	for _, last = range client.Observe(t.Context(), name) {
+	for _, last = range client.Observe(context.Background(), name) {
 		client.Close()
 	}
 	expect(t, last, lockbroker.ErrClosed)
 	expect(t, hold.Err(), lockbroker.ErrLost)
-	_, err := client.Lock(t.Context(), name)
+	_, err := client.Lock(context.Background(), name)
 	expect(t, err, lockbroker.ErrClosed)
 }

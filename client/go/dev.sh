@@ -34,7 +34,8 @@ case ${1:-} in
     staticcheck
     ;;
   generate)
-    install_tool google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+    # Stubs need a runtime as new as their generator, so this is the version in go.mod.
+    install_tool google.golang.org/protobuf/cmd/protoc-gen-go@v1.34.1
     install_tool google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
     install_tool github.com/planetscale/vtprotobuf/cmd/protoc-gen-go-vtproto@v0.6.1-0.20240319094008-0393e58bdf10
     "$root/build/venv/bin/python" -m grpc_tools.protoc -I "$root/proto" lockbroker/v1/broker.proto \

@@ -59,7 +59,8 @@ def test_the_leader_example_hands_over_when_deposed_and_when_stopped(own, broker
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_the_module_works_outside_the_checkout(broker, tmp_path):
+@pytest.mark.parametrize(("language", "grpc"), [("1.23", "v1.66.2"), ("1.26.0", "v1.85.0")])
+def test_an_application_keeps_its_go_and_grpc_versions(broker, tmp_path, language, grpc):
     shutil.copytree(ROOT / "client/go", tmp_path / "module")
     (application := tmp_path / "application").mkdir()
     (application / "main.go").write_text(snippet("go.md", "Taking a lock"))
@@ -69,6 +70,9 @@ def test_the_module_works_outside_the_checkout(broker, tmp_path):
         return subprocess.check_output(["go", *arguments], cwd=application, env=variables)
 
     go("mod", "init", "application")
+    go("mod", "edit", "-go", language, "-require", f"google.golang.org/grpc@{grpc}")
     go("mod", "edit", "-replace", "lockbroker=../module")
     go("mod", "tidy")
+    versions = go("list", "-m", "-f", "{{.Version}}", "go", "google.golang.org/grpc")
+    assert versions.decode().split() == [language, grpc]
     assert int(go("run", ".").split()[-1]) > 0
