@@ -4,28 +4,6 @@
 
 namespace lockbroker::core {
 
-namespace {
-
-#ifdef __SANITIZE_ADDRESS__
-constexpr size_t kSlotBytes = 0;  // or a use after free would go unseen
-#else
-constexpr size_t kSlotBytes = Actor::kReusedBytes;
-#endif
-using Slot = std::array<char, kSlotBytes>;
-thread_local std::unique_ptr<Slot> vacant_slot;
-
-}  // namespace
-
-void* Actor::operator new(size_t size) {
-  if (size > kSlotBytes) return ::operator new(size);
-  return vacant_slot ? vacant_slot.release() : new Slot;
-}
-
-void Actor::operator delete(void* memory, size_t size) {
-  if (size > kSlotBytes) return ::operator delete(memory);
-  vacant_slot.reset(static_cast<Slot*>(memory));
-}
-
 void Actor::sweep() { context_.sweep(); }
 
 void Actor::wake_at(Time due) { context_.schedule(*this, due); }

@@ -16,12 +16,6 @@ class Actor {
   Actor& operator=(const Actor&) = delete;
   virtual ~Actor() = default;
 
-  // An actor up to this size is made in the memory that another has just left, which is still in
-  // this core's cache.
-  static constexpr size_t kReusedBytes = 320;
-  static void* operator new(size_t size);
-  static void operator delete(void* memory, size_t size);
-
   [[nodiscard]] store::Serial serial() const { return serial_; }
 
   // Does whatever is due. It starts the actor, and is what its timer calls.

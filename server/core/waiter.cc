@@ -16,8 +16,6 @@ namespace {
 using store::Outcome;
 using store::Result;
 
-static_assert(std::max({sizeof(Waiter), sizeof(Holder), sizeof(Release)}) <= Actor::kReusedBytes);
-
 // Wake-ups can be lost, and Redis drops a waiter that misses three re-checks.
 constexpr Millis kRecheck{950};
 constexpr Millis kRecheckGrid{50};
