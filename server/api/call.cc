@@ -124,14 +124,10 @@ void Call::flush() {
 
 // Taking the tag here spares the queue's thread a wake-up.
 void Call::at_once(absl::FunctionRef<void()> start) {
-  grpc_completion_queue* queue = endpoint_.queue->cq();
-  grpc_completion_queue_thread_local_cache_init(queue);
-  start();
   void* ended = nullptr;
-  int succeeded = 0;
-  if (grpc_completion_queue_thread_local_cache_flush(queue, &ended, &succeeded) == 0) return;
-  bool ok = succeeded != 0;
-  if (static_cast<grpc::internal::CompletionQueueTag*>(ended)->FinalizeResult(&ended, &ok)) {
+  bool ok = false;
+  if (endpoint_.queue->DoThenAsyncNext(start, &ended, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==
+      grpc::CompletionQueue::GOT_EVENT) {
     dispatch(ended, ok);
   }
 }
