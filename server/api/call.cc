@@ -112,18 +112,9 @@ void Call::flush_soon() {
 }
 
 void Call::flush() {
-  if (!is_open() || writing_) return;
-  at_once([this] {
-    if (has_events()) {
-      write_events(Clock::now());
-    } else if (ending_) {
-      finish(*ending_);
-    }
-  });
-}
-
-// Taking the tag here spares the queue's thread a wake-up.
-void Call::at_once(absl::FunctionRef<void()> start) {
+  if (!is_open() || writing_ || !(has_events() || ending_)) return;
+  const auto start = [this] { has_events() ? write_events(Clock::now()) : finish(*ending_); };
+  // Most writes end at once, and taking the tag here spares the queue's thread a wake-up.
   void* ended = nullptr;
   bool ok = false;
   if (endpoint_.queue->DoThenAsyncNext(start, &ended, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==

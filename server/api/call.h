@@ -1,7 +1,6 @@
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
-#include <absl/functional/function_ref.h>
 #include <grpcpp/completion_queue.h>
 #include <grpcpp/server_context.h>
 
@@ -84,8 +83,6 @@ class Call : public core::Stream {
       unref();
     };
   }
-  // Runs `start`, and takes the tag if its operation ends at once.
-  void at_once(absl::FunctionRef<void()> start);
   [[nodiscard]] bool may_have_timed_out(Time now) const;
   // Whether operations may still be started.
   [[nodiscard]] bool is_open() const { return !finished_ && !done_ && !endpoint_.closed; }

@@ -9,9 +9,6 @@ namespace {
 // One more event of the largest size still leaves a response under the 4 MiB that clients take.
 constexpr size_t kFullResponse = size_t{512} << 10;
 
-// After a message has come while Redis was busy, so many more are expected to.
-constexpr int kPromptReads = 64;
-
 }  // namespace
 
 SessionCall::SessionCall(Endpoint& endpoint, Request request)
@@ -28,26 +25,9 @@ void SessionCall::begin(Time /*now*/) {
 }
 
 void SessionCall::read() {
-  if (reading_ || postponed_ || !is_open() || is_congested()) return;
+  if (reading_ || !is_open() || is_congested()) return;
   reading_ = true;
   responder_.Read(&received_, tag(kRead));
-}
-
-// A read that finds nothing makes gRPC send a window update, which wakes the client, unless a write
-// has just carried it. So the read waits for Redis's next answer when that delays nothing: if the
-// client has been awaiting each answer, or if Redis has another batch to go on with.
-void SessionCall::read_next() {
-  const bool pipelines = prompt_reads_ > 0;
-  if (pipelines) --prompt_reads_;
-  if (service_.broker.short_trips_ahead() <= (pipelines ? 1 : 0)) return read();
-  postponed_ = true;
-  service_.broker.after_trip(keeping_alive([this] {
-    postponed_ = false;
-    if (!is_open()) return;
-    at_once([this] { read(); });
-    // The message may have been kept waiting, or have only just come. A prompt read will tell.
-    if (!reading_) prompt_reads_ = std::max(prompt_reads_, 1);
-  }));
 }
 
 void SessionCall::on_read(bool ok, Time now) {
@@ -59,7 +39,6 @@ void SessionCall::on_read(bool ok, Time now) {
     return end_with({});
   }
   heard_ = now;
-  if (service_.broker.short_trips_ahead() > 0) prompt_reads_ = kPromptReads;
   grpc::Slice bytes;
   const bool whole =
       received_.TrySingleSlice(&bytes).ok() || received_.DumpToSingleSlice(&bytes).ok();
@@ -71,7 +50,7 @@ void SessionCall::on_read(bool ok, Time now) {
   if (!client_time) return end_with({grpc::INVALID_ARGUMENT, "a message is not a SessionRequest"});
   clock_.note(*client_time, now);
   reading_ = false;
-  defer([this] { read_next(); });
+  defer([this] { read(); });
 }
 
 void SessionCall::write_events(Time now) {

@@ -27,14 +27,11 @@ class SessionCall final : public Call {
   void on_written() override { read(); }
   void finish(const grpc::Status& status) override;
   void read();
-  void read_next();
 
   Request request_;
   Responder responder_{&context_};
   grpc::ByteBuffer received_;
   bool reading_ = false;  // stays set after the last read
-  bool postponed_ = false;
-  int prompt_reads_ = 0;
   ClientClock clock_;
 };
 

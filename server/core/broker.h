@@ -62,10 +62,6 @@ class Broker {
   // Ends the stream's waits. Its holds are freed, unless it was cut: then they expire.
   static void close(Stream& stream, Ending ending, Time now);
 
-  // See store::Locks.
-  [[nodiscard]] size_t short_trips_ahead() const { return context_.locks.short_trips_ahead(); }
-  void after_trip(const std::function<void()>& work) { context_.locks.after_trip(work); }
-
   void tick(Time now) { context_.tick(now); }
 
   // Tells the stream's holders that they have lost, and leaves their holds to expire.
