@@ -1,8 +1,7 @@
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_library(lockbroker_api STATIC
-  access.cc call.cc commands.cc events.cc methods.cc server.cc session_call.cc
-  session_response.cc)
+  access.cc call.cc commands.cc events.cc methods.cc server.cc session_call.cc)
 target_link_libraries(lockbroker_api PUBLIC
   lockbroker_core lockbroker_config lockbroker_proto lockbroker_health_proto ${GRPC_REFLECTION})
 set_source_files_properties(methods.cc PROPERTIES

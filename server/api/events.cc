@@ -88,13 +88,10 @@ bool as(core::Event& event, const Writing& writing, Message& out) {
   return body != nullptr;
 }
 
-// The same for one field of a oneof, whose memory is used again.
+// The same for one field of a oneof.
 template <class Body, class Message, class Field>
 bool as(core::Event& event, const Writing& writing, Message& out, Field* (Message::*field)()) {
-  if (!std::holds_alternative<Body>(event.body)) return false;
-  Field& message = *(out.*field)();
-  message.Clear();
-  return as<Body>(event, writing, message);
+  return std::holds_alternative<Body>(event.body) && as<Body>(event, writing, *(out.*field)());
 }
 
 template <class Message>

@@ -1,7 +1,8 @@
 #include "server/api/session_call.h"
 
+#include "server/api/arena.h"
 #include "server/api/commands.h"
-#include "server/api/session_response.h"
+#include "server/api/events.h"
 
 namespace lockbroker::api {
 namespace {
@@ -54,12 +55,15 @@ void SessionCall::on_read(bool ok, Time now) {
 }
 
 void SessionCall::write_events(Time now) {
-  SessionResponse response(clock_.at_least(now), {now, deadline_});
-  while (response.bytes().size() < kFullResponse && has_events()) {
+  Scratch<v1::SessionResponse> response;
+  response->set_client_time_ms(clock_.at_least(now));
+  for (size_t size = 0; size < kFullResponse && has_events();) {
     core::Event event = pop();
-    response.add(event);
+    size += size_of(event);
+    write(event, {now, deadline_}, *response->add_events());
   }
-  const grpc::Slice bytes(response.bytes());
+  const grpc::Slice bytes(response->ByteSizeLong());
+  response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
   responder_.Write(grpc::ByteBuffer(&bytes, 1), tag(kWritten));
 }
 
