@@ -38,7 +38,7 @@ void Call::dispatch(void* tag, bool ok) {
     call->on_done(now);
   } else if (call->is_open()) {
     call->writing_ = !ok;  // a failed write is the last
-    call->service_.broker.resume(*call, now);
+    call->service_.broker.wake_stalled(*call, now);
     call->on_written();
     if (call->has_events() || call->ending_) call->flush_soon();
   }

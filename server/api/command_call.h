@@ -50,12 +50,12 @@ class RequestCall : public Call {
 };
 
 template <class Request>
-using Reader = core::Command (*)(const Request&, const Reading&);
+using Translator = core::Command (*)(const Request&, const Reading&);
 
 // Runs the request as one command. Its events are the responses, and a Failed is the status.
 template <class Request, class Response, template <class> class Responder>
 class CommandCall final : public RequestCall<CommandCall<Request, Response, Responder>, Request,
-                                             Responder<Response>, Reader<Request>> {
+                                             Responder<Response>, Translator<Request>> {
  public:
   using CommandCall::RequestCall::RequestCall;
 

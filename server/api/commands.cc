@@ -197,7 +197,7 @@ Command fill_command(const v1::FillRequest& request, const Reading& reading, boo
   const config::Cache& cache = reading.settings.cache;
   core::Fill fill{.token = fields.token(request.token(), needs_token),
                   .ttl = fields.span(request.ttl_ms(), "ttl_ms")};
-  fields.require(!fill.token || fill.token->kind == core::Token::Kind::kTurn, "token",
+  fields.require(!fill.token || fill.token->kind == core::Token::Kind::kLoad, "token",
                  "is that of a lock, not of a load");
   fields.require(fill.ttl <= kLongestTtl, "ttl_ms", "is over 100 years");
   fields.require(!request.absent() || request.value().empty(), "value", "is set, and so is absent");
@@ -264,7 +264,7 @@ Command read_renew(const v1::RenewRequest& request, const Reading& reading) {
   Fields fields(reading);
   core::Renew renew{fields.token(request.token(), true).value_or(core::Token{}),
                     fields.lease(request.lease_ms())};
-  fields.require(renew.token.kind != core::Token::Kind::kTurn, "token",
+  fields.require(renew.token.kind != core::Token::Kind::kLoad, "token",
                  "is that of a load, which its stream renews");
   return fields.or_fault(std::move(renew));
 }

@@ -95,7 +95,7 @@ bool as(core::Event& event, const Writing& writing, Message& out, Field* (Messag
 }
 
 template <class Message>
-bool as_watched(core::Event& event, const Writing& writing, Message& out) {
+bool as_renewable(core::Event& event, const Writing& writing, Message& out) {
   return as<core::Granted>(event, writing, out, &Message::mutable_granted) ||
          as<core::Renewed>(event, writing, out, &Message::mutable_renewed) ||
          as<core::Lost>(event, writing, out, &Message::mutable_lost);
@@ -156,18 +156,18 @@ bool write(core::Event& event, const Writing& writing, v1::Evicted& out) {
 }
 
 bool write(core::Event& event, const Writing& writing, v1::HoldEvent& out) {
-  return as_watched(event, writing, out) ||
+  return as_renewable(event, writing, out) ||
          as<core::Released>(event, writing, out, &v1::HoldEvent::mutable_released);
 }
 
 bool write(core::Event& event, const Writing& writing, v1::LoadEvent& out) {
-  return as_watched(event, writing, out) || as_load(event, writing, out);
+  return as_renewable(event, writing, out) || as_load(event, writing, out);
 }
 
 bool write(core::Event& event, const Writing& writing, v1::SessionEvent& out) {
   using Out = v1::SessionEvent;
   out.set_id(event.id);
-  return as_watched(event, writing, out) ||
+  return as_renewable(event, writing, out) ||
          as<core::Released>(event, writing, out, &Out::mutable_released) ||
          as<core::Failed>(event, writing, out, &Out::mutable_failed) ||
          as_load(event, writing, out) ||

@@ -116,7 +116,7 @@ void accept_commands(Endpoint& endpoint, GrpcService& service,
                      void (Base::*request)(grpc::ServerContext*, Request*, Responder<Response>*,
                                            grpc::CompletionQueue*, grpc::ServerCompletionQueue*,
                                            void*),
-                     Access access, Reader<Request> read) {
+                     Access access, Translator<Request> read) {
   accept_calls<CommandCall<Request, Response, Responder>>(endpoint, service, request, access, read);
 }
 

@@ -3,8 +3,8 @@
 #include "server/core/fixed_lease.h"
 #include "server/core/inspection.h"
 #include "server/core/load.h"
+#include "server/core/loader.h"
 #include "server/core/release.h"
-#include "server/core/turn.h"
 #include "server/core/watch.h"
 
 namespace lockbroker::core {
@@ -29,7 +29,7 @@ bool uses_cache(const Command& command) {
   const auto* free = std::get_if<Free>(&command);
   return std::holds_alternative<GetOrLoad>(command) || std::holds_alternative<Fill>(command) ||
          std::holds_alternative<Invalidate>(command) ||
-         (free != nullptr && free->token && free->token->kind == Token::Kind::kTurn);
+         (free != nullptr && free->token && free->token->kind == Token::Kind::kLoad);
 }
 
 }  // namespace
@@ -56,7 +56,7 @@ void Broker::run(Caller caller, Command&& command, Time now) {
     Task& task = *found->second;
     if (const auto* free = std::get_if<Free>(&command)) return task.release(free->keep, now);
     const auto* fill = std::get_if<Fill>(&command);
-    if (auto* turn = fill != nullptr ? dynamic_cast<Turn*>(&task) : nullptr) {
+    if (auto* turn = fill != nullptr ? dynamic_cast<Loader*>(&task) : nullptr) {
       if (!fill->refusal) return turn->fill(fill->value, fill->ttl, now);
       task.orphan(Ending::kLetGo, now);
     } else if (task.is_over()) {
@@ -79,7 +79,7 @@ std::optional<Failed> Broker::refusal_of(const Command& command) const {
     return Failed{Refusal::kImpossible,
                   "with a Redlock, cached values need a server under spring.data.redis"};
   }
-  if (std::holds_alternative<GetOrLoad>(command) && context_.readers >= limits.waiters) {
+  if (std::holds_alternative<GetOrLoad>(command) && context_.lookups >= limits.waiters) {
     return too_many("waiters");
   }
   // Releases and the like pile up only while Redis is away.
@@ -106,7 +106,7 @@ void Broker::start(Caller caller, Command&& command, Time now) {
             release_token(caller, std::move(*free.token), free.keep, now);
           },
           [&](GetOrLoad& get) {
-            context_.start<Reader>(serial, now, caller, std::move(get.key), now, get.deadline);
+            context_.start<Lookup>(serial, now, caller, std::move(get.key), now, get.deadline);
           },
           [&](Fill& fill) {
             if (fill.refusal) return answer(std::move(*fill.refusal));
@@ -141,7 +141,7 @@ void Broker::start(Caller caller, Command&& command, Time now) {
 }
 
 void Broker::release_token(Caller caller, Token token, Millis keep, Time now) {
-  if (token.kind == Token::Kind::kTurn) {
+  if (token.kind == Token::Kind::kLoad) {
     return start_cache_command(caller,
                                {.verb = store::CacheVerb::kYield,
                                 .key = std::string(token.members[0].key.text()),
@@ -167,10 +167,10 @@ void Broker::shut_down(Stream& stream, Time now) {
   for (Task* task : tasks_of(stream)) task->shut_down(now);
 }
 
-bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.readers > 0; }
+bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.lookups > 0; }
 
 int64_t Broker::waiters() const {
-  return static_cast<int64_t>(context_.lines.waiters() + context_.readers);
+  return static_cast<int64_t>(context_.lines.waiters() + context_.lookups);
 }
 
 Duration Broker::oldest_hold(Time now) const {

@@ -58,7 +58,7 @@ class Broker {
   // The caller's stream gets the command's events, up to a `last` one.
   void run(Caller caller, Command&& command, Time now);
   // Events have been taken from the stream.
-  void resume(Stream& stream, Time now) { context_.resume(stream, now); }
+  void wake_stalled(Stream& stream, Time now) { context_.wake_stalled(stream, now); }
   // Ends the stream's waits. Its holds are freed, unless it was cut: then they expire.
   static void close(Stream& stream, Ending ending, Time now);
 

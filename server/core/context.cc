@@ -6,7 +6,7 @@ namespace {
 constexpr size_t kMostRenewals = 4096;
 // So that a crowd of timers does not keep clients and Redis waiting for their turns.
 constexpr size_t kStepsPerTick = 4096;
-constexpr size_t kBytesPerResume = size_t{4} << 20;
+constexpr size_t kBytesPerWaking = size_t{4} << 20;
 
 }  // namespace
 
@@ -85,9 +85,9 @@ void Context::tell(Caller caller, Event::Body&& body, bool last) {
   caller.stream->push({caller.id, last, std::move(body)});
 }
 
-void Context::resume(Stream& stream, Time now) const {
+void Context::wake_stalled(Stream& stream, Time now) const {
   for (size_t bytes = 0;
-       bytes < kBytesPerResume && !stream.stalled.empty() && !stream.is_congested();) {
+       bytes < kBytesPerWaking && !stream.stalled.empty() && !stream.is_congested();) {
     const auto [serial, size] = stream.stalled.pop();
     if (Actor* actor = find(serial)) {
       bytes += size;

@@ -62,7 +62,7 @@ class Context : public Environment {
 
   void tell(Caller caller, Event::Body&& body, bool last);
   // Steps some of the tasks that waited for the stream's events to go.
-  void resume(Stream& stream, Time now) const;
+  void wake_stalled(Stream& stream, Time now) const;
 
   // Renewals take turns, so that a million due at once do not queue as a million operations.
   // False means wait: the actor is stepped again when there is room.
@@ -82,7 +82,7 @@ class Context : public Environment {
   absl::flat_hash_map<std::string_view, Watch*> watches;
   size_t holds = 0;     // watched, fixed, and loaders' turns
   size_t acquires = 0;  // under way, waiting or not
-  size_t readers = 0;   // get_or_load commands under way
+  size_t lookups = 0;   // get_or_load commands under way
   size_t releases = 0;  // that Redis has yet to answer
 
  private:

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "server/core/watched.h"
+#include "server/core/renewer.h"
 
 namespace lockbroker::core {
 
 // A hold that lives on a stream.
-class Holder final : public Watched {
+class Holder final : public Renewer {
  public:
-  using Watched::Watched;
+  using Renewer::Renewer;
 
   void on_notice(store::Notice notice, Time now) override;
   void on_closed(Time now) override;

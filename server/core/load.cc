@@ -1,7 +1,7 @@
 #include "server/core/load.h"
 
 #include "server/core/context.h"
-#include "server/core/turn.h"
+#include "server/core/loader.h"
 #include "server/store/ids.h"
 
 namespace lockbroker::core {
@@ -14,27 +14,27 @@ constexpr Millis kRecheck{1000};
 
 }  // namespace
 
-Reader::Reader(Context& context, store::Serial serial, Caller caller, std::string key, Time arrived,
+Lookup::Lookup(Context& context, store::Serial serial, Caller caller, std::string key, Time arrived,
                Time deadline)
     : Task(context, serial, caller), key_(std::move(key)), arrived_(arrived), deadline_(deadline) {
-  ++context_.readers;
+  ++context_.lookups;
 }
 
-Reader::~Reader() { --context_.readers; }
+Lookup::~Lookup() { --context_.lookups; }
 
-void Reader::step(Time now) {
+void Lookup::step(Time now) {
   if (load_ == nullptr) return Load::join(context_, *this, now);
   finish(load_->obstacle(), now);
 }
 
-void Reader::release(Millis /*keep*/, Time now) { finish(Released{}, now); }
+void Lookup::release(Millis /*keep*/, Time now) { finish(Released{}, now); }
 
-void Reader::orphan(Ending /*ending*/, Time now) {
+void Lookup::orphan(Ending /*ending*/, Time now) {
   leave_stream();
   finish(Done{}, now);
 }
 
-void Reader::give(const store::Value& value) {
+void Lookup::give(const store::Value& value) {
   wake_at(Time::max());
   if (value && stall(value->size())) return;
   ++context_.stats.cache_hits;
@@ -42,21 +42,21 @@ void Reader::give(const store::Value& value) {
   end();
 }
 
-void Reader::take_turn(store::Serial serial, const store::Id& id, const store::Result& result) {
+void Lookup::take_turn(store::Serial serial, const store::Id& id, const store::Result& result) {
   Hold hold{.party = {.id = id, .watched = true},
             .members = {{key_, result.fence}},
             .lease = context_.timing.lease,
             .granted = result.now};
   hold.valid_until = hold.validity(result, context_.timing);
   ++context_.stats.cache_loads;
-  tell(Granted{encode_token(Token::Kind::kTurn, id, 0, hold.members), result.fence, arrived_,
+  tell(Granted{encode_token(Token::Kind::kLoad, id, 0, hold.members), result.fence, arrived_,
                hold.valid_until});
-  const Time renew_at = Watched::renewal_time(result, hold.valid_until, context_.timing);
-  context_.start<Turn>(serial, result.now, pass_caller(), std::move(hold), renew_at, Time::max());
+  const Time renew_at = Renewer::renewal_time(result, hold.valid_until, context_.timing);
+  context_.start<Loader>(serial, result.now, pass_caller(), std::move(hold), renew_at, Time::max());
   end();
 }
 
-void Reader::finish(Event::Body last, Time now) {
+void Lookup::finish(Event::Body last, Time now) {
   answer(std::move(last));
   if (load_ != nullptr) load_->leave(*this, now);
   end();
@@ -67,20 +67,20 @@ Load::Load(Context& context, store::Serial serial, std::string key)
   context_.loads[key_] = this;
 }
 
-void Load::join(Context& context, Reader& reader, Time now) {
-  const auto found = context.loads.find(reader.key_);
-  Load& load = found == context.loads.end() ? context.make<Load>(context.new_serial(), reader.key_)
+void Load::join(Context& context, Lookup& lookup, Time now) {
+  const auto found = context.loads.find(lookup.key_);
+  Load& load = found == context.loads.end() ? context.make<Load>(context.new_serial(), lookup.key_)
                                             : *found->second;
-  reader.load_ = &load;
-  reader.place_ = ++load.places_;
-  load.readers_.try_emplace(load.readers_.end(), reader.place_, &reader);
+  lookup.load_ = &load;
+  lookup.place_ = ++load.places_;
+  load.lookups_.try_emplace(load.lookups_.end(), lookup.place_, &lookup);
   load.step(now);
 }
 
-void Load::leave(Reader& reader, Time now) {
-  readers_.erase(reader.place_);
-  reader.load_ = nullptr;
-  if (readers_.empty() && !awaits_redis()) carry_on(now);
+void Load::leave(Lookup& lookup, Time now) {
+  lookups_.erase(lookup.place_);
+  lookup.load_ = nullptr;
+  if (lookups_.empty() && !awaits_redis()) carry_on(now);
 }
 
 void Load::step(Time /*now*/) {
@@ -108,33 +108,33 @@ void Load::on_result(const store::CacheResult& result) {
   const bool claimed = asked_ == CacheVerb::kClaim;
   const bool has_turn = result.outcome == Outcome::kDone && !result.value && !result.absent;
   may_have_turn_ = may_have_turn_ || has_turn || (claimed && result.may_have_run);
-  if (readers_.empty()) return carry_on(now);
+  if (lookups_.empty()) return carry_on(now);
   if (result.outcome == Outcome::kGone) return ask(claimed ? CacheVerb::kRead : CacheVerb::kClaim);
   if (result.outcome == Outcome::kBusy || is_fault(result.outcome)) {
     return wait(result);
   }
   if (has_turn && context_.holds >= context_.settings.limits.holds) {
-    while (Reader* reader = next_served()) reader->finish(too_many("holds"), now);
+    while (Lookup* lookup = next_served()) lookup->finish(too_many("holds"), now);
     return carry_on(now);
   }
   if (has_turn) return pass_turn(result);
-  while (Reader* reader = next_served()) {
-    result.outcome == Outcome::kDone ? reader->give(result.value)
-                                     : reader->finish(failed(result), now);
+  while (Lookup* lookup = next_served()) {
+    result.outcome == Outcome::kDone ? lookup->give(result.value)
+                                     : lookup->finish(failed(result), now);
   }
   carry_on(now);
 }
 
-// Redis knows the turn by this serial, so the other readers wait on under a new one.
+// Redis knows the turn by this serial, so the other lookups wait on under a new one.
 void Load::pass_turn(const store::Result& result) {
   last_served_ = places_;
-  Reader& loader = *next_served();
+  Lookup& first = *next_served();
   context_.loads.erase(key_);
-  const auto others = std::move(readers_);
-  loader.take_turn(serial(), turn_id_, result);
-  for (const auto& [place, reader] : others) {
-    reader->wake_at(Time::max());
-    join(context_, *reader, result.now);
+  const auto others = std::move(lookups_);
+  first.take_turn(serial(), turn_id_, result);
+  for (const auto& [place, lookup] : others) {
+    lookup->wake_at(Time::max());
+    join(context_, *lookup, result.now);
   }
 }
 
@@ -145,14 +145,14 @@ void Load::wait(const store::Result& result) {
       busy ? Failed{Refusal::kBusy, "another caller is still loading the key"} : failed(result);
   const bool passing = result.outcome == Outcome::kInterrupted;
   std::vector<Stream*> stalled;
-  for (auto it = readers_.upper_bound(last_waiting_);
-       it != readers_.end() && it->first <= last_served_; ++it) {
-    Reader& reader = *it->second;
-    reader.wake_at(passing
-                       ? std::max(reader.deadline_, reader.arrived_ + context_.timing.patience())
-                       : reader.deadline_);
+  for (auto it = lookups_.upper_bound(last_waiting_);
+       it != lookups_.end() && it->first <= last_served_; ++it) {
+    Lookup& lookup = *it->second;
+    lookup.wake_at(passing
+                       ? std::max(lookup.deadline_, lookup.arrived_ + context_.timing.patience())
+                       : lookup.deadline_);
     // It sends nothing for now, so nothing else would wake those stalled behind it.
-    if (!reader.stream()->stalled.empty()) stalled.push_back(reader.stream());
+    if (!lookup.stream()->stalled.empty()) stalled.push_back(lookup.stream());
   }
   if (!passing) last_waiting_ = last_served_;
   if (step_again_ && busy) {
@@ -160,19 +160,19 @@ void Load::wait(const store::Result& result) {
   } else {
     wake_at(now + (busy ? std::min(result.retry_in, kRecheck) : context_.timing.retry_period()));
   }
-  for (Stream* stream : stalled) context_.resume(*stream, now);
+  for (Stream* stream : stalled) context_.wake_stalled(*stream, now);
 }
 
-Reader* Load::next_served() {
-  if (readers_.empty() || readers_.begin()->first > last_served_) return nullptr;
-  Reader* reader = readers_.begin()->second;
-  readers_.erase(readers_.begin());
-  reader->load_ = nullptr;
-  return reader;
+Lookup* Load::next_served() {
+  if (lookups_.empty() || lookups_.begin()->first > last_served_) return nullptr;
+  Lookup* lookup = lookups_.begin()->second;
+  lookups_.erase(lookups_.begin());
+  lookup->load_ = nullptr;
+  return lookup;
 }
 
 void Load::carry_on(Time now) {
-  if (!readers_.empty()) return ask(CacheVerb::kRead);
+  if (!lookups_.empty()) return ask(CacheVerb::kRead);
   context_.loads.erase(key_);
   if (!may_have_turn_) return end();
   context_.start<CacheCommand>(

@@ -9,11 +9,11 @@ namespace lockbroker::core {
 class Load;
 
 // One get_or_load command, until it has the value or the turn to load it.
-class Reader final : public Task {
+class Lookup final : public Task {
  public:
-  Reader(Context& context, store::Serial serial, Caller caller, std::string key, Time arrived,
+  Lookup(Context& context, store::Serial serial, Caller caller, std::string key, Time arrived,
          Time deadline);
-  ~Reader() override;
+  ~Lookup() override;
 
   void step(Time now) override;
   void release(Millis keep, Time now) override;
@@ -32,18 +32,18 @@ class Reader final : public Task {
   uint64_t place_ = 0;
 };
 
-// This broker's readers of one key. They share each trip to Redis, and one wait for a loader.
+// This broker's lookups of one key. They share each trip to Redis, and one wait for a loader.
 class Load final : public Actor {
  public:
   Load(Context& context, store::Serial serial, std::string key);
 
-  static void join(Context& context, Reader& reader, Time now);
-  void leave(Reader& reader, Time now);
+  static void join(Context& context, Lookup& lookup, Time now);
+  void leave(Lookup& lookup, Time now);
 
   void step(Time now) override;
   void on_notice(store::Notice /*notice*/, Time now) override { step(now); }
 
-  // Why the readers are still waiting.
+  // Why the lookups are still waiting.
   [[nodiscard]] const Failed& obstacle() const { return obstacle_; }
 
  private:
@@ -51,14 +51,14 @@ class Load final : public Actor {
   void on_result(const store::CacheResult& result);
   void pass_turn(const store::Result& result);
   void wait(const store::Result& result);
-  // Takes out the first reader that arrived before the last trip, or gives null.
-  Reader* next_served();
+  // Takes out the first lookup that arrived before the last trip, or gives null.
+  Lookup* next_served();
   void carry_on(Time now);
 
   std::string key_;
-  absl::btree_map<uint64_t, Reader*> readers_;
+  absl::btree_map<uint64_t, Lookup*> lookups_;
   uint64_t places_ = 0;
-  // A later reader may have seen an invalidation that the trip did not.
+  // A later lookup may have seen an invalidation that the trip did not.
   uint64_t last_served_ = 0;
   uint64_t last_waiting_ = 0;
   store::CacheVerb asked_ = store::CacheVerb::kRead;

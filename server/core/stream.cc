@@ -14,8 +14,8 @@ size_t Stream::size_of(const Event& event) {
     size += granted->token.size() * (granted->extra_fences.empty() ? 1 : 2);
   } else if (const auto* failure = std::get_if<Failed>(&event.body)) {
     size += failure->message.size();
-  } else if (const auto* cached = std::get_if<Cached>(&event.body); cached && cached->value &&
-             !cached->repeat) {
+  } else if (const auto* cached = std::get_if<Cached>(&event.body);
+             cached && cached->value && !cached->repeat) {
     size += cached->value->size();
   }
   return size;

@@ -27,8 +27,8 @@ std::optional<Token> decode_token(std::string_view text) {
   reader.fill(token.id);
   token.ends_at = reader.number<6>();
   const int64_t count = reader.number<3>();
-  if (token.kind < Token::Kind::kHold || token.kind > Token::Kind::kTurn || count == 0 ||
-      (token.kind == Token::Kind::kTurn && count > 1)) {
+  if (token.kind < Token::Kind::kHold || token.kind > Token::Kind::kLoad || count == 0 ||
+      (token.kind == Token::Kind::kLoad && count > 1)) {
     return std::nullopt;
   }
   for (int64_t i = 0; i < count; ++i) {

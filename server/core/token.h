@@ -22,7 +22,7 @@ using Members = absl::InlinedVector<Member, 1>;
 
 // All that any broker needs to find a hold or a loader's turn. The id is what makes it secret.
 struct Token {
-  enum class Kind : uint8_t { kHold = 1, kRepeatableHold, kTurn };
+  enum class Kind : uint8_t { kHold = 1, kRepeatableHold, kLoad };
 
   Kind kind = Kind::kHold;
   store::Id id{};

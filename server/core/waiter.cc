@@ -268,7 +268,7 @@ void Waiter::grant(const Result& result) {
 
   if (taken.party.watched) {
     tell(std::move(granted));
-    const Time renew_at = Watched::renewal_time(result, taken.valid_until, context_.timing);
+    const Time renew_at = Renewer::renewal_time(result, taken.valid_until, context_.timing);
     context_.start<Holder>(serial(), now, pass_caller(), std::move(taken), renew_at, ends_);
   } else {
     answer(std::move(granted));

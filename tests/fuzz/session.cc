@@ -164,7 +164,7 @@ class Run {
       }
       if (written.has_granted()) tokens_.push_back(written.granted().token());
     }
-    broker_.resume(client, now_);
+    broker_.wake_stalled(client, now_);
   }
 
   void reconnect(std::unique_ptr<Client>& client, bool frees) {

@@ -7,12 +7,12 @@
 namespace lockbroker::core {
 
 // The watchdog: renews a hold or a loader's turn for as long as its stream wants it.
-class Watched : public Task {
+class Renewer : public Task {
  public:
   // `ends` is when max_hold_ms runs out.
-  Watched(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
+  Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
           Time ends);
-  ~Watched() override;
+  ~Renewer() override;
 
   // When to renew what Redis has just confirmed.
   [[nodiscard]] static Time renewal_time(const store::Result& result, Time valid_until,

@@ -1,4 +1,4 @@
-#include "server/core/watched.h"
+#include "server/core/renewer.h"
 
 #include <spdlog/spdlog.h>
 
@@ -13,7 +13,7 @@ constexpr std::array kCauses{"Redis confirmed no renewal in time", "Redis no lon
 
 }  // namespace
 
-Watched::Watched(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
+Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
                  Time ends)
     : Task(context, serial, caller),
       hold_(std::move(hold)),
@@ -23,9 +23,9 @@ Watched::Watched(Context& context, store::Serial serial, Caller caller, Hold&& h
   ++context_.holds;
 }
 
-Watched::~Watched() { --context_.holds; }
+Renewer::~Renewer() { --context_.holds; }
 
-Time Watched::renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
+Time Renewer::renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
   const Duration period = std::min(result.lease, timing.lease) / 3 + Millis(1);
   const Duration grid = period / 64;
   const Time usual = next_multiple(result.sent + period - grid, grid);
@@ -35,7 +35,7 @@ Time Watched::renewal_time(const store::Result& result, Time valid_until, const 
                                                          timing.retry_period()));
 }
 
-void Watched::step(Time now) {
+void Renewer::step(Time now) {
   if (now >= hold_.valid_until)
     return lose(now >= ends_ ? Loss::kMaxHold : Loss::kUnreachable, now);
   if (now < renew_at_) return wake_at(std::min(renew_at_, hold_.valid_until));
@@ -46,13 +46,13 @@ void Watched::step(Time now) {
       reply_to([this](const store::Result& result) { on_renewed(result); })));
 }
 
-void Watched::renew_now(Time now) {
+void Renewer::renew_now(Time now) {
   renew_again_ = true;
   renew_at_ = now;
   if (!awaits_redis()) wake_at(now);
 }
 
-void Watched::on_renewed(const store::Result& result) {
+void Renewer::on_renewed(const store::Result& result) {
   const Time now = result.now;
   const Timing& timing = context_.timing;
   if (result.outcome == store::Outcome::kGone) return lose(Loss::kGone, now);
@@ -74,9 +74,9 @@ void Watched::on_renewed(const store::Result& result) {
   wake_at(std::min(renew_at_, hold_.valid_until));
 }
 
-void Watched::shut_down(Time now) { lose(Loss::kShutdown, now); }
+void Renewer::shut_down(Time now) { lose(Loss::kShutdown, now); }
 
-void Watched::lose(Loss cause, Time now) {
+void Renewer::lose(Loss cause, Time now) {
   const auto index = static_cast<size_t>(cause);
   ++context_.stats.losses[index];
   spdlog::warn("lost {}: {} ({})", hold_.describe(), kCauses[index], kLossNames[index]);

@@ -1,4 +1,4 @@
-#include "server/core/turn.h"
+#include "server/core/loader.h"
 
 #include "server/core/context.h"
 
@@ -7,7 +7,7 @@ namespace lockbroker::core {
 using store::CacheVerb;
 using store::Outcome;
 
-store::CacheOp Turn::op(CacheVerb verb) const {
+store::CacheOp Loader::op(CacheVerb verb) const {
   return {.verb = verb,
           .key = std::string(hold_.members[0].key.text()),
           .id = hold_.party.id,
@@ -15,23 +15,23 @@ store::CacheOp Turn::op(CacheVerb verb) const {
           .ttl = hold_.lease};
 }
 
-void Turn::renew(Reply done) {
+void Loader::renew(Reply done) {
   store::CacheOp renewal = op(CacheVerb::kRenew);
   renewal.done = std::move(done);
   context_.cache->submit(std::move(renewal));
 }
 
-void Turn::on_notice(store::Notice notice, Time /*now*/) {
+void Loader::on_notice(store::Notice notice, Time /*now*/) {
   if (notice == store::Notice::kWake) return;
   answer(Filled{notice == store::Notice::kStored});
   end();
 }
 
-void Turn::release(Millis /*keep*/, Time now) {
+void Loader::release(Millis /*keep*/, Time now) {
   context_.start<CacheCommand>(serial(), now, pass_caller(), op(CacheVerb::kYield));
 }
 
-void Turn::fill(const store::Value& value, Millis ttl, Time now) {
+void Loader::fill(const store::Value& value, Millis ttl, Time now) {
   store::CacheOp filling = op(CacheVerb::kFill);
   filling.value = value;
   filling.ttl = ttl;
@@ -39,12 +39,12 @@ void Turn::fill(const store::Value& value, Millis ttl, Time now) {
 }
 
 // Even if the loader is unaware: its fill then stores nothing.
-void Turn::orphan(Ending /*ending*/, Time now) {
+void Loader::orphan(Ending /*ending*/, Time now) {
   leave_stream();
   release(Millis(0), now);
 }
 
-void Turn::on_lost(Loss /*cause*/, Time now) { orphan(Ending::kLetGo, now); }
+void Loader::on_lost(Loss /*cause*/, Time now) { orphan(Ending::kLetGo, now); }
 
 CacheCommand::CacheCommand(Context& context, store::Serial serial, Caller caller, store::CacheOp op)
     : Task(context, serial, caller), op_(std::move(op)) {

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "server/core/watched.h"
+#include "server/core/renewer.h"
 
 namespace lockbroker::core {
 
 // A caller's turn to load a cache key.
-class Turn final : public Watched {
+class Loader final : public Renewer {
  public:
-  using Watched::Watched;
+  using Renewer::Renewer;
 
   void on_notice(store::Notice notice, Time now) override;
   void release(Millis keep, Time now) override;
