@@ -5,6 +5,7 @@
 #include "server/core/load.h"
 #include "server/core/loader.h"
 #include "server/core/release.h"
+#include "server/core/waiter.h"
 #include "server/core/watch.h"
 
 namespace lockbroker::core {

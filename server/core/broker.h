@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "server/core/context.h"
+#include "server/core/grant.h"
 #include "server/core/token.h"
-#include "server/core/waiter.h"
 
 namespace lockbroker::core {
 

@@ -18,6 +18,8 @@ struct Hold {
   Millis lease{0};
   Time granted;
   Time valid_until = Time::min();
+  Time ends = Time::max();  // by max_hold_ms
+  int64_t ends_at = 0;      // the same by Redis's clock; 0 for none
   // Until then, an acquire that got no answer may still reach Redis.
   Time doubt_until = Time::min();
 

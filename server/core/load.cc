@@ -51,8 +51,7 @@ void Lookup::take_turn(store::Serial serial, const store::Id& id, const store::R
   ++context_.stats.cache_loads;
   tell(Granted{encode_token(Token::Kind::kLoad, id, 0, hold.members), result.fence, arrived_,
                hold.valid_until});
-  const Time renew_at = Renewer::renewal_time(result, hold.valid_until, context_.timing);
-  context_.start<Loader>(serial, result.now, pass_caller(), std::move(hold), renew_at, Time::max());
+  context_.start<Loader>(serial, result.now, pass_caller(), std::move(hold), result);
   end();
 }
 

@@ -11,21 +11,8 @@ constexpr std::array kCauses{"Redis confirmed no renewal in time", "Redis no lon
                              "it was force-released", "max_hold_ms ran out",
                              "the broker is shutting down"};
 
-}  // namespace
-
-Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
-                 Time ends)
-    : Task(context, serial, caller),
-      hold_(std::move(hold)),
-      renew_at_(renew_at),
-      ends_(ends),
-      told_(caller.stream->mark()) {
-  ++context_.holds;
-}
-
-Renewer::~Renewer() { --context_.holds; }
-
-Time Renewer::renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
+// When to renew what Redis has just confirmed.
+Time renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
   const Duration period = std::min(result.lease, timing.lease) / 3 + Millis(1);
   const Duration grid = period / 64;
   const Time usual = next_multiple(result.sent + period - grid, grid);
@@ -35,9 +22,22 @@ Time Renewer::renewal_time(const store::Result& result, Time valid_until, const 
                                                          timing.retry_period()));
 }
 
+}  // namespace
+
+Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold,
+                 const store::Result& result)
+    : Task(context, serial, caller),
+      hold_(std::move(hold)),
+      renew_at_(renewal_time(result, hold_.valid_until, context.timing)),
+      told_(caller.stream->mark()) {
+  ++context_.holds;
+}
+
+Renewer::~Renewer() { --context_.holds; }
+
 void Renewer::step(Time now) {
   if (now >= hold_.valid_until)
-    return lose(now >= ends_ ? Loss::kMaxHold : Loss::kUnreachable, now);
+    return lose(now >= hold_.ends ? Loss::kMaxHold : Loss::kUnreachable, now);
   if (now < renew_at_) return wake_at(std::min(renew_at_, hold_.valid_until));
   wake_at(hold_.valid_until);
   if (awaits_redis() || !context_.begin_renewal(*this)) return;
@@ -60,7 +60,7 @@ void Renewer::on_renewed(const store::Result& result) {
   if (result.outcome == store::Outcome::kDone && now < hold_.valid_until) {
     ++context_.stats.renewals;
     hold_.valid_until =
-        std::max(hold_.valid_until, std::min(hold_.validity(result, timing), ends_));
+        std::max(hold_.valid_until, std::min(hold_.validity(result, timing), hold_.ends));
     renew_at_ = renewal_time(result, hold_.valid_until, timing);
     // A client that does not read has at most one waiting for it.
     if (stream()->has_passed(told_)) {

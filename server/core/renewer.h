@@ -9,14 +9,10 @@ namespace lockbroker::core {
 // The watchdog: renews a hold or a loader's turn for as long as its stream wants it.
 class Renewer : public Task {
  public:
-  // `ends` is when max_hold_ms runs out.
-  Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time renew_at,
-          Time ends);
+  // `result` is Redis's confirmation of the hold's validity.
+  Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold,
+          const store::Result& result);
   ~Renewer() override;
-
-  // When to renew what Redis has just confirmed.
-  [[nodiscard]] static Time renewal_time(const store::Result& result, Time valid_until,
-                                         const Timing& timing);
 
   void step(Time now) final;
   void shut_down(Time now) final;
@@ -36,7 +32,6 @@ class Renewer : public Task {
   void on_renewed(const store::Result& result);
 
   Time renew_at_;
-  Time ends_;
   uint32_t told_;  // the stream's mark after the last event
   bool renew_again_ = false;
 };

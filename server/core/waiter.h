@@ -1,20 +1,15 @@
 #pragma once
 
-#include "server/core/actor.h"
-#include "server/core/hold.h"
+#include "server/core/claim.h"
+#include "server/core/grant.h"
 
 namespace lockbroker::core {
 
-struct Acquire {
-  Hold hold;                   // with no fences yet
-  size_t primary = 0;          // the member that the request's `name` means
-  bool lists_primary = false;  // `extra_names` has it too
-  Millis max_hold{0};
-  Time arrived;
-  Time deadline;  // of the wait
-};
-
-// Takes the locks of an acquire in order, and hands the hold on once it has them all.
+// Takes the names of an acquire in sorted order, and has the hold granted once it has them all.
+//
+// To lock a, b, c and d it takes a, and then asks for the other three in one trip. If c is busy,
+// it gives d back and waits for c, renewing a and b meanwhile. It never waits while it holds a
+// later name, so two callers cannot deadlock.
 class Waiter final : public Task {
  public:
   Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire);
@@ -31,43 +26,44 @@ class Waiter final : public Task {
   [[nodiscard]] Mode mode() const { return acquire_.hold.party.mode; }
 
  private:
+  // What has become of the one trip for all the names after the first.
+  enum class Rest : uint8_t {
+    kUntried,
+    kTried,
+    kGivenBack,  // some of them, by an undo that may have been lost: giving up frees them again
+  };
+
   [[nodiscard]] Hold& hold() { return acquire_.hold; }
+  [[nodiscard]] bool has_all() const { return taken_ == acquire_.hold.members.size(); }
   [[nodiscard]] Millis taking_lease() const;
   // When max_hold_ms runs out, if this is the last member's grant.
   [[nodiscard]] Time end_of(const store::Result& result) const;
   [[nodiscard]] store::Op acquire_op(size_t member);
-  void rush();
-  void on_rushed(const std::vector<store::Result>& results, Time now);
-  void try_next(Time now);
-  void on_tried(const store::Result& result);
+  void try_rest();
+  void on_rest_tried(const std::vector<store::Result>& results, Time now);
+  void claim_next(Time now);
+  void on_claimed(const store::Result& result);
   void on_taken(const store::Result& result);
   void note_taken(const store::Result& result);
-  void on_refused(const store::Result& result);
   void renew_taken();
   void on_renewed(const store::Result& result);
   void start_afresh(Time now);
   void retry_or_fail(const store::Result& result);
-  void sleep_until(Time time, Time now);
-  void leave_line(Time now);
-  void grant(const store::Result& result);
+  void finish(const store::Result& result);
   // Frees whatever it has, and then gives the caller the answer.
   void give_up(Event::Body answer, Time now);
 
   Acquire acquire_;
+  Claim claim_;  // to the first member that is not taken
   size_t taken_ = 0;
   Time renew_at_ = Time::max();  // the members taken so far
-  Time ends_ = Time::max();      // by max_hold_ms
-  int64_t ends_at_ = 0;          // the same by Redis's clock
-  uint16_t attempts_ = 0;
-  uint32_t faults_ = 0;
-  bool last_try_ = false;
-  bool in_redis_ = false;  // the next member may have a record there
-  bool strays_ = false;    // so may the later ones, from a rush
-  bool rushed_ = false;
-  bool in_line_ = false;
-  bool step_again_ = false;
-  bool missed_closing_ = false;
-  bool cancelled_ = false;
+  Rest rest_ = Rest::kUntried;
+  // What has happened while it awaited Redis.
+  struct {
+    bool woken = false;
+    bool closed = false;
+    bool cancelled = false;
+  } meanwhile_;
 };
 
 }  // namespace lockbroker::core

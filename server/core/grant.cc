@@ -1,0 +1,40 @@
+#include "server/core/grant.h"
+
+#include "server/core/context.h"
+#include "server/core/fixed_lease.h"
+#include "server/core/holder.h"
+
+namespace lockbroker::core {
+namespace {
+
+Granted event_of(const Acquire& acquire, size_t prefix_size) {
+  const Hold& hold = acquire.hold;
+  const auto kind = hold.party.repeatable ? Token::Kind::kRepeatableHold : Token::Kind::kHold;
+  Granted granted{encode_token(kind, hold.party.id, hold.ends_at, hold.members),
+                  hold.members[acquire.primary].fence, acquire.arrived, hold.valid_until};
+  for (size_t i = 0; i < hold.members.size(); ++i) {
+    if (i == acquire.primary && !acquire.lists_primary) continue;
+    granted.extra_fences.emplace_back(hold.members[i].key.text().substr(prefix_size),
+                                      hold.members[i].fence);
+  }
+  return granted;
+}
+
+}  // namespace
+
+void grant(Context& context, store::Serial serial, Caller caller, Acquire&& acquire,
+           const store::Result& result) {
+  const Time now = result.now;
+  Hold& hold = acquire.hold;
+  hold.granted = now;
+  hold.valid_until = std::min(hold.validity(result, context.timing), hold.ends);
+  ++context.stats.grants[static_cast<size_t>(hold.party.mode)];
+  context.stats.wait_seconds.add(now - acquire.arrived);
+  context.tell(caller, event_of(acquire, context.settings.key_prefix.size()), !hold.party.watched);
+  if (hold.party.watched)
+    return context.start<Holder>(serial, now, caller, std::move(hold), result);
+  caller.stream->tasks.erase(caller.id);
+  FixedLease::remember(context, serial, std::move(hold), result.expires(), now);
+}
+
+}  // namespace lockbroker::core
