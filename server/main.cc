@@ -11,6 +11,7 @@
 #include "server/daemon.h"
 #include "server/ops/dev_redis.h"
 #include "server/ops/logging.h"
+#include "server/redis/rotation.h"
 
 namespace lockbroker {
 namespace {
@@ -74,6 +75,7 @@ int serve(config::Loaded loaded, bool dev) {
       loaded.settings.redlock_nodes.clear();
     }
     log_settings(loaded);
+    const auto rotation = dev ? nullptr : std::make_unique<redis::Rotation>(loaded);
     Daemon(loaded.settings, dev).run();
   } catch (const std::exception& error) {
     spdlog::critical("{}", error.what());

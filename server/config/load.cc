@@ -199,7 +199,7 @@ std::vector<RedisServer> read_redlock(const Properties& properties, const RedisT
 
 Loaded load(const Sources& sources) {
   auto [properties, profiles] = collect(sources);
-  Loaded loaded{.profiles = std::move(profiles)};
+  Loaded loaded{.sources = sources, .profiles = std::move(profiles)};
   check_keys(properties, loaded.notes);
 
   Settings& settings = loaded.settings;

@@ -23,6 +23,7 @@ struct Sources {
 };
 
 struct Loaded {
+  Sources sources;
   Settings settings;
   std::vector<std::string> profiles;
   std::vector<std::string> notes;  // for the log, such as keys that have no effect

@@ -2,11 +2,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "server/base/time.h"
+
+namespace lockbroker::redis {
+class Keyring;
+}
 
 namespace lockbroker::config {
 
@@ -32,6 +37,8 @@ struct RedisTls {
   std::string key;
   std::string key_password;
   std::string bundle;  // the name that the material has in Spring
+
+  bool operator==(const RedisTls&) const = default;
 };
 
 struct RedisServer {
@@ -39,6 +46,8 @@ struct RedisServer {
   Login login;
   int database = 0;
   RedisTls tls;
+  // If set, it supplies the login and the TLS material as they are rotated.
+  std::shared_ptr<redis::Keyring> keyring;
 };
 
 // For each Redis server. The connection that carries notifications counts too.
@@ -54,6 +63,7 @@ struct Sentinel {
   std::string master;
   std::vector<Address> nodes;
   Login login;
+  std::shared_ptr<redis::Keyring> keyring;  // as in RedisServer
 };
 
 // Sentinel if that is set, else Cluster if it has nodes, else `server.address`.

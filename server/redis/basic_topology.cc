@@ -11,14 +11,24 @@ constexpr Millis kTroubledPollPeriod{250};
 
 Endpoint endpoint_from(const config::Redis& settings, Topology::Options options) {
   const bool cluster = !settings.sentinel && !settings.cluster_nodes.empty();
-  return {.login = settings.server.login,
-          .database = cluster ? 0 : settings.server.database,
-          .tls = make_tls_context(settings.server.tls),
+  return {.database = cluster ? 0 : settings.server.database,
           .client_name = settings.client_name.empty() ? "lockbroker" : settings.client_name,
           .timeout = options.timeout,
           .connect_timeout =
               settings.connect_timeout > Millis(0) ? *settings.connect_timeout : options.timeout,
           .poll_period = options.poll_period};
+}
+
+std::vector<config::Address> seeds_of(const config::Redis& settings) {
+  if (settings.sentinel) return settings.sentinel->nodes;
+  return settings.cluster_nodes.empty() ? std::vector{settings.server.address}
+                                        : settings.cluster_nodes;
+}
+
+// `group` is the settings of the data nodes, or of the Sentinels.
+std::shared_ptr<Keyring> keyring_of(const auto& group, const config::RedisTls& tls) {
+  if (group.keyring) return group.keyring;
+  return std::make_shared<Keyring>(Credentials{group.login, make_tls_context(tls)});
 }
 
 }  // namespace
@@ -32,6 +42,11 @@ BasicTopology::BasicTopology(const Setup& setup)
                          .moved = [this](std::string_view error) { follow(error); },
                          .failed = [this] { place_all(); }},
       endpoint_(endpoint_from(setup.settings, setup.options)),
+      seeds_(seeds_of(setup.settings)),
+      keyring_(keyring_of(setup.settings.server, setup.settings.server.tls)),
+      sentinel_keyring_(setup.settings.sentinel
+                            ? keyring_of(*setup.settings.sentinel, setup.settings.server.tls)
+                            : nullptr),
       poll_alarm_(loop_, [this] { on_poll_due(); }),
       change_alarm_(loop_, [this] { announce_change(); }) {}
 
@@ -68,6 +83,21 @@ Server* BasicTopology::server_of(Slot /*slot*/) const {
 Endpoint BasicTopology::endpoint_at(const config::Address& address) const {
   Endpoint endpoint = endpoint_;
   endpoint.address = address;
+  endpoint.entrance = std::make_shared<Entrance>(keyring_);
+  endpoint.certified_hosts = {address.host};
+  // Services announce their nodes by IP address, and give them all the certificate of the name that
+  // users dial. Whoever holds that certificate already decides where the broker goes.
+  if (std::ranges::find(seeds_, address) == seeds_.end()) {
+    for (const config::Address& seed : seeds_) endpoint.certified_hosts.push_back(seed.host);
+  }
+  return endpoint;
+}
+
+Endpoint BasicTopology::sentinel_at(const config::Address& address) const {
+  Endpoint endpoint = endpoint_at(address);
+  endpoint.entrance = std::make_shared<Entrance>(sentinel_keyring_);
+  endpoint.database = 0;
+  endpoint.sentinel = true;
   return endpoint;
 }
 

@@ -40,6 +40,7 @@ class BasicTopology : public Topology {
 
   [[nodiscard]] Loop& loop() const { return loop_; }
   [[nodiscard]] Endpoint endpoint_at(const config::Address& address) const;
+  [[nodiscard]] Endpoint sentinel_at(const config::Address& address) const;
   [[nodiscard]] std::shared_ptr<Server> make_server(const config::Address& address);
   [[nodiscard]] const std::vector<std::shared_ptr<Server>>& servers() const { return servers_; }
 
@@ -66,6 +67,9 @@ class BasicTopology : public Topology {
   const Events events_;
   const Subscriber::Events subscriber_events_;
   const Endpoint endpoint_;
+  const std::vector<config::Address> seeds_;  // the addresses that the settings name
+  const std::shared_ptr<Keyring> keyring_;
+  const std::shared_ptr<Keyring> sentinel_keyring_;
 
   std::vector<std::shared_ptr<Server>> servers_;
   std::vector<std::shared_ptr<Node>> masters_;  // the same

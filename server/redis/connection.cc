@@ -2,6 +2,7 @@
 
 #include <hiredis/hiredis.h>
 
+#include <algorithm>
 #include <array>
 #include <asio/ip/tcp.hpp>
 #include <asio/ssl/error.hpp>
@@ -24,29 +25,33 @@ using asio::ip::tcp;
 constexpr Millis kResolveTimeout{12'000};
 // hiredis moves what is unread after each reply, so larger reads would cost more than they save.
 constexpr size_t kReadBytes = size_t{32} * 1024;
+constexpr std::chrono::seconds kLoginCheckPeriod{1};
+constexpr std::chrono::seconds kRefusedLoginPause{5};
 
 }  // namespace
 
 class Connection::Socket : public std::enable_shared_from_this<Socket> {
  public:
-  Socket(Loop& loop, Endpoint endpoint, Events events)
-      : endpoint_(std::move(endpoint)),
-        events_(std::move(events)),
-        resolver_(loop.executor()),
-        tcp_(loop.executor()),
-        alarm_(loop, [this] { check_silence(); }) {}
+  // `owner` must close it before it goes.
+  explicit Socket(Connection& owner)
+      : owner_(owner),
+        endpoint_(owner.endpoint_),
+        events_(owner.events_),
+        resolver_(owner.loop_.executor()),
+        tcp_(owner.loop_.executor()),
+        alarm_(owner.loop_, [this] { check_silence(); }),
+        login_alarm_(owner.loop_, [this] { check_login(); }) {}
 
   void start() {
     error_code not_numeric;
     const auto ip = asio::ip::make_address(endpoint_.address.host, not_numeric);
-    numeric_host_ = !not_numeric;
-    if (numeric_host_) {
-      untried_.emplace_back(ip, endpoint_.address.port);
-      connect_next();
-    } else {
-      resolve();
-    }
+    if (not_numeric) return resolve();
+    untried_.emplace_back(ip, endpoint_.address.port);
+    connect_next();
   }
+
+  void expect_replies(size_t count) { owed_ += count; }
+  void expect_messages() { subscribes_ = true; }
 
   void write(std::string wire) {
     if (!writing_.empty()) {
@@ -62,7 +67,7 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
     if (!waiting_) wait_for(endpoint_.timeout);
   }
 
-  void settle() { waiting_ = false; }
+  void settle() { waiting_ = waiting_ && new_login_; }
 
   void close() {
     stage_ = Stage::kClosed;
@@ -76,6 +81,12 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
 
  private:
   enum class Stage : uint8_t { kResolving, kConnecting, kSecuring, kGreeting, kOpen, kClosed };
+
+  // An AUTH that is on its way.
+  struct NewLogin {
+    config::Login login;
+    size_t replies_before;
+  };
 
   // A completion handler that keeps this alive, and calls `next` unless it has been closed.
   template <class Next>
@@ -121,17 +132,20 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
     stage_ = Stage::kSecuring;
     wait_for(endpoint_.connect_timeout);
     SSL* const ssl = tls_.emplace(tcp_, *endpoint_.tls).native_handle();
-    const char* const host = endpoint_.address.host.c_str();
-    const bool named =
-        numeric_host_ ? X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host) == 1
-                      : SSL_set1_host(ssl, host) == 1 && SSL_set_tlsext_host_name(ssl, host) == 1;
-    if (!named) return fail("TLS cannot verify such a host name");
+    const std::vector<std::string>& hosts = endpoint_.certified_hosts;
+    if (const auto name = std::ranges::find_if_not(hosts, is_ip_address); name != hosts.end()) {
+      SSL_set_tlsext_host_name(ssl, name->c_str());
+    }
+    tls_->set_verify_callback([&hosts](bool trusted, asio::ssl::verify_context& step) {
+      return trusted && verify_host(step, hosts);
+    });
     tls_->async_handshake(asio::ssl::stream_base::client, then([this, ssl](error_code error) {
                             if (!error) return greet();
                             const auto verdict = SSL_get_verify_result(ssl);
-                            if (verdict == X509_V_OK) return fail("TLS failed: " + error.message());
-                            fail(std::string("its TLS certificate is refused: ") +
-                                 X509_verify_cert_error_string(verdict));
+                            if (verdict == X509_V_OK)
+                              return refuse("TLS failed: " + error.message());
+                            refuse(std::string("its TLS certificate is refused: ") +
+                                   X509_verify_cert_error_string(verdict));
                           }));
   }
 
@@ -139,7 +153,7 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
     stage_ = Stage::kGreeting;
     settle();
     read();
-    write(handshake_.wire());
+    write(handshake_.next_wire());
   }
 
   void write_later(std::string wire, size_t from) {
@@ -174,16 +188,65 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
       }
       if (raw == nullptr) return;
       OwnedReply reply(static_cast<redisReply*>(raw));
-      stage_ == Stage::kOpen ? events_.reply(std::move(reply)) : take_greeting(Reply(reply.get()));
+      if (stage_ != Stage::kOpen) {
+        take_greeting(Reply(reply.get()));
+      } else if (new_login_ && new_login_->replies_before-- == 0) {
+        take_login(Reply(reply.get()));
+      } else {
+        if (owed_ > 0) --owed_;
+        events_.reply(std::move(reply));
+      }
     }
   }
 
   void take_greeting(Reply reply) {
-    if (const std::string why = handshake_.take(reply); !why.empty()) return fail(why);
+    entrance().accept(endpoint_.tls);
+    if (const std::string why = handshake_.take(reply); !why.empty()) return refuse(why);
+    if (std::string wire = handshake_.next_wire(); !wire.empty()) write(std::move(wire));
     if (!handshake_.done()) return;
     stage_ = Stage::kOpen;
     settle();
+    entrance().hangs_up = false;
+    entrance().accept(login_);
+    if (!owner_.first_refusal_.empty()) entrance().report_refusal(owner_.first_refusal_);
+    check_login_after(kLoginCheckPeriod);
     events_.opened();
+  }
+
+  [[nodiscard]] Entrance& entrance() const { return *endpoint_.entrance; }
+
+  // On a whole second, so that all connections share one waking of the process.
+  void check_login_after(std::chrono::seconds pause) {
+    login_alarm_.ring_by(std::chrono::floor<std::chrono::seconds>(Clock::now()) + pause);
+  }
+
+  // A service that takes tokens as passwords ends a connection when its token expires.
+  void check_login() {
+    if (stage_ != Stage::kOpen) return;
+    const auto keep = shared_from_this();
+    config::Login wanted = entrance().choices().first.login;
+    if (subscribes_ && wanted != login_ && !entrance().refuses_newest_login()) {
+      return fail("its login was rotated");
+    }
+    Request request;
+    if (subscribes_ || wanted == login_ || !add_login(request, wanted)) {
+      return check_login_after(kLoginCheckPeriod);
+    }
+    new_login_ = {std::move(wanted), owed_};
+    write(std::move(request.wire));
+  }
+
+  // A refusal leaves the connection logged in as it was.
+  void take_login(Reply reply) {
+    config::Login login = std::exchange(new_login_, std::nullopt)->login;
+    if (owed_ == 0 && !subscribes_) settle();
+    if (reply.is_error()) {
+      entrance().report_refusal(endpoint_.name() + ": " + explain_login(reply.text()));
+      return check_login_after(kRefusedLoginPause);
+    }
+    login_ = std::move(login);
+    entrance().accept(login_);
+    check_login_after(kLoginCheckPeriod);
   }
 
   // The last tenth of the wait starts only when the alarm has really rung. So after this process
@@ -215,11 +278,15 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
 
   void fail_with(error_code error) {
     const bool ended = error == asio::error::eof || error == asio::ssl::error::stream_truncated;
-    std::string why = ended ? "it closed the connection" : "connection lost: " + error.message();
-    if (stage_ == Stage::kGreeting) {
-      why += tls_ ? " (does it require a client certificate?)" : " (does it require TLS?)";
-    }
-    fail(why);
+    const std::string why =
+        ended ? "it closed the connection" : "connection lost: " + error.message();
+    stage_ == Stage::kGreeting ? refuse(why + handshake_.explain_hang_up(), true) : fail(why);
+  }
+
+  // A failure that other credentials might mend.
+  void refuse(const std::string& why, bool hung_up = false) {
+    close();
+    owner_.on_refused(endpoint_.name() + ": " + why, hung_up);
   }
 
   void fail(const std::string& why) {
@@ -227,13 +294,13 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
     events_.failed(endpoint_.name() + ": " + why);
   }
 
+  Connection& owner_;
   const Endpoint endpoint_;
   const Events events_;
-  Handshake handshake_{endpoint_};
+  Handshake handshake_{endpoint_, entrance().hangs_up};
   Stage stage_ = Stage::kResolving;
 
   tcp::resolver resolver_;
-  bool numeric_host_ = false;
   std::deque<tcp::endpoint> untried_;
   tcp::socket tcp_;
   std::optional<asio::ssl::stream<tcp::socket&>> tls_;
@@ -249,16 +316,56 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
   bool last_chance_ = false;
   Millis patience_{0};
   Time deadline_;
+
+  config::Login login_ = endpoint_.login;
+  std::optional<NewLogin> new_login_;
+  size_t owed_ = 0;  // replies, to the owner's commands
+  bool subscribes_ = false;
+  Alarm login_alarm_;
 };
 
 Connection::Connection(Loop& loop, const Endpoint& endpoint, Events events)
-    : socket_(std::make_shared<Socket>(loop, endpoint, std::move(events))) {
-  socket_->start();
+    : loop_(loop), endpoint_(endpoint), events_(std::move(events)) {
+  auto [first, spare] = endpoint_.entrance->choices();
+  endpoint_.login = std::move(first.login);
+  endpoint_.tls = std::move(first.tls);
+  spare_ = std::move(spare);
+  attempt();
 }
 
 Connection::~Connection() { socket_->close(); }
 
-void Connection::write(std::string wire) { socket_->write(std::move(wire)); }
+void Connection::attempt() {
+  socket_ = std::make_shared<Socket>(*this);
+  socket_->start();
+}
+
+void Connection::on_refused(const std::string& why, bool hung_up) {
+  if (hung_up && !handshake().stepwise()) {
+    endpoint_.entrance->hangs_up = true;
+    return attempt();
+  }
+  if (first_refusal_.empty()) first_refusal_ = why;
+  if (!handshake().answered() && endpoint_.tls != spare_.tls) {
+    endpoint_.tls = spare_.tls;
+  } else if (endpoint_.login != spare_.login) {
+    endpoint_.login = spare_.login;
+  } else {
+    // Copied, since the event may destroy this.
+    return Events(events_).failed(std::string(first_refusal_));
+  }
+  attempt();
+}
+
+void Connection::ask(std::string wire, size_t commands) {
+  socket_->expect_replies(commands);
+  socket_->write(std::move(wire));
+}
+
+void Connection::write(std::string wire) {
+  socket_->expect_messages();
+  socket_->write(std::move(wire));
+}
 
 void Connection::settle() { socket_->settle(); }
 

@@ -15,8 +15,8 @@ namespace lockbroker::redis {
 
 using OwnedReply = std::unique_ptr<redisReply, FreeReply>;
 
-// One socket to one server, from resolving its name to its first failure. Destroying it closes
-// it and ends its events, and may be done from within one.
+// One connection to one server, from resolving its name to its first failure once open. Destroying
+// it closes it and ends its events, and may be done from within one.
 class Connection {
  public:
   struct Events {
@@ -32,6 +32,10 @@ class Connection {
   Connection& operator=(const Connection&) = delete;
 
   // Only once opened. From now until settle(), silence for the endpoint's timeout is a failure.
+  // When the login is rotated, the connection logs in again between two of these.
+  void ask(std::string wire, size_t commands);
+  // As ask(), for a connection whose replies cannot be counted, as it subscribes. That bars AUTH,
+  // so when the login is rotated it fails, and its owner opens another.
   void write(std::string wire);
   // Says that no reply is owed.
   void settle();
@@ -40,6 +44,16 @@ class Connection {
 
  private:
   class Socket;
+
+  void attempt();
+  // Tries again in another way, if one is left.
+  void on_refused(const std::string& why, bool hung_up);
+
+  Loop& loop_;
+  Endpoint endpoint_;  // with the credentials being tried
+  const Events events_;
+  Credentials spare_;
+  std::string first_refusal_;
   std::shared_ptr<Socket> socket_;
 };
 

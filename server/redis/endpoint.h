@@ -4,11 +4,12 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/base/time.h"
 #include "server/config/settings.h"
+#include "server/redis/keyring.h"
 #include "server/redis/protocol.h"
-#include "server/redis/tls.h"
 
 namespace lockbroker::redis {
 
@@ -20,9 +21,13 @@ namespace lockbroker::redis {
 // All that it takes to reach one server and log in.
 struct Endpoint {
   config::Address address;
+  // The hosts of which its certificate must carry one, its own first.
+  std::vector<std::string> certified_hosts;
+  std::shared_ptr<Entrance> entrance;
+  // Each attempt to connect fills these two in from `entrance`.
   config::Login login;
-  int database = 0;
   std::shared_ptr<asio::ssl::context> tls;
+  int database = 0;
   std::string client_name;
   bool sentinel = false;
   Millis timeout{0};
@@ -33,16 +38,26 @@ struct Endpoint {
   [[nodiscard]] std::string name() const;
 };
 
+// Adds the AUTH for `login`, unless that is empty. Returns whether it did.
+bool add_login(Request& request, const config::Login& login);
+// Why AUTH was answered with `error`, with no secret in it.
+[[nodiscard]] std::string explain_login(std::string_view error);
+
 // The commands that open a connection, and what their replies tell.
 class Handshake {
  public:
-  // `endpoint` must outlive it.
-  explicit Handshake(const Endpoint& endpoint);
+  // `endpoint` must outlive it. With `stepwise`, each command waits for the reply before it.
+  explicit Handshake(const Endpoint& endpoint, bool stepwise = false);
 
-  [[nodiscard]] const std::string& wire() const { return request_.wire; }
-  [[nodiscard]] bool done() const { return next_ == steps_.size(); }
+  // What is to be sent now, which may be nothing. Ask at the start, and after each reply.
+  [[nodiscard]] std::string next_wire();
+  [[nodiscard]] bool stepwise() const { return stepwise_; }
+  [[nodiscard]] bool answered() const { return next_ > 0; }
+  [[nodiscard]] bool done() const { return next_ == commands_.size(); }
   // Takes the next reply. Returns why the connection is of no use, with no secret in it, or "".
   [[nodiscard]] std::string take(Reply reply);
+  // What to suspect if the connection ends now, as the end of a sentence.
+  [[nodiscard]] std::string explain_hang_up() const;
 
   [[nodiscard]] const std::string& run_id() const { return run_id_; }
   [[nodiscard]] int major_version() const { return major_version_; }
@@ -50,12 +65,19 @@ class Handshake {
  private:
   enum class Step : uint8_t { kAuth, kSelect, kName, kInfo, kPing };
 
+  struct Command {
+    Step step;
+    std::string_view name;
+    std::string wire;
+  };
+
   void add(Step step, std::initializer_list<std::string_view> words);
   [[nodiscard]] std::string explain(Step step, std::string_view error) const;
 
   const Endpoint& endpoint_;
-  Request request_;
-  std::vector<Step> steps_;
+  const bool stepwise_;
+  std::vector<Command> commands_;
+  size_t sent_ = 0;
   size_t next_ = 0;
   std::string run_id_;
   int major_version_ = 0;

@@ -86,7 +86,7 @@ void Pool::launch(Queue& queue, Link& link, Request request, Done done) {
     queue.link = &link;
     link.user = &queue;
   }
-  link.connection->write(std::move(request.wire));
+  link.connection->ask(std::move(request.wire), request.commands);
   link.flights.push_back({request.commands, std::move(done), {.sent = true}});
   link.flights.back().response.replies.reserve(request.commands);
 }

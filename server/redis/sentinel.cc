@@ -47,10 +47,7 @@ class SentinelTopology final : public BasicTopology {
       const std::string key = to_text(address);
       if (auto kept = old.extract(key)) sources_.insert(std::move(kept));
       if (sources_.contains(key)) continue;
-      Endpoint endpoint = endpoint_at(address);
-      endpoint.login = settings_.login;
-      endpoint.database = 0;
-      endpoint.sentinel = true;
+      const Endpoint endpoint = sentinel_at(address);
       ask(sources_[key] = {.address = address,
                            .pool = std::make_shared<Pool>(loop(), endpoint, config::Pool{}),
                            .last_word = endpoint.name() + ": no answer yet"});

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from tests.integration.claims import assert_free
+from tests.integration.claims import assert_busy, assert_free
+from tests.integration.facade import Facade
 from tests.integration.redis_helpers import use_every_feature
 from tests.support import (
     RIGS,
@@ -65,10 +66,10 @@ def test_a_sentinel_that_hides_its_epoch_is_not_believed(own):
     assert_says_why_not(own(Broker(rig, wait="listening")), "Sentinel at", "sentinel|master")
 
 
-def documented_rules():
+def documented_rules(manual=ROOT / "docs/redis.md"):
     """Those for Redis, and those for Sentinel."""
-    manual = (ROOT / "docs/redis.md").read_text()
-    return [rules.split() for rules in re.findall(r"ACL SETUSER lockbroker([^`]+)", manual)]
+    found = re.findall(r"ACL SETUSER lockbroker([^`]+)", manual.read_text())
+    return [rules.split() for rules in found]
 
 
 @pytest.mark.parametrize("topology", ["standalone", "sentinel", "cluster"])
@@ -126,7 +127,48 @@ def test_a_user_without_channels_still_hands_locks_on(own, claims, name):
 def test_a_user_without_info_is_told_so(own):
     redis = own(Redis(users={"app": "on >secret ~* &* +@all -@dangerous"}))
     login = {REDIS + "username": "app", REDIS + "password": "secret"}
-    assert_says_why_not(own(Broker(redis, login, wait="listening")), "refused INFO")
+    assert_says_why_not(own(Broker(redis, login, wait="listening")), "refused INFO", "add +info")
+
+
+def test_a_server_that_does_not_know_info_is_explained(own):
+    broker = own(Broker(own(Redis('rename-command INFO ""')), wait="listening"))
+    assert_says_why_not(broker, "refused INFO", "renamed", "point the broker at Redis itself")
+
+
+@pytest.mark.parametrize("password", [None, "secret"])
+def test_a_proxy_that_hangs_up_is_not_blamed_on_tls(own, password):
+    twemproxy = own(Facade(own(Redis(password=password)), hangs_up_at=["CLIENT", "INFO"]))
+    broker = own(Broker(twemproxy, wait="listening"))
+    assert_says_why_not(broker, "twemproxy", "point the broker at Redis itself")
+    assert "TLS" not in broker.log
+
+
+def test_a_server_without_a_run_id_is_explained(own, redis):
+    broker = own(Broker(own(Facade(redis, hides=["run_id"])), wait="listening"))
+    assert_says_why_not(broker, "no run_id", "use Redis or Valkey")
+
+
+HISTORY = ["master_replid", "master_replid2", "master_repl_offset", "second_repl_offset"]
+MISSING_FROM_INFO = {
+    "azure": HISTORY,
+    "redis cloud": [*HISTORY, "maxmemory", "maxmemory_policy", "maxmemory_human"],
+}
+
+
+@pytest.mark.parametrize("hidden", MISSING_FROM_INFO.values(), ids=MISSING_FROM_INFO)
+def test_a_managed_service_with_less_in_info_excludes(own, claims, name, hidden):
+    withheld = [f'rename-command {command} ""' for command in ("CONFIG", "ROLE")]
+    redis = own(Redis(*withheld))
+    service = own(Facade(redis, hides=hidden))
+    broker, other = (own(Broker(service, lease=4)) for _ in range(2))
+    use_every_feature(claims, broker, other, name, f"{name}:value")
+
+    fence = broker.acquire(name, lease_ms=120_000).fence
+    redis.restart()
+    other.wait_for_log("quiet period", "restarted")
+    other.wait_ready()
+    assert_busy(other, name)
+    assert [holder.fence for holder in other.inspect(name).holders] == [fence]
 
 
 def test_a_server_without_config_role_or_client_works(own, claims, name):
@@ -158,13 +200,41 @@ def test_tls_with_client_certificates(own, claims, certificates, name, topology)
 def test_the_certificate_must_name_what_was_dialled(own, tmp_path, certified, dialled, refusal):
     authority = Certificates(tmp_path)
     redis = own(Redis(tls=authority, opened=True))
-    identity = authority.issue("narrow", certified)
-    redis.client.config_set("tls-cert-file", str(identity.cert), "tls-key-file", str(identity.key))
+    certify(redis, authority.issue("narrow", certified))
     broker = own(Broker(redis, tls(authority.ca), {REDIS + "host": dialled}, wait="listening"))
     if refusal:
         assert_says_why_not(broker, "certificate is refused", refusal)
     else:
         broker.wait_ready()
+
+
+def certify(server, identity):
+    server.client.config_set("tls-cert-file", str(identity.cert), "tls-key-file", str(identity.key))
+
+
+@pytest.mark.parametrize("topology", ["sentinel", "cluster"])
+def test_an_announced_address_may_have_the_certificate_of_the_seed(own, tmp_path, name, topology):
+    authority = Certificates(tmp_path)
+    rig = own(RIGS[topology](tls=authority, failure_ms=None))
+    seed = (rig.sentinels or rig.servers)[0]
+    settings = tls(authority.ca) | {f"{REDIS}{topology}.nodes": f"localhost:{seed.port}"}
+
+    named = authority.issue("named", "DNS:localhost")
+    for server in rig.servers:
+        certify(server, named)
+    for target, source in zip(authority.server, named, strict=True):
+        target.write_bytes(source.read_bytes())
+    for sentinel in rig.sentinels:  # they have no CONFIG, and read those files as they start
+        sentinel.client = sentinel.connect(ssl_check_hostname=False)
+        sentinel.restart()
+    assert_free(own(Broker(rig, settings)), name)
+
+    stranger = authority.issue("stranger", "DNS:other.invalid")
+    for server in rig.servers:
+        if server is not seed:
+            certify(server, stranger)
+    broker = own(Broker(rig, settings, wait="listening"))
+    assert_says_why_not(broker, "certificate is refused", "IP address mismatch")
 
 
 def test_tls_mistakes_are_explained(own, certificates, tmp_path):
