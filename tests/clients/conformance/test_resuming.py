@@ -141,9 +141,14 @@ def test_a_grant_and_a_release_whose_answers_were_lost(proxied, proxy, rival, re
 
 def test_a_rolling_restart_behind_one_address(client, own, redis, rival, lease, name):
     """Beyond loopback a stopping broker sends its clients on, and does not wait for them."""
-    settings = {"lockbroker.auth.token": TOKEN, "lockbroker.shutdown-grace": "120s"}
+    admin = f"{TOKEN}-to-see-status"
+    settings = {
+        "lockbroker.auth.token": TOKEN,
+        "lockbroker.auth.admin-token": admin,
+        "lockbroker.shutdown-grace": "120s",
+    }
     old, new = (
-        own(Broker(redis, settings, lease=lease, host="0.0.0.0", token=TOKEN)) for _ in range(2)
+        own(Broker(redis, settings, lease=lease, host="0.0.0.0", token=admin)) for _ in range(2)
     )
     balancer = own(Proxy(old))
     driver = own(Driver(client, balancer.address, token=TOKEN))
