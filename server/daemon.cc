@@ -93,6 +93,7 @@ void Daemon::await_signal() {
       return;
     }
     grace_ends_ = Clock::now() + settings_.shutdown_grace;
+    server_->drain(Clock::now());
     if (broker_->is_in_use()) {
       spdlog::info(
           "draining: serving {} holds and {} waiters for up to {:.0f}s; signal again to stop now",

@@ -1,6 +1,10 @@
 #include "server/api/call.h"
 
-#include "server/base/keepalive.h"
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "server/api/session.h"
 
 namespace lockbroker::api {
 
@@ -51,49 +55,108 @@ void Call::on_accepted(Time now) {
   // Its end may be reported before its beginning.
   if (done_) return;
   service_.calls.insert(this);
-  heard_ = now;
   if (grpc::Status denial =
           check_access(context_, access_, endpoint_.local, service_.settings.auth);
       !denial.ok()) {
     return end_with(std::move(denial));
   }
   if (service_.stopping) return shut_down(now);
-  if (kind_ == Kind::kStream) {
-    if (service_.streams >= service_.settings.limits.streams) {
-      ++service_.stats.refusals[static_cast<size_t>(Refusal::kLimit)];
-      return end_with({grpc::RESOURCE_EXHAUSTED, core::too_many("streams").message});
-    }
-    counted_ = true;
-    ++service_.streams;
-    const auto left = context_.deadline() - std::chrono::system_clock::now();
-    if (left < std::chrono::years(10)) deadline_ = now + left;
+  kind_ == Kind::kStream ? begin_stream(now) : begin(now);
+}
+
+void Call::begin_stream(Time now) {
+  if (service_.streams >= service_.settings.limits.streams) {
+    ++service_.stats.refusals[static_cast<size_t>(Refusal::kLimit)];
+    return end_with({grpc::RESOURCE_EXHAUSTED, core::too_many("streams").message});
   }
-  begin(now);
+  counted_ = true;
+  ++service_.streams;
+  const auto left = context_.deadline() - std::chrono::system_clock::now();
+  if (left < std::chrono::years(10)) deadline_ = now + left;
+  if (!endpoint_.local) return begin(now);
+
+  sockets_ = endpoint_.connections.find(context_.peer());
+  const auto proof = context_.client_metadata().find("lockbroker-proof");
+  if (proof == context_.client_metadata().end()) return begin(now);
+  auto address = Beacon::Address::parse({proof->second.data(), proof->second.size()});
+  if (!address) {
+    return end_with({grpc::INVALID_ARGUMENT,
+                     "lockbroker-proof is not PORT:NONCE, with a nonce of 32 hexadecimal digits"});
+  }
+  // The call begins only then, or a client could be granted and die before it was known to be near.
+  beacon_ = std::make_unique<Beacon>(service_.loop, std::move(*address), [this] {
+    if (is_open() && !is_ending()) begin(Clock::now());
+  });
 }
 
 void Call::on_done(Time now) {
   done_ = true;
-  service_.calls.erase(this);
   if (counted_) --service_.streams;
   core::Broker::close(*this, how_it_ended(now), now);
-}
-
-bool Call::may_have_timed_out(Time now) const {
-  const Millis lease = service_.settings.lease;
-  // Even a client that has just spoken may be the one, if it woke too late to answer the ping.
-  const Millis lately = heard_ + lease < now ? lease : lease / 4;
-  return keepalive::last_timeout.load() > now - lately;
+  if (tasks.empty() || !beacon_ || !beacon_->may_prove() || service_.stopping) {
+    return forget_commands();
+  }
+  awaits_verdict_ = true;
+  ++references_;
+  watch_for_death(now + service_.settings.lease);
 }
 
 core::Ending Call::how_it_ended(Time now) const {
-  if (service_.stopping) return core::Ending::kCut;
-  if (now >= deadline_ || (half_closed_ && !context_.IsCancelled())) return core::Ending::kLetGo;
-  // Beyond loopback a proxy may have cut the stream, and the client be working on unaware.
-  if (!endpoint_.local || (ending_ && !half_closed_)) return core::Ending::kCut;
-  return may_have_timed_out(now) ? core::Ending::kSilent : core::Ending::kLetGo;
+  if (half_closed_ && !context_.IsCancelled()) return core::Ending::kLetGo;
+  // A client that can resume cancels a stream in order to go on with another.
+  if (resumable || service_.stopping) return core::Ending::kCut;
+  if (now >= deadline_) return core::Ending::kLetGo;
+  // A connection that has ended may have been a tunnel's, and beyond loopback a cancel may be a
+  // proxy's. Either way the client may be working on unaware.
+  const bool cancelled = (half_closed_ || !is_ending()) && !sockets_.empty() &&
+                         std::ranges::all_of(sockets_, &Connections::Socket::is_open);
+  return cancelled ? core::Ending::kLetGo : core::Ending::kCut;
+}
+
+void Call::watch_for_death(Time until) {
+  beacon_->watch(until, [this](bool dead) { on_verdict(dead); });
+}
+
+void Call::on_verdict(bool dead) {
+  if (dead) {
+    core::Broker::close(*this, core::Ending::kLetGo, Clock::now());
+    if (is_open()) cut({grpc::UNAVAILABLE, "the port that lockbroker-proof names has closed"});
+  }
+  if (done_) forget_commands();
+}
+
+// It may destroy the call.
+void Call::forget_commands() {
+  core::Broker::forget(*this);
+  service_.calls.erase(this);
+  if (beacon_) beacon_->stop_watching();
+  if (std::exchange(awaits_verdict_, false)) unref();
+}
+
+void Call::check_connection(Time now) {
+  if (!endpoint_.local || tasks.empty() || has_heartbeat() || !is_open() || is_ending()) return;
+  if (sockets_.empty()) sockets_ = endpoint_.connections.find(context_.peer());
+  if (sockets_.empty()) return;
+  Time heard = Time::min();
+  for (Connections::Socket& socket : sockets_) heard = std::max(heard, socket.last_heard(now));
+  service_.broker.hear(*this, heard + longest_silence(service_.settings), now);
+  if (now >= horizon) cut_for_silence(now);
+}
+
+void Call::cut_for_silence(Time now) {
+  spdlog::warn("ending a stream with {} commands: its client has stopped answering", tasks.size());
+  core::Broker::close(*this, core::Ending::kSilent, now);
+  cut({grpc::UNAVAILABLE, "the client had stopped answering"});
+}
+
+void Call::cut(grpc::Status status) {
+  // A write to a client that does not read would never end.
+  if (writing_) context_.TryCancel();
+  end_with(std::move(status));
 }
 
 void Call::shut_down(Time now) {
+  if (done_) return forget_commands();
   core::Broker::shut_down(*this, now);
   end_with({grpc::UNAVAILABLE, "the broker is shutting down"});
 }

@@ -7,6 +7,8 @@
 #include <array>
 
 #include "server/api/access.h"
+#include "server/api/beacon.h"
+#include "server/api/connections.h"
 #include "server/base/loop.h"
 #include "server/core/broker.h"
 
@@ -23,8 +25,9 @@ struct Service {
   std::function<Snapshot()> snapshot;  // without the oldest hold
   std::function<Readiness()> readiness;
 
-  absl::flat_hash_set<Call*> calls;  // that have begun and are not done
+  absl::flat_hash_set<Call*> calls;  // that have begun, until they are done with their commands
   size_t streams = 0;
+  bool draining = false;
   // The broker is ending the streams, so their clients may still be at work.
   bool stopping = false;
 };
@@ -34,7 +37,8 @@ struct Endpoint {
   Service& service;
   bool local;
   grpc::ServerCompletionQueue* queue = nullptr;
-  bool closed = false;  // nothing more may be put on the queue
+  Connections connections;  // if it is local
+  bool closed = false;      // nothing more may be put on the queue
 };
 
 // One gRPC call. It deletes itself when gRPC has handed back all its tags.
@@ -43,8 +47,14 @@ class Call : public core::Stream {
   // Takes a tag from the completion queue.
   static void dispatch(void* tag, bool ok);
 
-  // Tells the client of its losses, and ends the call.
+  // Ends the call, and tells the client of the holds that it cannot resume.
   void shut_down(Time now);
+  // Ends a call on a local listener whose client has stopped answering pings. Call it often.
+  void check_connection(Time now);
+  // Whether its client should go on at another broker, since this one is draining.
+  [[nodiscard]] bool must_move() const {
+    return service_.draining && resumable && !endpoint_.local && is_open();
+  }
 
  protected:
   enum Step : uint8_t { kAccepted, kRead, kWritten, kDone, kSteps };
@@ -60,6 +70,8 @@ class Call : public core::Stream {
   virtual void write_events(Time now) = 0;
   // Called when a write has ended.
   virtual void on_written() {}
+  // Whether its client shows life in requests, which no proxy answers for it.
+  [[nodiscard]] virtual bool has_heartbeat() const { return false; }
   virtual void finish(const grpc::Status& status) = 0;
 
   // The tag for an operation that is being started. A write's also holds back the next one.
@@ -69,21 +81,20 @@ class Call : public core::Stream {
   // Finishes once the events have gone. The first status stands.
   void end_with(grpc::Status status);
   void flush_soon();
+  [[nodiscard]] bool is_ending() const { return ending_.has_value(); }
   // Runs `work` as the turn ends, after what is bound for Redis so far has been sent.
   template <class Work>
   void defer(Work work) {
-    service_.loop.defer(keeping_alive(work));
-  }
-  // Wraps `work`, which must then be called once.
-  template <class Work>
-  auto keeping_alive(Work work) {
     ++references_;
-    return [this, work] {
+    service_.loop.defer([this, work] {
       work();
       unref();
-    };
+    });
   }
-  [[nodiscard]] bool may_have_timed_out(Time now) const;
+  [[nodiscard]] bool sees_death() const { return beacon_ && beacon_->is_verified(); }
+  // Frees all that the call has if its client, which must offer proof, dies before `until`.
+  void watch_for_death(Time until);
+  void cut_for_silence(Time now);
   // Whether operations may still be started.
   [[nodiscard]] bool is_open() const { return !finished_ && !done_ && !endpoint_.closed; }
 
@@ -91,7 +102,6 @@ class Call : public core::Stream {
   Service& service_;
   grpc::ServerContext context_;
   Time deadline_ = Time::max();
-  Time heard_;                // the client's last message
   bool half_closed_ = false;  // or so it seems: only kDone tells that from a cut
 
  private:
@@ -102,7 +112,11 @@ class Call : public core::Stream {
 
   void on_event() override { flush_soon(); }
   void on_accepted(Time now);
+  void begin_stream(Time now);
   void on_done(Time now);
+  void on_verdict(bool dead);
+  void forget_commands();
+  void cut(grpc::Status status);
   [[nodiscard]] core::Ending how_it_ended(Time now) const;
   void flush();
   void unref();
@@ -113,6 +127,9 @@ class Call : public core::Stream {
   Kind kind_;
   int references_ = 0;
   std::optional<grpc::Status> ending_;
+  std::unique_ptr<Beacon> beacon_;
+  Connections::Sockets sockets_;  // on a local listener; a unary call's are found only if it lasts
+  bool awaits_verdict_ = false;   // it is done, and lives on in case its client proves to be dead
   bool counted_ = false;
   bool flush_due_ = false;
   bool writing_ = false;

@@ -17,6 +17,8 @@ class ClientClock {
     read_at_ = now;
   }
 
+  [[nodiscard]] bool is_known() const { return reading_ != 0; }
+
   // 0 before the first reading.
   [[nodiscard]] int64_t at_least(Time now) const {
     if (reading_ == 0) return 0;

@@ -1,11 +1,9 @@
 #include "server/api/commands.h"
 
 #include <fmt/format.h>
-#include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
 
-#include "server/api/arena.h"
 #include "server/base/random.h"
 #include "server/store/ids.h"
 #include "server/store/layout.h"
@@ -81,9 +79,9 @@ class Fields {
     return ms == 0 ? reading_.settings.lease : keep(ms, "lease_ms");
   }
 
-  Time deadline(int64_t wait_ms) {
+  Time deadline(int64_t wait_ms, Millis age) {
     require(wait_ms >= -1, "wait_ms", "is negative, and not -1");
-    return wait_ms < 0 ? Time::max() : reading_.now + Millis(wait_ms);
+    return wait_ms < 0 ? Time::max() : reading_.now + Millis(wait_ms) - age;
   }
 
   std::optional<core::Token> token(const std::string& text, bool required) {
@@ -155,14 +153,16 @@ store::Id repeatable_id(const std::string& request_id, const core::Hold& hold) {
   return store::derived_id(text);
 }
 
-Command acquire_command(const v1::AcquireRequest& request, const Reading& reading, bool watched) {
+Command acquire_command(const v1::AcquireRequest& request, const Reading& reading, bool watched,
+                        const Sending* sending = nullptr) {
   Fields fields(reading);
   Command command(std::in_place_type<core::Acquire>);
   auto& acquire = std::get<core::Acquire>(command);
   core::Hold& hold = acquire.hold;
   read_members(request, reading, fields, acquire);
   acquire.arrived = reading.now;
-  acquire.deadline = fields.deadline(request.wait_ms());
+  acquire.deadline =
+      fields.deadline(request.wait_ms(), sending != nullptr ? sending->age : Millis(0));
   hold.lease = fields.lease(request.lease_ms());
   hold.party = read_party(request, fields);
   acquire.max_hold = fields.span(request.max_hold_ms(), "max_hold_ms");
@@ -179,23 +179,32 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
   hold.owned = true;
   hold.party.watched = watched;
   hold.party.repeatable = !request.request_id().empty();
-  hold.party.id =
-      hold.party.repeatable ? repeatable_id(request.request_id(), hold) : store::random_id();
+  if (hold.party.repeatable) {
+    hold.party.id = repeatable_id(request.request_id(), hold);
+  } else {
+    hold.party.id = sending != nullptr ? sending->hold_id : store::random_id();
+  }
+  if (sending != nullptr) hold.generation = sending->generation;
   return command;
 }
 
-Command release_command(const v1::ReleaseRequest& request, const Reading& reading,
-                        bool needs_token) {
-  if (!needs_token && request.token().empty() && request.keep_ms() == 0) return core::Free{};
+// A fault in the request never keeps the hold from ending.
+core::Free release_command(const v1::ReleaseRequest& request, const std::string& token,
+                           const Reading& reading, bool needs_token) {
+  if (!needs_token && token.empty() && request.keep_ms() == 0) return {};
   Fields fields(reading);
-  return fields.or_fault(core::Free{fields.token(request.token(), needs_token),
-                                    fields.keep(request.keep_ms(), "keep_ms")});
+  core::Free free{fields.token(token, needs_token)};
+  if (fields.fault()) free.token.reset();
+  const Millis keep = fields.keep(request.keep_ms(), "keep_ms");
+  free.parting = {fields.fault() ? Millis(0) : keep, std::move(fields.fault())};
+  return free;
 }
 
-Command fill_command(const v1::FillRequest& request, const Reading& reading, bool needs_token) {
+Command fill_command(const v1::FillRequest& request, const std::string& token,
+                     const Reading& reading, bool needs_token) {
   Fields fields(reading);
   const config::Cache& cache = reading.settings.cache;
-  core::Fill fill{.token = fields.token(request.token(), needs_token),
+  core::Fill fill{.token = fields.token(token, needs_token),
                   .ttl = fields.span(request.ttl_ms(), "ttl_ms")};
   fields.require(!fill.token || fill.token->kind == core::Token::Kind::kLoad, "token",
                  "is that of a lock, not of a load");
@@ -211,43 +220,41 @@ Command fill_command(const v1::FillRequest& request, const Reading& reading, boo
   return fill;
 }
 
-Command session_command(const v1::SessionCommand& command, const Reading& reading) {
-  switch (command.kind_case()) {
-    case v1::SessionCommand::kAcquire:
-      return acquire_command(command.acquire(), reading, true);
-    case v1::SessionCommand::kRelease:
-      return release_command(command.release(), reading, false);
-    case v1::SessionCommand::kGetOrLoad:
-      return read_get_or_load(command.get_or_load(), reading);
-    case v1::SessionCommand::kFill:
-      return fill_command(command.fill(), reading, false);
-    case v1::SessionCommand::kInvalidate:
-      return read_invalidate(command.invalidate(), reading);
-    default:
-      break;
-  }
-  return Failed{Refusal::kMalformed, "kind is not set, or is not one that this broker knows"};
+Command get_or_load_command(const v1::GetOrLoadRequest& request, const Reading& reading,
+                            const Sending& sending) {
+  Fields fields(reading);
+  const int64_t wait_ms =
+      request.has_wait_ms() ? request.wait_ms() : reading.settings.cache.wait.count();
+  return fields.or_fault(core::GetOrLoad{
+      fields.cache_key(request.key()), fields.deadline(wait_ms, sending.age), sending.generation});
 }
 
-// Protobuf refuses a whole message for one text that is not UTF-8, so take the commands singly.
-bool parse_leniently(std::string_view bytes, v1::SessionRequest& request,
-                     std::vector<int64_t>& bad) {
-  google::protobuf::UnknownFieldSet fields;
-  if (!fields.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) return false;
-  request.Clear();
-  for (int i = 0; i < fields.field_count(); ++i) {
-    const google::protobuf::UnknownField& field = fields.field(i);
-    if (field.number() == v1::SessionRequest::kClientTimeMsFieldNumber &&
-        field.type() == field.TYPE_VARINT) {
-      request.set_client_time_ms(static_cast<int64_t>(field.varint()));
-    } else if (field.number() == v1::SessionRequest::kCommandsFieldNumber &&
-               field.type() == field.TYPE_LENGTH_DELIMITED &&
-               !request.add_commands()->ParseFromString(field.length_delimited())) {
-      bad.push_back(request.commands().rbegin()->id());
-      request.mutable_commands()->RemoveLast();
-    }
+// `first` is the command as it was first sent, which has all that restoring the hold takes.
+Command resume_command(Command first, const std::string& text, const Reading& reading,
+                       const Sending& sending) {
+  if (std::holds_alternative<Failed>(first)) return first;
+  Fields fields(reading);
+  std::optional<core::Token> token = fields.token(text, true);
+  if (fields.fault()) return *fields.fault();
+  core::Resume resume{.is_load = std::holds_alternative<core::GetOrLoad>(first)};
+  core::Hold& hold = resume.hold;
+  if (resume.is_load) {
+    hold = {.party = {.watched = true},
+            .members = {{std::get<core::GetOrLoad>(first).key}},
+            .lease = reading.settings.lease};
+  } else {
+    hold = std::move(std::get<core::Acquire>(first).hold);
   }
-  return true;
+  fields.require(resume.is_load == (token->kind == core::Token::Kind::kLoad) &&
+                     std::ranges::equal(hold.members, token->members, {}, &core::Member::key,
+                                        &core::Member::key),
+                 "resume.token", "is not from a grant of this command");
+  hold.party.id = token->id;
+  hold.members = std::move(token->members);
+  hold.ends_at = token->ends_at;
+  hold.valid_until =
+      std::min(sending.valid_until, reading.now + std::min(hold.lease, reading.settings.lease));
+  return fields.or_fault(std::move(resume));
 }
 
 }  // namespace
@@ -270,19 +277,15 @@ Command read_renew(const v1::RenewRequest& request, const Reading& reading) {
 }
 
 Command read_release(const v1::ReleaseRequest& request, const Reading& reading) {
-  return release_command(request, reading, true);
+  return release_command(request, request.token(), reading, true);
 }
 
 Command read_get_or_load(const v1::GetOrLoadRequest& request, const Reading& reading) {
-  Fields fields(reading);
-  return fields.or_fault(core::GetOrLoad{
-      fields.cache_key(request.key()),
-      fields.deadline(request.has_wait_ms() ? request.wait_ms()
-                                            : reading.settings.cache.wait.count())});
+  return get_or_load_command(request, reading, {});
 }
 
 Command read_fill(const v1::FillRequest& request, const Reading& reading) {
-  return fill_command(request, reading, true);
+  return fill_command(request, request.token(), reading, true);
 }
 
 Command read_invalidate(const v1::InvalidateRequest& request, const Reading& reading) {
@@ -315,28 +318,50 @@ Command read_force_release(const v1::ForceReleaseRequest& request, const Reading
                                      std::string(fields.label(request.reason(), "reason"))});
 }
 
-std::optional<int64_t> run_session_request(std::string_view bytes, core::Broker& broker,
-                                           core::Stream& stream, const Reading& reading) {
-  Scratch<v1::SessionRequest> request;
-  std::vector<int64_t> bad;
-  if (!request->ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) &&
-      !parse_leniently(bytes, *request, bad)) {
-    return std::nullopt;
+Command read_session_command(const v1::SessionCommand& command, const Reading& reading,
+                             const Sending* sending) {
+  const bool resumes = sending != nullptr && command.has_resume();
+  const std::string& resumed = command.resume().token();
+  const auto as_resume = [&](Command first) {
+    return resume_command(std::move(first), resumed, reading, *sending);
+  };
+  switch (command.kind_case()) {
+    case v1::SessionCommand::kAcquire:
+      if (!resumes) return acquire_command(command.acquire(), reading, true, sending);
+      return as_resume(acquire_command(command.acquire(), reading, true, sending));
+    case v1::SessionCommand::kAcquireFixed:
+      return acquire_command(command.acquire_fixed(), reading, false, sending);
+    case v1::SessionCommand::kRelease: {
+      const v1::ReleaseRequest& release = command.release();
+      core::Free free =
+          release_command(release, resumes ? resumed : release.token(), reading, false);
+      free.repeated = resumes && sending->was_valid;
+      return free;
+    }
+    case v1::SessionCommand::kGetOrLoad: {
+      Command get = get_or_load_command(command.get_or_load(), reading,
+                                        sending != nullptr ? *sending : Sending{});
+      return resumes ? as_resume(std::move(get)) : get;
+    }
+    case v1::SessionCommand::kFill:
+      return fill_command(command.fill(), resumes ? resumed : command.fill().token(), reading,
+                          false);
+    case v1::SessionCommand::kInvalidate:
+      return read_invalidate(command.invalidate(), reading);
+    case v1::SessionCommand::kAbandon:
+      return core::Abandon{};
+    case v1::SessionCommand::kGreeting:
+      return Failed{Refusal::kMalformed, "greeting is not the stream's first command"};
+    case v1::SessionCommand::KIND_NOT_SET:
+      break;
   }
-  for (const int64_t id : bad) {
-    broker.run({&stream, id},
-               Failed{Refusal::kMalformed, "a name, key or label is not valid UTF-8"}, reading.now);
-  }
-  stream.takes_repeats = stream.takes_repeats || request->takes_repeats();
+  return Failed{Refusal::kMalformed, "kind is not set, or is not one that this broker knows"};
+}
+
+std::optional<Failed> check_batch(size_t commands, const Reading& reading) {
   Fields batch(reading);
-  batch.bound(request->commands_size(), reading.settings.limits.batch, "commands", "batch");
-  for (const v1::SessionCommand& command : request->commands()) {
-    // A release is never refused, or the client would think that it had let go.
-    const bool refused = batch.fault() && !command.has_release();
-    broker.run({&stream, command.id()},
-               refused ? Command(*batch.fault()) : session_command(command, reading), reading.now);
-  }
-  return request->client_time_ms();
+  batch.bound(commands, reading.settings.limits.batch, "commands", "batch");
+  return std::move(batch.fault());
 }
 
 }  // namespace lockbroker::api

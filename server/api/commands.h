@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string_view>
-#include <vector>
+#include <optional>
 
 #include "lockbroker/v1/broker.pb.h"
 #include "server/core/broker.h"
@@ -29,10 +28,22 @@ struct Reading {
 [[nodiscard]] core::Command read_force_release(const v1::ForceReleaseRequest& request,
                                                const Reading& reading);
 
-// Runs the commands of one serialised SessionRequest, and returns its client_time_ms. A bad command
-// fails alone. Nothing is returned, or run, if the bytes are no such message.
-[[nodiscard]] std::optional<int64_t> run_session_request(std::string_view bytes,
-                                                         core::Broker& broker, core::Stream& stream,
-                                                         const Reading& reading);
+// What a greeted Session says about a command, besides the request in it. Times are the broker's.
+struct Sending {
+  store::Id hold_id{};
+  uint16_t generation = 0;
+  Millis age{0};  // since the client's caller asked
+  // Of a command that has had a grant: the client's deadline is no earlier than this, and whether
+  // it was still ahead when the caller asked.
+  Time valid_until = Time::min();
+  bool was_valid = false;
+};
+
+// Any command but a greeting. Without `sending`, the stream has had none.
+[[nodiscard]] core::Command read_session_command(const v1::SessionCommand& command,
+                                                 const Reading& reading, const Sending* sending);
+
+// The refusal for the commands of a request that has too many.
+[[nodiscard]] std::optional<core::Failed> check_batch(size_t commands, const Reading& reading);
 
 }  // namespace lockbroker::api

@@ -9,17 +9,24 @@ namespace {
 // Clients refuse a message above 4 MiB unless told otherwise.
 constexpr size_t kMostBytesOfList = size_t{3} << 19;
 
+template <class Message>
+void set_validity(const core::Validity& validity, const Writing& writing, Message& out) {
+  out.set_valid_ms(writing.valid_ms(validity.until));
+  out.set_grace_ms(static_cast<int32_t>(validity.grace.count()));
+  out.set_reaches_max_hold(validity.reaches_max_hold && validity.until <= writing.deadline);
+}
+
 void set(core::Granted& granted, const Writing& writing, v1::Grant& out) {
   out.set_token(std::move(granted.token));
   out.set_fence(granted.fence);
-  out.set_valid_ms(writing.valid_ms(granted.valid_until));
+  set_validity(granted.validity, writing, out);
   out.set_waited_ms(writing.ms_since(granted.arrived));
   for (const auto& [name, fence] : granted.extra_fences)
     (*out.mutable_extra_fences())[name] = fence;
 }
 
 void set(const core::Renewed& renewed, const Writing& writing, v1::Renewed& out) {
-  out.set_valid_ms(writing.valid_ms(renewed.valid_until));
+  set_validity(renewed.validity, writing, out);
 }
 
 void set(const core::Released& released, const Writing& /*writing*/, v1::Released& out) {
@@ -28,6 +35,15 @@ void set(const core::Released& released, const Writing& /*writing*/, v1::Release
 
 void set(const core::Lost& lost, const Writing& /*writing*/, v1::Lost& out) {
   out.set_reason(static_cast<v1::Lost::Reason>(static_cast<int>(lost.cause) + 1));
+  out.set_message(std::string(core::describe(lost.cause)));
+}
+
+void set(const core::Welcome& welcome, const Writing& /*writing*/, v1::Welcome& out) {
+  out.set_lease_ms(static_cast<int32_t>(welcome.lease.count()));
+  out.set_heartbeat_ms(static_cast<int32_t>(welcome.heartbeat.count()));
+  out.set_max_commands(static_cast<int32_t>(std::min<size_t>(welcome.most_commands, INT32_MAX)));
+  out.set_max_request_bytes(static_cast<int32_t>(welcome.most_bytes));
+  out.set_sees_death(welcome.sees_death);
 }
 
 void set(core::Failed& failed, const Writing& /*writing*/, v1::Failed& out) {
@@ -171,7 +187,8 @@ bool write(core::Event& event, const Writing& writing, v1::SessionEvent& out) {
          as<core::Released>(event, writing, out, &Out::mutable_released) ||
          as<core::Failed>(event, writing, out, &Out::mutable_failed) ||
          as_load(event, writing, out) ||
-         as<core::Done>(event, writing, out, &Out::mutable_invalidated);
+         as<core::Done>(event, writing, out, &Out::mutable_invalidated) ||
+         as<core::Welcome>(event, writing, out, &Out::mutable_welcome);
 }
 
 }  // namespace lockbroker::api

@@ -1,15 +1,18 @@
 #include "server/api/server.h"
 
-#include <fmt/format.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
 
+#include <climits>
+#include <list>
 #include <thread>
 
+#include "server/api/listener.h"
 #include "server/api/methods.h"
+#include "server/api/session.h"
 #include "server/base/loop.h"
-#include "server/config/values.h"
 
 namespace lockbroker::api {
 namespace {
@@ -17,20 +20,19 @@ namespace {
 // How long clients get to read their last events.
 constexpr Millis kFarewell{500};
 
-void configure(grpc::ServerBuilder& builder, const config::Settings& settings) {
+void configure(grpc::ServerBuilder& builder, const config::Settings& settings, bool local) {
   const int lease = static_cast<int>(settings.lease.count());
-  // Or a second broker would share the port, silently.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  // A silent client is dropped only after its own validity timer has fired.
+  // Pings find the silent clients of calls that have no heartbeat, once their validity is over.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, lease / 2);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, lease);
+  // On a local listener a timeout of gRPC's would pass for a cancel: see Call::check_connection.
+  const int timeout = local ? INT_MAX : lease;
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout);  // what later versions go by
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   // Clients may ping as often as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // Well above the value limit, so that too large a value fails alone, with a clear message.
-  builder.SetMaxReceiveMessageSize(static_cast<int>(
-      std::clamp<size_t>(2 * settings.limits.value_bytes, size_t{16} << 20, size_t{1} << 30)));
+  builder.SetMaxReceiveMessageSize(static_cast<int>(most_request_bytes(settings)));
 }
 
 }  // namespace
@@ -41,27 +43,22 @@ class Server::Listeners {
  public:
   Listeners(Service& service, bool local) : endpoint_{service, local} {
     grpc::ServerBuilder builder;
-    configure(builder, service.settings);
-    const auto credentials = credentials_of(service.settings.tls);
-    std::vector<std::string> addresses;
-    for (const config::Listener& listener : service.settings.listen) {
-      if (listener.local != local) continue;
-      builder.AddListeningPort(
-          addresses.emplace_back(config::format(listener)),
-          listener.unix_path.empty() ? credentials : grpc::InsecureServerCredentials());
-    }
+    configure(builder, service.settings, local);
+    acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        credentials_of(service.settings.tls));
     methods_.emplace(endpoint_, builder);
     queue_ = builder.AddCompletionQueue();
     endpoint_.queue = queue_.get();
-    server_ = builder.BuildAndStart();
-    if (!server_) {
-      throw std::runtime_error(
-          fmt::format("cannot listen on {}: is the address in use by another "
-                      "broker, or not one of this host's?",
-                      fmt::join(addresses, ", ")));
-    }
     {
       const Loop::Turn turn(service.loop);
+      for (const config::Listener& listener : service.settings.listen) {
+        if (listener.local != local) continue;
+        listeners_.emplace_back(service.loop, listener,
+                                [this](const auto& connection) { take(connection); });
+      }
+      server_ = builder.BuildAndStart();
+      if (!server_) throw std::runtime_error("gRPC cannot start a server");
       methods_->accept();
     }
     thread_ = std::jthread([this] { serve(); });
@@ -71,6 +68,7 @@ class Server::Listeners {
   Listeners& operator=(const Listeners&) = delete;
 
   ~Listeners() {
+    listeners_.clear();
     server_->Shutdown(std::chrono::system_clock::now() + kFarewell);
     const Loop::Turn turn(endpoint_.service.loop);
     endpoint_.closed = true;
@@ -78,6 +76,19 @@ class Server::Listeners {
   }
 
  private:
+  void take(const Listener::Connection& connection) {
+    const int descriptor = connection.descriptor;
+    // A unix socket has no TLS, and gRPC names the peer of this kind of channel by its descriptor.
+    if (connection.peer.empty()) {
+      endpoint_.connections.add(descriptor, std::to_string(descriptor));
+      return grpc::AddInsecureChannelFromFd(server_.get(), descriptor);
+    }
+    if (endpoint_.local) endpoint_.connections.add(descriptor, connection.peer);
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters{
+        .listener_fd = connection.listener_descriptor, .fd = descriptor};
+    acceptor_->HandleNewConnection(&parameters);
+  }
+
   void serve() {
     void* tag = nullptr;
     for (bool ok = false; queue_->Next(&tag, &ok);) {
@@ -90,27 +101,46 @@ class Server::Listeners {
   std::optional<Methods> methods_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  std::list<Listener> listeners_;
   std::jthread thread_;
 };
 
 Server::Server(Parts parts)
     : service_(std::make_unique<Service>(Service{parts.loop, parts.settings, parts.broker,
                                                  parts.stats, std::move(parts.snapshot),
-                                                 std::move(parts.readiness)})) {
+                                                 std::move(parts.readiness)})),
+      round_(parts.loop, [this] { check_connections(Clock::now()); }) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   for (const bool local : {true, false}) {
     if (std::ranges::count(parts.settings.listen, local, &config::Listener::local) == 0) continue;
     listeners_.push_back(std::make_unique<Listeners>(*service_, local));
   }
+  const Loop::Turn turn(parts.loop);
+  check_connections(Clock::now());
+}
+
+void Server::check_connections(Time now) {
+  for (Call* call : service_->calls) call->check_connection(now);
+  round_.ring_by(now + service_->settings.lease / 8);
 }
 
 Server::~Server() = default;
 
 size_t Server::streams() const { return service_->streams; }
 
+void Server::drain(Time now) {
+  service_->draining = true;
+  for (Call* call : service_->calls) {
+    if (call->must_move()) call->shut_down(now);
+  }
+}
+
 void Server::end_calls(Time now) {
   service_->stopping = true;
-  for (Call* call : service_->calls) call->shut_down(now);
+  // A call that only awaits its client's death ends here, which changes the set.
+  for (Call* call : std::vector(service_->calls.begin(), service_->calls.end()))
+    call->shut_down(now);
 }
 
 }  // namespace lockbroker::api

@@ -6,6 +6,7 @@
 
 #include "server/base/stats.h"
 #include "server/config/settings.h"
+#include "server/redis/alarm.h"
 
 namespace lockbroker {
 class Loop;
@@ -35,13 +36,18 @@ class Server {
   ~Server();
 
   [[nodiscard]] size_t streams() const;
-  // Ends every call, now and from now on. Holders get `lost`, and their holds are left to expire.
+  // Beyond loopback, asks the clients that can resume their holds to move, now and from now on.
+  void drain(Time now);
+  // Ends every call, now and from now on. Holds are left to be resumed, or with a `lost` to expire.
   void end_calls(Time now);
 
  private:
   class Listeners;
 
+  void check_connections(Time now);
+
   std::unique_ptr<Service> service_;
+  redis::Alarm round_;
   std::vector<std::unique_ptr<Listeners>> listeners_;
 };
 

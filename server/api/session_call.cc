@@ -1,26 +1,23 @@
 #include "server/api/session_call.h"
 
 #include "server/api/arena.h"
-#include "server/api/commands.h"
-#include "server/api/events.h"
 
 namespace lockbroker::api {
-namespace {
-
-// One more event of the largest size still leaves a response under the 4 MiB that clients take.
-constexpr size_t kFullResponse = size_t{512} << 10;
-
-}  // namespace
 
 SessionCall::SessionCall(Endpoint& endpoint, Request request)
-    : Call(endpoint, Access::kClient, Kind::kStream), request_(std::move(request)) {}
+    : Call(endpoint, Access::kClient, Kind::kStream),
+      request_(std::move(request)),
+      session_(service_.settings, service_.broker, *this),
+      pulse_(service_.loop, [this] { check_pulse(Clock::now()); }) {}
 
 void SessionCall::accept(Endpoint& endpoint, Request request) {
   auto* call = new SessionCall(endpoint, std::move(request));
   call->request_(&call->context_, &call->responder_, call->tag(kAccepted));
 }
 
-void SessionCall::begin(Time /*now*/) {
+void SessionCall::begin(Time now) {
+  began_ = now;
+  session_.sees_death = sees_death();
   responder_.SendInitialMetadata(tag(kWritten));
   read();
 }
@@ -32,36 +29,47 @@ void SessionCall::read() {
 }
 
 void SessionCall::on_read(bool ok, Time now) {
-  if (!is_open() || service_.stopping) return;
+  if (!is_open() || is_ending()) return;
   if (!ok) {
     half_closed_ = true;
-    if (endpoint_.local && !may_have_timed_out(now))
-      core::Broker::close(*this, core::Ending::kLetGo, now);
     return end_with({});
   }
-  heard_ = now;
   grpc::Slice bytes;
-  const bool whole =
-      received_.TrySingleSlice(&bytes).ok() || received_.DumpToSingleSlice(&bytes).ok();
+  if (!received_.TrySingleSlice(&bytes).ok() && !received_.DumpToSingleSlice(&bytes).ok()) {
+    return end_with({grpc::INVALID_ARGUMENT, "a message cannot be read"});
+  }
   received_.Clear();
-  const auto client_time =
-      whole ? run_session_request({reinterpret_cast<const char*>(bytes.begin()), bytes.size()},
-                                  service_.broker, *this, {service_.settings, now})
-            : std::nullopt;
-  if (!client_time) return end_with({grpc::INVALID_ARGUMENT, "a message is not a SessionRequest"});
-  clock_.note(*client_time, now);
+  if (const auto fault =
+          session_.receive({reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, now)) {
+    return end_with({grpc::INVALID_ARGUMENT, std::string(*fault)});
+  }
+  heard_ = now;
+  if (has_heartbeat()) pulse_.ring_by(next_check());
   reading_ = false;
   defer([this] { read(); });
 }
 
+Time SessionCall::next_check() const {
+  const Millis heartbeat = heartbeat_of(service_.settings);
+  // A client that has come back to a draining broker may have no other, and renews its holds here.
+  if (must_move()) return began_ + heartbeat;
+  return resumable && sees_death() ? heard_ + 2 * heartbeat : horizon;
+}
+
+void SessionCall::check_pulse(Time now) {
+  if (!is_open() || is_ending()) return;
+  if (now < next_check()) return pulse_.ring_by(next_check());
+  if (must_move()) return shut_down(now);
+  if (tasks.empty()) return;
+  if (now >= horizon) return cut_for_silence(now);
+  // A child of the client may be keeping its connection open.
+  watch_for_death(horizon);
+  pulse_.ring_by(std::min(horizon, now + 2 * heartbeat_of(service_.settings)));
+}
+
 void SessionCall::write_events(Time now) {
   Scratch<v1::SessionResponse> response;
-  response->set_client_time_ms(clock_.at_least(now));
-  for (size_t size = 0; size < kFullResponse && has_events();) {
-    core::Event event = pop();
-    size += size_of(event);
-    write(event, {now, deadline_}, *response->add_events());
-  }
+  session_.respond(*response, deadline_, now);
   const grpc::Slice bytes(response->ByteSizeLong());
   response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
   responder_.Write(grpc::ByteBuffer(&bytes, 1), tag(kWritten));

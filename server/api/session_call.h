@@ -4,12 +4,12 @@
 #include <grpcpp/support/byte_buffer.h>
 
 #include "server/api/call.h"
-#include "server/api/client_clock.h"
+#include "server/api/session.h"
+#include "server/redis/alarm.h"
 
 namespace lockbroker::api {
 
-// Any number of commands and events, in batches. It parses for itself, so as to tell a bad message
-// from a half-close.
+// The gRPC side of a Session. It reads raw bytes, so as to tell a bad message from a half-close.
 class SessionCall final : public Call {
  public:
   using Responder = grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
@@ -26,13 +26,19 @@ class SessionCall final : public Call {
   void write_events(Time now) override;
   void on_written() override { read(); }
   void finish(const grpc::Status& status) override;
+  [[nodiscard]] bool has_heartbeat() const override { return session_.has_heartbeat(); }
   void read();
+  void check_pulse(Time now);
+  [[nodiscard]] Time next_check() const;
 
   Request request_;
   Responder responder_{&context_};
   grpc::ByteBuffer received_;
   bool reading_ = false;  // stays set after the last read
-  ClientClock clock_;
+  Session session_;
+  Time began_;
+  Time heard_;
+  redis::Alarm pulse_;
 };
 
 }  // namespace lockbroker::api

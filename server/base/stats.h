@@ -40,8 +40,9 @@ inline constexpr std::array kRefusalNames{"busy",  "not_held",    "impossible", 
                                           "limit", "unavailable", "quiet"};
 
 // In the order of Lost.Reason in the API.
-enum class Loss : uint8_t { kUnreachable, kGone, kForced, kMaxHold, kShutdown };
-inline constexpr std::array kLossNames{"unreachable", "gone", "forced", "max_hold", "shutdown"};
+enum class Loss : uint8_t { kUnreachable, kGone, kForced, kMaxHold, kShutdown, kSilent, kReleased };
+inline constexpr std::array kLossNames{"unreachable", "gone",   "forced",  "max_hold",
+                                       "shutdown",    "silent", "released"};
 
 // What has happened since the start. Plain numbers: use them only within a turn of the loop.
 struct Stats {
@@ -49,6 +50,7 @@ struct Stats {
   std::array<uint64_t, kRefusalNames.size()> refusals{};
   std::array<uint64_t, kLossNames.size()> losses{};
   uint64_t renewals = 0;
+  uint64_t resumes = 0;
   uint64_t quiet_periods = 0;
   uint64_t cache_hits = 0;
   uint64_t cache_loads = 0;

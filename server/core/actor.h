@@ -59,9 +59,16 @@ class Actor {
 
 // How a stream has ended.
 enum class Ending : uint8_t {
-  kLetGo,   // by its client's act or death
-  kSilent,  // its client stopped answering, and may yet wake and read what it was sent
-  kCut,     // perhaps with its client unaware
+  kLetGo,   // by its client's own act, or its proven death
+  kCut,     // perhaps with its client unaware, and still at work
+  kSilent,  // the same, and the broker has cut it for want of a heartbeat
+};
+
+// How a client asks to end a hold or a wait.
+struct Parting {
+  Millis keep{0};
+  // The request was at fault. The hold ends all the same, and this is the answer.
+  std::optional<Failed> refusal;
 };
 
 // Where a command came from. The stream is null once nobody is listening.
@@ -76,11 +83,16 @@ class Task : public Actor {
   Task(Context& context, store::Serial serial, Caller caller);
 
   // The client asks to end it. By default it is about to end anyway, and gives its one answer.
-  virtual void release(Millis /*keep*/, Time /*now*/) {}
-  // The stream has ended.
+  virtual void release(const Parting& /*parting*/, Time /*now*/) {}
+  // The client's own timer has ended its hold.
+  virtual void abandon(Time /*now*/) {}
+  // The stream has ended. After a cut, what the task leaves in Redis may stay listed on the stream,
+  // in case kLetGo follows.
   virtual void orphan(Ending ending, Time now);
   // The broker is about to exit.
   virtual void shut_down(Time now);
+  // It tells the stream nothing more, and hears nothing more from it.
+  void leave_stream();
   // Whether the client may use its id for a new command.
   [[nodiscard]] virtual bool is_over() const { return false; }
 
@@ -89,7 +101,6 @@ class Task : public Actor {
   void tell(Event::Body&& body, bool last = false);
   // Tells the last event, and leaves the stream.
   void answer(Event::Body&& body);
-  void leave_stream();
   // For the task that succeeds this one.
   [[nodiscard]] Caller pass_caller() { return std::exchange(caller_, {}); }
   // If the stream is congested, arranges a step() for when it is not, and returns true.

@@ -1,6 +1,7 @@
 #include "server/core/broker.h"
 
 #include "server/core/fixed_lease.h"
+#include "server/core/holder.h"
 #include "server/core/inspection.h"
 #include "server/core/load.h"
 #include "server/core/loader.h"
@@ -10,6 +11,8 @@
 
 namespace lockbroker::core {
 namespace {
+
+constexpr uint16_t kMostLateGrants = 3;
 
 template <class... Cases>
 struct Overloaded : Cases... {
@@ -26,10 +29,24 @@ std::vector<Task*> tasks_of(const Stream& stream) {
   return tasks;
 }
 
+uint16_t generation_of(const Command& command) {
+  if (const auto* acquire = std::get_if<Acquire>(&command)) return acquire->hold.generation;
+  const auto* get = std::get_if<GetOrLoad>(&command);
+  return get != nullptr ? get->generation : 0;
+}
+
+// Whether the client would go on for ever asking for grants that run out on their way to it.
+bool is_futile(const Command& command, Time now) {
+  if (generation_of(command) < kMostLateGrants) return false;
+  const auto* acquire = std::get_if<Acquire>(&command);
+  return now >= (acquire != nullptr ? acquire->deadline : std::get<GetOrLoad>(command).deadline);
+}
+
 bool uses_cache(const Command& command) {
+  const auto* resume = std::get_if<Resume>(&command);
   const auto* free = std::get_if<Free>(&command);
   return std::holds_alternative<GetOrLoad>(command) || std::holds_alternative<Fill>(command) ||
-         std::holds_alternative<Invalidate>(command) ||
+         std::holds_alternative<Invalidate>(command) || (resume != nullptr && resume->is_load) ||
          (free != nullptr && free->token && free->token->kind == Token::Kind::kLoad);
 }
 
@@ -53,28 +70,50 @@ Broker::Broker(Environment environment) : context_(std::move(environment)) {
 void Broker::run(Caller caller, Command&& command, Time now) {
   context_.sweep();
   const auto found = caller.stream->tasks.find(caller.id);
-  if (found != caller.stream->tasks.end() && !std::holds_alternative<Failed>(command)) {
-    Task& task = *found->second;
-    if (const auto* free = std::get_if<Free>(&command)) return task.release(free->keep, now);
-    const auto* fill = std::get_if<Fill>(&command);
-    if (auto* turn = fill != nullptr ? dynamic_cast<Loader*>(&task) : nullptr) {
-      if (!fill->refusal) return turn->fill(fill->value, fill->ttl, now);
-      task.orphan(Ending::kLetGo, now);
-    } else if (task.is_over()) {
-      task.orphan(Ending::kCut, now);
-    } else {
-      command = Failed{Refusal::kMalformed, "id is that of a command still pending or held"};
-    }
-  }
-  if (auto refusal = refusal_of(command)) command = std::move(*refusal);
+  if (found != caller.stream->tasks.end() && address(*found->second, caller, command, now)) return;
+  if (auto refusal = refusal_of(command, now)) command = std::move(*refusal);
   start(caller, std::move(command), now);
 }
 
-std::optional<Failed> Broker::refusal_of(const Command& command) const {
+bool Broker::address(Task& task, Caller caller, Command& command, Time now) {
+  if (std::holds_alternative<Failed>(command)) return false;
+  if (const auto* free = std::get_if<Free>(&command)) {
+    task.release(free->parting, now);
+    return true;
+  }
+  if (std::holds_alternative<Abandon>(command)) {
+    task.abandon(now);
+    return true;
+  }
+  const auto* fill = std::get_if<Fill>(&command);
+  auto* loader = dynamic_cast<Loader*>(&task);
+  if (fill != nullptr && loader != nullptr && !fill->refusal) {
+    loader->fill(fill->value, fill->ttl, now);
+    return true;
+  }
+  if (fill != nullptr && loader != nullptr) {
+    task.orphan(Ending::kLetGo, now);
+  } else if (generation_of(command) > 0) {
+    // The client read a grant too late to use it. The new command takes over what is left of it.
+    task.orphan(is_futile(command, now) ? Ending::kLetGo : Ending::kCut, now);
+  } else if (!task.is_over()) {
+    command = Failed{Refusal::kMalformed, "id is that of a command still pending or held"};
+    return false;
+  }
+  const auto left = caller.stream->tasks.find(caller.id);
+  if (left != caller.stream->tasks.end()) left->second->leave_stream();
+  return false;
+}
+
+std::optional<Failed> Broker::refusal_of(const Command& command, Time now) const {
   const config::Limits& limits = context_.settings.limits;
   if (std::holds_alternative<Acquire>(command) &&
       context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
     return too_many("holds");
+  }
+  if (is_futile(command, now)) {
+    return Failed{Refusal::kUnavailable,
+                  "the wait is over, and no grant reached the client in time"};
   }
   if (uses_cache(command) && context_.cache == nullptr) {
     return Failed{Refusal::kImpossible,
@@ -84,7 +123,8 @@ std::optional<Failed> Broker::refusal_of(const Command& command) const {
     return too_many("waiters");
   }
   // Releases and the like pile up only while Redis is away.
-  if (context_.actor_count() > 2 * (limits.holds + limits.waiters) + limits.streams) {
+  if (!std::holds_alternative<Abandon>(command) &&
+      context_.actor_count() > 2 * (limits.holds + limits.waiters) + limits.streams) {
     return Failed{Refusal::kLimit, "this broker has too many commands under way"};
   }
   return std::nullopt;
@@ -103,9 +143,16 @@ void Broker::start(Caller caller, Command&& command, Time now) {
             context_.start<Renewal>(serial, now, caller, std::move(renew.token), renew.lease);
           },
           [&](Free& free) {
-            if (!free.token) return answer(Released{false});
-            release_token(caller, std::move(*free.token), free.keep, now);
+            if (free.token) return release_token(caller, std::move(free), now);
+            free.parting.refusal ? answer(std::move(*free.parting.refusal))
+                                 : answer(Released{false});
           },
+          [&](Resume& resume) {
+            resume.is_load
+                ? context_.start<Loader>(serial, now, caller, std::move(resume.hold), now)
+                : context_.start<Holder>(serial, now, caller, std::move(resume.hold), now);
+          },
+          [](Abandon&) {},
           [&](GetOrLoad& get) {
             context_.start<Lookup>(serial, now, caller, std::move(get.key), now, get.deadline);
           },
@@ -141,7 +188,8 @@ void Broker::start(Caller caller, Command&& command, Time now) {
       command);
 }
 
-void Broker::release_token(Caller caller, Token token, Millis keep, Time now) {
+void Broker::release_token(Caller caller, Free&& free, Time now) {
+  Token& token = *free.token;
   if (token.kind == Token::Kind::kLoad) {
     return start_cache_command(caller,
                                {.verb = store::CacheVerb::kYield,
@@ -153,7 +201,7 @@ void Broker::release_token(Caller caller, Token token, Millis keep, Time now) {
   FixedLease* known = FixedLease::find(context_, hold);
   context_.start<Release>(known != nullptr ? known->serial() : context_.new_serial(), now, caller,
                           known != nullptr ? known->take(now) : std::move(hold),
-                          Release::Terms{.asked = true, .keep = keep});
+                          Release::Terms::asked_for(free.parting, free.repeated));
 }
 
 void Broker::start_cache_command(Caller caller, store::CacheOp op, Time now) {
@@ -164,7 +212,20 @@ void Broker::close(Stream& stream, Ending ending, Time now) {
   for (Task* task : tasks_of(stream)) task->orphan(ending, now);
 }
 
+void Broker::forget(Stream& stream) {
+  for (Task* task : tasks_of(stream)) task->leave_stream();
+}
+
+void Broker::hear(Stream& stream, Time horizon, Time now) {
+  stream.horizon = horizon;
+  if (stream.held_back.empty()) return;
+  for (const store::Serial serial : std::exchange(stream.held_back, {})) {
+    if (Actor* actor = context_.find(serial)) actor->step(now);
+  }
+}
+
 void Broker::shut_down(Stream& stream, Time now) {
+  if (stream.resumable) return close(stream, Ending::kCut, now);
   for (Task* task : tasks_of(stream)) task->shut_down(now);
 }
 

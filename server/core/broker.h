@@ -17,11 +17,19 @@ struct Renew {
 };
 struct Free {
   std::optional<Token> token;  // without one, it means the command that has the caller's id
-  Millis keep;
+  Parting parting;
+  bool repeated = false;  // as in Release::Terms
 };
+// Goes on with a hold or a loader's turn that another stream had.
+struct Resume {
+  Hold hold;  // valid for as long as the client's deadline is sure to be ahead
+  bool is_load = false;
+};
+struct Abandon {};
 struct GetOrLoad {
   std::string key;
   Time deadline;
+  uint16_t generation = 0;
 };
 struct Fill {
   std::optional<Token> token;  // as in Free
@@ -46,8 +54,8 @@ struct Evict {
   std::string reason;
 };
 // Failed stands for a command that was refused unread.
-using Command =
-    std::variant<Failed, Acquire, Renew, Free, GetOrLoad, Fill, Invalidate, Inspect, List, Evict>;
+using Command = std::variant<Failed, Acquire, Renew, Free, Resume, Abandon, GetOrLoad, Fill,
+                             Invalidate, Inspect, List, Evict>;
 
 // All that the broker does for its clients. It has no sockets, threads or clock, and is not
 // thread-safe. Every call of the API is a stream with one command or more.
@@ -59,12 +67,18 @@ class Broker {
   void run(Caller caller, Command&& command, Time now);
   // Events have been taken from the stream.
   void wake_stalled(Stream& stream, Time now) { context_.wake_stalled(stream, now); }
-  // Ends the stream's waits. Its holds are freed, unless it was cut: then they expire.
+  // The client has been heard, and may be promised validity up to `horizon`.
+  void hear(Stream& stream, Time horizon, Time now);
+  // Ends the stream's waits and holds. After a cut, what is left of them in Redis is freed only
+  // once the client can no longer rely on it, and is listed on the stream until then: close it
+  // again if the client proves to be dead.
   static void close(Stream& stream, Ending ending, Time now);
+  // Nothing refers to a closed stream after this.
+  static void forget(Stream& stream);
 
   void tick(Time now) { context_.tick(now); }
 
-  // Tells the stream's holders that they have lost, and leaves their holds to expire.
+  // Leaves the stream's holds to be resumed if they can be, and else to expire, with a `lost`.
   static void shut_down(Stream& stream, Time now);
   // Whether any client holds or awaits anything.
   [[nodiscard]] bool is_in_use() const;
@@ -76,9 +90,11 @@ class Broker {
   [[nodiscard]] Duration oldest_hold(Time now) const;
 
  private:
-  [[nodiscard]] std::optional<Failed> refusal_of(const Command& command) const;
+  [[nodiscard]] std::optional<Failed> refusal_of(const Command& command, Time now) const;
+  // Deals with a command whose id a task has. False if the command is yet to be started.
+  bool address(Task& task, Caller caller, Command& command, Time now);
   void start(Caller caller, Command&& command, Time now);
-  void release_token(Caller caller, Token token, Millis keep, Time now);
+  void release_token(Caller caller, Free&& free, Time now);
   void start_cache_command(Caller caller, store::CacheOp op, Time now);
 
   Context context_;

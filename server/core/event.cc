@@ -4,6 +4,18 @@
 
 namespace lockbroker::core {
 
+std::string_view describe(Loss cause) {
+  constexpr std::array<std::string_view, kLossNames.size()> kCauses{
+      "Redis confirmed no renewal in time",
+      "Redis no longer has it",
+      "it was force-released",
+      "it reached max_hold",
+      "the broker is shutting down",
+      "its client has stopped answering",
+      "it was released by its token"};
+  return kCauses[static_cast<size_t>(cause)];
+}
+
 Failed too_many(std::string_view things) {
   return {Refusal::kLimit,
           fmt::format("this broker has too many {0} (lockbroker.limits.{0})", things)};

@@ -10,15 +10,22 @@
 
 namespace lockbroker::core {
 
+// How long a client may rely on its hold.
+struct Validity {
+  Time until;
+  Millis grace{0};  // for this much longer the hold stays in Redis, and may be confirmed
+  bool reaches_max_hold = false;
+};
+
 struct Granted {
   std::string token;
   store::Fence fence = 0;
   Time arrived;
-  Time valid_until;
+  Validity validity;
   std::vector<std::pair<std::string, store::Fence>> extra_fences;
 };
 struct Renewed {
-  Time valid_until;
+  Validity validity;
 };
 struct Released {
   bool was_held = false;
@@ -43,15 +50,27 @@ struct State {
   std::shared_ptr<const store::LockView> view;
 };
 struct Done {};  // an invalidation or a listing
+struct Welcome {
+  Millis lease;
+  Millis heartbeat;
+  size_t most_commands = 0;
+  size_t most_bytes = 0;
+  bool sees_death = false;
+};
+struct Heartbeat {};  // it only causes a response
 
 // What a client is told about one of its commands.
 struct Event {
-  using Body = std::variant<Done, Granted, Renewed, Released, Lost, Failed, Cached, Filled, State>;
+  using Body = std::variant<Done, Granted, Renewed, Released, Lost, Failed, Cached, Filled, State,
+                            Welcome, Heartbeat>;
 
   int64_t id = 0;
   bool last = false;
   Body body;
 };
+
+// The cause in words.
+[[nodiscard]] std::string_view describe(Loss cause);
 
 // A refusal that names one of lockbroker.limits.
 [[nodiscard]] Failed too_many(std::string_view things);

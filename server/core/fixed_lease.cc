@@ -136,7 +136,7 @@ void Renewal::on_result(const store::Result& result) {
   const Time valid_until = hold_.validity(result, timing);
   if (result.outcome == Outcome::kDone && valid_until > now) {
     ++context_.stats.renewals;
-    answer(Renewed{valid_until});
+    answer(Renewed{{valid_until}});
     hold_.learn_party(result);
     hold_.granted = now - result.age;
     hold_.valid_until = valid_until;

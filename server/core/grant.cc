@@ -7,11 +7,11 @@
 namespace lockbroker::core {
 namespace {
 
-Granted event_of(const Acquire& acquire, size_t prefix_size) {
+Granted event_of(const Acquire& acquire, const Validity& validity, size_t prefix_size) {
   const Hold& hold = acquire.hold;
   const auto kind = hold.party.repeatable ? Token::Kind::kRepeatableHold : Token::Kind::kHold;
   Granted granted{encode_token(kind, hold.party.id, hold.ends_at, hold.members),
-                  hold.members[acquire.primary].fence, acquire.arrived, hold.valid_until};
+                  hold.members[acquire.primary].fence, acquire.arrived, validity};
   for (size_t i = 0; i < hold.members.size(); ++i) {
     if (i == acquire.primary && !acquire.lists_primary) continue;
     granted.extra_fences.emplace_back(hold.members[i].key.text().substr(prefix_size),
@@ -30,7 +30,9 @@ void grant(Context& context, store::Serial serial, Caller caller, Acquire&& acqu
   hold.valid_until = std::min(hold.validity(result, context.timing), hold.ends);
   ++context.stats.grants[static_cast<size_t>(hold.party.mode)];
   context.stats.wait_seconds.add(now - acquire.arrived);
-  context.tell(caller, event_of(acquire, context.settings.key_prefix.size()), !hold.party.watched);
+  const Validity validity = hold.promise(*caller.stream, context.timing);
+  context.tell(caller, event_of(acquire, validity, context.settings.key_prefix.size()),
+               !hold.party.watched);
   if (hold.party.watched)
     return context.start<Holder>(serial, now, caller, std::move(hold), result);
   caller.stream->tasks.erase(caller.id);

@@ -23,6 +23,7 @@ store::Op Hold::op(store::Verb verb, store::Serial serial, size_t member) const 
   store::Op op;
   op.verb = verb;
   op.owned = owned;
+  op.generation = generation;
   op.serial = serial;
   op.party = party;
   op.lease = lease;
@@ -38,6 +39,17 @@ Time Hold::validity(const store::Result& result, const Timing& timing) const {
   // A quiet period cannot outlast a longer lease, which must rely on being restored.
   const bool outlasts_trust = left > timing.lease && result.now < result.trusted_until;
   return outlasts_trust ? until : std::min(until, result.trusted_until);
+}
+
+Validity Hold::promise(const Stream& stream, const Timing& timing) {
+  const Time until = party.watched ? std::min(valid_until, stream.horizon) : valid_until;
+  promised = std::max(promised, until);
+  return {until, grace(until, stream, timing), until == ends};
+}
+
+Millis Hold::grace(Time deadline, const Stream& stream, const Timing& timing) const {
+  if (!stream.resumable || !party.watched || lease <= timing.lease) return Millis(0);
+  return std::clamp(std::chrono::floor<Millis>(ends - deadline), Millis(0), lease - timing.lease);
 }
 
 bool Hold::is_closed(const store::Locks& locks, Time now) const {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "server/base/timing.h"
+#include "server/core/stream.h"
 #include "server/core/token.h"
 #include "server/store/locks.h"
 
@@ -12,12 +13,15 @@ namespace lockbroker::core {
 // What is known of one hold. It passes from a Waiter to a Holder or a FixedLease to a Release.
 struct Hold {
   store::Party party;
-  bool owned = false;  // it was taken under the serial of the actor that has it
-  Members members;     // sorted by key
+  bool owned = false;       // it was taken under the serial of the actor that has it
+  uint16_t generation = 0;  // as in store::Op
+  Members members;          // sorted by key
   std::string label;
   Millis lease{0};
   Time granted;
   Time valid_until = Time::min();
+  // The client's deadline is no later than this, so the lock must not be freed under it before.
+  Time promised = Time::min();
   Time ends = Time::max();  // by max_hold_ms
   int64_t ends_at = 0;      // the same by Redis's clock; 0 for none
   // Until then, an acquire that got no answer may still reach Redis.
@@ -31,6 +35,10 @@ struct Hold {
   [[nodiscard]] store::Op op(store::Verb verb, store::Serial serial, size_t member) const;
   // Until when a client may rely on a grant or a renewal that Redis has confirmed.
   [[nodiscard]] Time validity(const store::Result& result, const Timing& timing) const;
+  // What the stream's client may be told now. It counts as promised from here on.
+  [[nodiscard]] Validity promise(const Stream& stream, const Timing& timing);
+  // How much longer than `deadline` the hold is kept for a client that may have stalled.
+  [[nodiscard]] Millis grace(Time deadline, const Stream& stream, const Timing& timing) const;
   [[nodiscard]] bool is_closed(const store::Locks& locks, Time now) const;
   // For the log.
   [[nodiscard]] std::string describe() const;

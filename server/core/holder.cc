@@ -7,10 +7,11 @@
 
 namespace lockbroker::core {
 
-void Holder::renew(Reply done) {
+void Holder::renew(Reply done, Time now) {
   const auto make_op = [&](size_t member) {
-    store::Op op = hold_.op(store::Verb::kRenew, serial(), member);
-    op.restorable = true;
+    store::Op op =
+        hold_.op(is_resuming() ? store::Verb::kResume : store::Verb::kRenew, serial(), member);
+    op.restorable = now < hold_.valid_until;
     return op;
   };
   submit_all(context_.locks, hold_.members.size(), make_op, std::move(done));
@@ -18,7 +19,12 @@ void Holder::renew(Reply done) {
 
 void Holder::on_notice(store::Notice notice, Time now) {
   if (notice == store::Notice::kEvicted) return lose(Loss::kForced, now);
+  if (notice == store::Notice::kMoved) {
+    answer(Lost{Loss::kGone});
+    return end();
+  }
   if (notice != store::Notice::kReleased) return;
+  if (stream()->resumable) return lose(Loss::kReleased, now);
   note_end(now);
   answer(Released{true});
   end();
@@ -28,27 +34,25 @@ void Holder::on_closed(Time now) {
   if (hold_.is_closed(context_.locks, now)) renew_now(now);
 }
 
-void Holder::release(Millis keep, Time now) {
+void Holder::release(const Parting& parting, Time now) {
   note_end(now);
   context_.start<Release>(serial(), now, pass_caller(), std::move(hold_),
-                          Release::Terms{.asked = true, .keep = keep});
+                          Release::Terms::asked_for(parting));
 }
 
 void Holder::orphan(Ending ending, Time now) {
-  note_end(now);
-  leave_stream();
-  if (ending != Ending::kCut) {
-    // A silent client's own timer has ended the holds that it knew of, but not an unread grant.
-    const Time not_before = ending == Ending::kSilent ? hold_.granted + context_.timing.lease : now;
-    if (ending == Ending::kSilent) {
-      spdlog::warn("lost {}: its client has stopped answering", hold_.describe());
-    }
-    return context_.start<Release>(serial(), now, Caller{}, std::move(hold_),
-                                   Release::Terms{.not_before = not_before});
+  if (ending == Ending::kLetGo) {
+    note_end(now);
+    leave_stream();
+    return context_.start<Release>(serial(), now, Caller{}, std::move(hold_), Release::Terms{});
   }
-  spdlog::warn("leaving {} to expire: its stream was cut, perhaps with the client unaware",
-               hold_.describe());
-  end();
+  if (!stream()->resumable) {
+    if (ending == Ending::kSilent) return lose(Loss::kSilent, now);
+    note_end(now);
+    spdlog::info("{} will run out, unless its client proves to be dead: its stream was cut",
+                 hold_.describe());
+  }
+  free_after(hold_.promised + hold_.grace(hold_.promised, *stream(), context_.timing), now);
 }
 
 void Holder::on_lost(Loss cause, Time now) {
@@ -58,10 +62,14 @@ void Holder::on_lost(Loss cause, Time now) {
     return end();
   }
   // Even a hold that is gone may have left other names, or a minority of its Redlock nodes.
-  // The client may not have heard yet, and needs a moment to stop when it has.
-  const Duration held = cause == Loss::kMaxHold ? now - hold_.granted : hold_.lease;
-  const Time not_before = std::exchange(hold_.valid_until, Time::min()) +
-                          context_.timing.allowance(std::min<Duration>(held, hold_.lease));
+  hold_.valid_until = Time::min();
+  free_after(hold_.promised, now);
+}
+
+void Holder::free_after(Time deadline, Time now) {
+  const Duration held = deadline >= hold_.ends ? hold_.ends - hold_.granted : hold_.lease;
+  const Time not_before =
+      deadline + context_.timing.allowance(std::min<Duration>(held, hold_.lease));
   context_.start<Release>(serial(), now, pass_caller(), std::move(hold_),
                           Release::Terms{.not_before = not_before, .lost = true});
 }

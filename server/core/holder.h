@@ -11,12 +11,14 @@ class Holder final : public Renewer {
 
   void on_notice(store::Notice notice, Time now) override;
   void on_closed(Time now) override;
-  void release(Millis keep, Time now) override;
+  void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
 
  private:
-  void renew(Reply done) override;
+  void renew(Reply done, Time now) override;
   void on_lost(Loss cause, Time now) override;
+  // Stops renewing, and frees the hold once the client has had time to stop after `deadline`.
+  void free_after(Time deadline, Time now);
   void note_end(Time now);
 };
 

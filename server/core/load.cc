@@ -27,7 +27,9 @@ void Lookup::step(Time now) {
   finish(load_->obstacle(), now);
 }
 
-void Lookup::release(Millis /*keep*/, Time now) { finish(Released{}, now); }
+void Lookup::release(const Parting& parting, Time now) {
+  parting.refusal ? finish(*parting.refusal, now) : finish(Released{}, now);
+}
 
 void Lookup::orphan(Ending /*ending*/, Time now) {
   leave_stream();
@@ -50,7 +52,7 @@ void Lookup::take_turn(store::Serial serial, const store::Id& id, const store::R
   hold.valid_until = hold.validity(result, context_.timing);
   ++context_.stats.cache_loads;
   tell(Granted{encode_token(Token::Kind::kLoad, id, 0, hold.members), result.fence, arrived_,
-               hold.valid_until});
+               hold.promise(*stream(), context_.timing)});
   context_.start<Loader>(serial, result.now, pass_caller(), std::move(hold), result);
   end();
 }

@@ -16,7 +16,7 @@ class Lookup final : public Task {
   ~Lookup() override;
 
   void step(Time now) override;
-  void release(Millis keep, Time now) override;
+  void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
 
  private:

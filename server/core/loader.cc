@@ -15,7 +15,7 @@ store::CacheOp Loader::op(CacheVerb verb) const {
           .ttl = hold_.lease};
 }
 
-void Loader::renew(Reply done) {
+void Loader::renew(Reply done, Time /*now*/) {
   store::CacheOp renewal = op(CacheVerb::kRenew);
   renewal.done = std::move(done);
   context_.cache->submit(std::move(renewal));
@@ -27,7 +27,8 @@ void Loader::on_notice(store::Notice notice, Time /*now*/) {
   end();
 }
 
-void Loader::release(Millis /*keep*/, Time now) {
+void Loader::release(const Parting& parting, Time now) {
+  if (parting.refusal) answer(*parting.refusal);
   context_.start<CacheCommand>(serial(), now, pass_caller(), op(CacheVerb::kYield));
 }
 
@@ -41,7 +42,7 @@ void Loader::fill(const store::Value& value, Millis ttl, Time now) {
 // Even if the loader is unaware: its fill then stores nothing.
 void Loader::orphan(Ending /*ending*/, Time now) {
   leave_stream();
-  release(Millis(0), now);
+  release({}, now);
 }
 
 void Loader::on_lost(Loss /*cause*/, Time now) { orphan(Ending::kLetGo, now); }

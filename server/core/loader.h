@@ -10,14 +10,14 @@ class Loader final : public Renewer {
   using Renewer::Renewer;
 
   void on_notice(store::Notice notice, Time now) override;
-  void release(Millis keep, Time now) override;
+  void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
 
   // Stores the value, or without one the fact that there is none, and ends the turn.
   void fill(const store::Value& value, Millis ttl, Time now);
 
  private:
-  void renew(Reply done) override;
+  void renew(Reply done, Time now) override;
   void on_lost(Loss cause, Time now) override;
   [[nodiscard]] store::CacheOp op(store::CacheVerb verb) const;
 };

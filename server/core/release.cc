@@ -19,17 +19,25 @@ constexpr size_t kMostNudged = 64;
 
 }  // namespace
 
-Release::Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms)
-    : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {
-  ++context_.releases;
+Release::Terms Release::Terms::asked_for(const Parting& parting, bool repeated) {
+  return {.asked = true,
+          .keep = parting.keep,
+          .answer = parting.refusal ? std::make_unique<Event::Body>(*parting.refusal) : nullptr,
+          .repeated = repeated};
 }
 
-Release::~Release() { --context_.releases; }
+Release::Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms)
+    : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {}
+
+Release::~Release() {
+  if (has_started()) --context_.releases;
+}
 
 void Release::step(Time now) {
   if (awaits_redis()) return;
   if (now < terms_.not_before) return wake_at(terms_.not_before);
   if (terms_.lost) leave_stream();
+  if (!has_started()) ++context_.releases;
   started_ = std::min(started_, now);
   sent_ = now;
   submit_all(
@@ -60,7 +68,14 @@ store::Op Release::op(size_t member, Time now) const {
   return op;
 }
 
-void Release::release(Millis /*keep*/, Time now) {
+// The client has gone on with the hold or the wait on another stream.
+void Release::on_notice(store::Notice notice, Time /*now*/) {
+  if (notice != store::Notice::kMoved || !terms_.lost) return;
+  leave_stream();
+  end();
+}
+
+void Release::release(const Parting& /*parting*/, Time now) {
   if (!std::exchange(terms_.lost, false)) return;
   terms_.answer = std::make_unique<Event::Body>(Released{false});
   terms_.not_before = now;
@@ -69,25 +84,28 @@ void Release::release(Millis /*keep*/, Time now) {
 }
 
 void Release::orphan(Ending ending, Time now) {
+  if (ending != Ending::kLetGo && terms_.lost) return;
   leave_stream();
-  if (ending == Ending::kLetGo) release(Millis(0), now);
+  release({}, now);
 }
 
 void Release::shut_down(Time /*now*/) {}
 
 void Release::on_result(const store::Result& result) {
   const Time now = result.now;
-  const bool settled = result.outcome == Outcome::kDone || result.outcome == Outcome::kGone;
+  const bool settled = result.outcome == Outcome::kDone || result.outcome == Outcome::kGone ||
+                       result.outcome == Outcome::kMoved;
   if (!settled || result.may_have_run) return on_failure(result);
 
   const bool was_valid = started_ < std::exchange(hold_.valid_until, Time::min());
   // A try that got no answer may be what ended it.
   const bool was_held = result.outcome == Outcome::kDone || (retried_ && was_valid);
-  if (was_valid && !was_held && terms_.asked && hold_.party.watched) {
+  if (was_valid && result.outcome == Outcome::kGone && !was_held && terms_.asked &&
+      hold_.party.watched) {
     ++context_.stats.losses[static_cast<size_t>(Loss::kGone)];
     spdlog::warn("lost {}: Redis no longer had it when it was released (gone)", hold_.describe());
   }
-  answer(terms_.answer ? std::move(*terms_.answer) : Released{was_held});
+  answer(terms_.answer ? std::move(*terms_.answer) : Released{was_held || terms_.repeated});
   if (was_held && terms_.keep > Millis(0)) {
     hold_.learn_party(result);
     return context_.start<FixedLease>(serial(), now, std::move(hold_), now + terms_.keep, true);

@@ -18,18 +18,24 @@ class Release final : public Task {
     Time not_before = Time::min();
     // The caller has had its last event. It can still let go, which frees the hold at once.
     bool lost = false;
+    // The client has sent this release before, while the hold was valid, so that may have ended it.
+    bool repeated = false;
+
+    [[nodiscard]] static Terms asked_for(const Parting& parting, bool repeated = false);
   };
 
   Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms);
   ~Release() override;
 
   void step(Time now) override;
-  void release(Millis keep, Time now) override;
+  void on_notice(store::Notice notice, Time now) override;
+  void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
   void shut_down(Time now) override;
   [[nodiscard]] bool is_over() const override { return terms_.lost; }
 
  private:
+  [[nodiscard]] bool has_started() const { return started_ != Time::max(); }
   [[nodiscard]] store::Op op(size_t member, Time now) const;
   void nudge_waiters(const Key& key, Time now);
   void on_result(const store::Result& result);

@@ -7,9 +7,8 @@
 namespace lockbroker::core {
 namespace {
 
-constexpr std::array kCauses{"Redis confirmed no renewal in time", "Redis no longer has it",
-                             "it was force-released", "max_hold_ms ran out",
-                             "the broker is shutting down"};
+// How long a client that has stalled past its deadline waits for the broker's word.
+constexpr Millis kConfirmTime{5000};
 
 // When to renew what Redis has just confirmed.
 Time renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
@@ -29,21 +28,37 @@ Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& h
     : Task(context, serial, caller),
       hold_(std::move(hold)),
       renew_at_(renewal_time(result, hold_.valid_until, context.timing)),
-      told_(caller.stream->mark()) {
+      told_until_(hold_.promised),
+      told_mark_(caller.stream->mark()) {
   ++context_.holds;
+}
+
+Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time now)
+    : Task(context, serial, caller),
+      hold_(std::move(hold)),
+      renew_at_(now),
+      resume_by_(std::max(hold_.valid_until, now + kConfirmTime)),
+      told_until_(Time::min()),
+      told_mark_(caller.stream->mark()) {
+  ++context_.holds;
+  hold_.granted = now;
+  // No earlier stream can have promised more.
+  const Millis longest = std::min(hold_.lease, context_.timing.lease);
+  hold_.promised = now + longest - context_.timing.allowance(longest);
 }
 
 Renewer::~Renewer() { --context_.holds; }
 
 void Renewer::step(Time now) {
-  if (now >= hold_.valid_until)
-    return lose(now >= hold_.ends ? Loss::kMaxHold : Loss::kUnreachable, now);
-  if (now < renew_at_) return wake_at(std::min(renew_at_, hold_.valid_until));
-  wake_at(hold_.valid_until);
+  if (now >= limit()) return lose(now >= hold_.ends ? Loss::kMaxHold : Loss::kUnreachable, now);
+  tell_validity();
+  if (now < renew_at_) return wake_at(std::min(renew_at_, limit()));
+  wake_at(limit());
   if (awaits_redis() || !context_.begin_renewal(*this)) return;
   renew_again_ = false;
   renew(context_.ending_renewal(
-      reply_to([this](const store::Result& result) { on_renewed(result); })));
+            reply_to([this](const store::Result& result) { on_renewed(result); })),
+        now);
 }
 
 void Renewer::renew_now(Time now) {
@@ -56,22 +71,55 @@ void Renewer::on_renewed(const store::Result& result) {
   const Time now = result.now;
   const Timing& timing = context_.timing;
   if (result.outcome == store::Outcome::kGone) return lose(Loss::kGone, now);
-  // Once its time has run out the client has let go, whatever Redis says.
-  if (result.outcome == store::Outcome::kDone && now < hold_.valid_until) {
+  if (result.outcome == store::Outcome::kMoved) return on_notice(store::Notice::kMoved, now);
+  if (confirms(result)) {
     ++context_.stats.renewals;
+    if (is_resuming()) note_resumed(result);
+    if (now >= hold_.ends) return lose(Loss::kMaxHold, now);
     hold_.valid_until =
-        std::max(hold_.valid_until, std::min(hold_.validity(result, timing), hold_.ends));
+        std::min(std::max(hold_.valid_until, hold_.validity(result, timing)), hold_.ends);
     renew_at_ = renewal_time(result, hold_.valid_until, timing);
-    // A client that does not read has at most one waiting for it.
-    if (stream()->has_passed(told_)) {
-      tell(Renewed{hold_.valid_until});
-      told_ = stream()->mark();
-    }
+    tell_validity();
   } else {
     renew_at_ = next_multiple(now, std::min<Duration>(timing.retry_period(), hold_.lease) / 2);
   }
   if (renew_again_) renew_at_ = now;
-  wake_at(std::min(renew_at_, hold_.valid_until));
+  wake_at(std::min(renew_at_, limit()));
+}
+
+bool Renewer::confirms(const store::Result& result) const {
+  // Once its time has run out the client has let go, whatever Redis says.
+  if (result.outcome != store::Outcome::kDone || result.now >= limit()) return false;
+  if (result.now < hold_.valid_until) return true;
+  // It is resumed past its deadline. A Redis that has lost data may show a hold that had ended, and
+  // only the quiet period's end tells whether a successor has been restored.
+  return !hold_.is_closed(context_.locks, result.now) &&
+         hold_.validity(result, context_.timing) > result.now;
+}
+
+void Renewer::note_resumed(const store::Result& result) {
+  ++context_.stats.resumes;
+  resume_by_.reset();
+  hold_.granted = result.now - result.age;
+  if (hold_.ends_at == 0) return;
+  const int64_t redis_now = result.granted_at + result.age.count();
+  hold_.ends = result.sent + Millis(std::clamp<int64_t>(hold_.ends_at - redis_now, 0, INT32_MAX));
+}
+
+void Renewer::tell_validity() {
+  if (is_resuming() || told_until_ >= hold_.valid_until) return;
+  // A client that does not read has at most one waiting for it.
+  if (stream()->horizon > told_until_ && stream()->has_passed(told_mark_)) {
+    const Validity validity = hold_.promise(*stream(), context_.timing);
+    tell(Renewed{validity});
+    told_until_ = validity.until;
+    told_mark_ = stream()->mark();
+  }
+  if (told_until_ < hold_.valid_until) stream()->held_back.insert(serial());
+}
+
+void Renewer::abandon(Time now) {
+  lose(hold_.promised >= hold_.ends ? Loss::kMaxHold : Loss::kSilent, now);
 }
 
 void Renewer::shut_down(Time now) { lose(Loss::kShutdown, now); }
@@ -79,7 +127,7 @@ void Renewer::shut_down(Time now) { lose(Loss::kShutdown, now); }
 void Renewer::lose(Loss cause, Time now) {
   const auto index = static_cast<size_t>(cause);
   ++context_.stats.losses[index];
-  spdlog::warn("lost {}: {} ({})", hold_.describe(), kCauses[index], kLossNames[index]);
+  spdlog::warn("lost {}: {} ({})", hold_.describe(), describe(cause), kLossNames[index]);
   tell(Lost{cause}, true);
   on_lost(cause, now);
 }

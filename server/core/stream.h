@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <optional>
 
@@ -31,6 +32,12 @@ class Stream {
   [[nodiscard]] bool has_passed(uint32_t mark) const { return pushed_ - mark >= events_.size(); }
 
   absl::flat_hash_map<int64_t, Task*> tasks;
+  // It began with a greeting, so its client may go on with its commands on another stream.
+  bool resumable = false;
+  // No validity reaches past this, so that a client that falls silent soon relies on nothing.
+  Time horizon = Time::max();
+  // Tasks that have more validity to tell once the horizon moves.
+  absl::flat_hash_set<store::Serial> held_back;
   bool takes_repeats = false;  // as in SessionRequest
   size_t filling_bytes = 0;    // of values that Redis has yet to take
   // Tasks to wake when the events have gone, and how many bytes each will add.

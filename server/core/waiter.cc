@@ -8,8 +8,15 @@
 
 namespace lockbroker::core {
 
+namespace {
+
 using store::Outcome;
 using store::Result;
+
+// As long as Redis keeps the place of a waiter that has stopped asking.
+constexpr Millis kShortBreak{3000};
+
+}  // namespace
 
 Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire)
     : Task(context, serial, caller),
@@ -36,20 +43,23 @@ void Waiter::nudge(Time now) {
 }
 
 void Waiter::on_notice(store::Notice notice, Time now) {
+  if (notice == store::Notice::kMoved) return release({}, now);
   if (notice != store::Notice::kWake && taken_ > 0) renew_at_ = now;
   step(now);
 }
 
 void Waiter::on_closed(Time /*now*/) { meanwhile_.closed = awaits_redis(); }
 
-void Waiter::release(Millis /*keep*/, Time now) {
-  meanwhile_.cancelled = true;
-  if (!awaits_redis()) give_up(Released{}, now);
+void Waiter::release(const Parting& parting, Time now) {
+  meanwhile_.cancelled = parting;
+  if (!awaits_redis()) withdraw(now);
 }
 
-void Waiter::orphan(Ending /*ending*/, Time now) {
-  leave_stream();
-  release(Millis(0), now);
+void Waiter::orphan(Ending ending, Time now) {
+  meanwhile_.cut =
+      ending != Ending::kLetGo && stream()->resumable && (meanwhile_.cut || !meanwhile_.cancelled);
+  if (!meanwhile_.cut) leave_stream();
+  release({}, now);
 }
 
 // Part of a hold is never left for longer than a broker's lease.
@@ -95,7 +105,7 @@ void Waiter::on_rest_tried(const std::vector<Result>& results, Time now) {
     ++member;
   }
   if (!has_all()) claim_.next_attempt();
-  meanwhile_.cancelled ? give_up(Released{}, now) : step(now);
+  meanwhile_.cancelled ? withdraw(now) : step(now);
 }
 
 void Waiter::claim_next(Time now) {
@@ -109,7 +119,7 @@ void Waiter::on_claimed(const Result& result) {
   const Time now = result.now;
   if (result.may_have_run) hold().doubt_until = now + context_.timing.void_after();
   claim_.note(result, now < hold().doubt_until);
-  if (meanwhile_.cancelled) return give_up(Released{}, now);
+  if (meanwhile_.cancelled) return withdraw(now);
   if (result.outcome == Outcome::kDone) return on_taken(result);
   // The store may be undoing this attempt, which must spare the next.
   if (!result.has_place && !claim_.next_attempt()) return start_afresh(now);
@@ -156,7 +166,7 @@ void Waiter::renew_taken() {
 
 void Waiter::on_renewed(const Result& result) {
   const Time now = result.now;
-  if (meanwhile_.cancelled) return give_up(Released{}, now);
+  if (meanwhile_.cancelled) return withdraw(now);
   const bool complete = has_all();
   if (result.outcome == Outcome::kGone || result.outcome == Outcome::kClosed ||
       (complete && hold().ends <= now)) {
@@ -200,9 +210,27 @@ void Waiter::finish(const Result& result) {
     next->on_closed(result.now);
 }
 
-void Waiter::give_up(Event::Body answer_for_caller, Time now) {
+void Waiter::withdraw(Time now) {
+  if (const auto& refusal = meanwhile_.cancelled->refusal) return give_up(*refusal, now);
+  if (!meanwhile_.cut) return give_up(Released{}, now);
+  stop_taking(now);
+  if (hold().members.empty()) {
+    leave_stream();
+    return end();
+  }
+  context_.start<Release>(serial(), now, pass_caller(), std::move(hold()),
+                          Release::Terms{.not_before = now + kShortBreak, .lost = true});
+}
+
+void Waiter::stop_taking(Time now) {
   if (!has_all()) claim_.leave_line(hold().members[taken_].key, now);
-  if (rest_ != Rest::kGivenBack) hold().members.resize(taken_ + (claim_.may_be_in_redis() ? 1 : 0));
+  // An earlier sending of the command may have got further than this one.
+  if (rest_ == Rest::kGivenBack || hold().generation > 0) return;
+  hold().members.resize(taken_ + (claim_.may_be_in_redis() ? 1 : 0));
+}
+
+void Waiter::give_up(Event::Body answer_for_caller, Time now) {
+  stop_taking(now);
   if (hold().members.empty()) {
     answer(std::move(answer_for_caller));
     return end();

@@ -18,7 +18,7 @@ class Waiter final : public Task {
   void step(Time now) override;
   void on_notice(store::Notice notice, Time now) override;
   void on_closed(Time now) override;
-  void release(Millis keep, Time now) override;
+  void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
 
   // Asks Redis now, unless it is doing so already.
@@ -50,6 +50,9 @@ class Waiter final : public Task {
   void start_afresh(Time now);
   void retry_or_fail(const store::Result& result);
   void finish(const store::Result& result);
+  void withdraw(Time now);
+  // Leaves the line, and only those members in the hold that Redis may have something of.
+  void stop_taking(Time now);
   // Frees whatever it has, and then gives the caller the answer.
   void give_up(Event::Body answer, Time now);
 
@@ -62,7 +65,8 @@ class Waiter final : public Task {
   struct {
     bool woken = false;
     bool closed = false;
-    bool cancelled = false;
+    std::optional<Parting> cancelled;
+    bool cut = false;  // cancelled by the break of a stream whose client may come back
   } meanwhile_;
 };
 

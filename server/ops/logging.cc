@@ -13,7 +13,6 @@
 #include <thread>
 #include <utility>
 
-#include "server/base/keepalive.h"
 #include "server/ops/log_line.h"
 
 namespace lockbroker::ops {
@@ -102,7 +101,6 @@ std::shared_ptr<spdlog::logger>& lasting_logger() {
 }
 
 void log_for_grpc(gpr_log_func_args* line) {
-  keepalive::note_grpc_log(line->message);
   // What gRPC calls an error is mostly a peer's doing, such as a failed handshake.
   const auto level =
       line->severity == GPR_LOG_SEVERITY_ERROR ? spdlog::level::warn : spdlog::level::debug;
@@ -119,7 +117,6 @@ void start_logging(const config::Log& settings) {
   lasting_logger()->set_level(spdlog::level::from_str(settings.level));
   spdlog::set_default_logger(lasting_logger());
   gpr_set_log_function(log_for_grpc);
-  gpr_set_log_verbosity(GPR_LOG_SEVERITY_INFO);  // see base/keepalive.h
 }
 
 void stop_logging() { spdlog::default_logger()->flush(); }

@@ -70,6 +70,7 @@ std::string render_metrics(const Snapshot& snapshot) {
       counters("lockbroker_losses_total", "Holds lost before their release.", "cause", kLossNames,
                stats.losses),
       counter("lockbroker_renewals_total", "Leases renewed.", stats.renewals),
+      counter("lockbroker_resumes_total", "Holds resumed on a new stream.", stats.resumes),
       histogram("lockbroker_wait_seconds", "Time from an acquire to its grant.",
                 stats.wait_seconds),
       histogram("lockbroker_hold_seconds", "Time from a grant to the end of its hold.",

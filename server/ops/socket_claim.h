@@ -7,8 +7,8 @@
 
 namespace lockbroker::ops {
 
-// The sole right to bind a unix socket's path. gRPC replaces whatever socket it finds there, and
-// unlinks the path when it stops, so make the claim before the server and keep it until after.
+// The sole right to bind a unix socket's path. A listener needs the path to be free, and
+// unlinks it when it stops, so make the claim before the server and keep it until after.
 // It is an flock on `path`.lock, which ends with the process.
 class SocketClaim {
  public:

@@ -33,7 +33,8 @@ add_custom_command(
 file(GLOB core_sources CONFIGURE_DEPENDS ${top}/server/core/*.cc)
 add_executable(session
   session.cc ${messages}.cc ${core_sources} ${top}/server/api/commands.cc
-  ${top}/server/api/events.cc ${top}/server/store/ids.cc ${top}/server/store/quiet_period.cc)
+  ${top}/server/api/events.cc ${top}/server/api/hold_ids.cc ${top}/server/api/session.cc
+  ${top}/server/store/ids.cc ${top}/server/store/quiet_period.cc)
 target_include_directories(session SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(session PRIVATE
   absl::btree absl::flat_hash_map OpenSSL::Crypto protobuf::libprotobuf spdlog::spdlog)

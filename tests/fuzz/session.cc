@@ -5,8 +5,8 @@
 
 #include <array>
 
-#include "server/api/commands.h"
 #include "server/api/events.h"
+#include "server/api/session.h"
 #include "tests/fuzz/check.h"
 #include "tests/fuzz/stand_in.h"
 
@@ -18,7 +18,11 @@ using namespace std::chrono_literals;
 constexpr int kMostSteps = 100'000;  // without time passing: more means a busy loop
 
 struct Client : core::Stream {
+  Client(const config::Settings& settings, core::Broker& broker)
+      : session(settings, broker, *this) {}
   void on_event() override {}
+
+  Session session;
 };
 
 config::Settings small_settings() {
@@ -36,7 +40,7 @@ config::Settings small_settings() {
 class Run {
  public:
   Run(const uint8_t* data, size_t size) : input_(data, size) {
-    for (auto& client : clients_) client = std::make_unique<Client>();
+    for (auto& client : clients_) connect(client);
   }
 
   void play() {
@@ -113,7 +117,15 @@ class Run {
 
   void fill_in(v1::SessionCommand& command) {
     command.set_id(input_.ConsumeIntegralInRange(0, 15));
-    switch (input_.ConsumeIntegralInRange(0, 5)) {
+    if (input_.ConsumeBool()) {
+      command.set_generation(number());
+      command.set_asked_at_ms(number());
+    }
+    if (std::string resumed = token(); !resumed.empty()) {
+      command.mutable_resume()->set_token(std::move(resumed));
+      command.mutable_resume()->set_deadline_ms(number());
+    }
+    switch (input_.ConsumeIntegralInRange(0, 7)) {
       case 0:
         command.mutable_release()->set_token(token());
         return command.mutable_release()->set_keep_ms(number());
@@ -127,6 +139,10 @@ class Run {
         return command.mutable_fill()->set_ttl_ms(number());
       case 3:
         return command.mutable_invalidate()->set_key(text());
+      case 4:
+        return command.mutable_abandon()->Clear();
+      case 5:
+        return fill_in(*command.mutable_acquire_fixed());
       default:
         return fill_in(*command.mutable_acquire());
     }
@@ -134,6 +150,7 @@ class Run {
 
   std::string request() {
     v1::SessionRequest request;
+    request.set_client_time_ms(number());
     do fill_in(*request.add_commands());
     while (input_.ConsumeBool());
     return request.SerializeAsString();
@@ -147,13 +164,14 @@ class Run {
 
   void send(Client& client, const std::string& bytes) {
     if (client.is_congested()) return;
-    static_cast<void>(run_session_request(bytes, broker_, client, {settings_, now_}));
+    static_cast<void>(client.session.receive(bytes, now_));
   }
 
   void read_events(Client& client) {
     while (client.has_events()) {
       core::Event event = client.pop();
       if (std::holds_alternative<core::Cached>(event.body)) continue;  // slow to copy
+      if (std::holds_alternative<core::Heartbeat>(event.body)) continue;
       v1::SessionEvent written;
       write(event, {now_, Time::max()}, written);
       check(written.kind_case() != v1::SessionEvent::KIND_NOT_SET, "every event has a kind");
@@ -169,9 +187,18 @@ class Run {
 
   void reconnect(std::unique_ptr<Client>& client, bool frees) {
     core::Broker::close(*client, frees ? core::Ending::kLetGo : core::Ending::kCut, now_);
-    check(client->tasks.empty(), "a closed stream has no commands");
+    check(!frees || client->tasks.empty(), "a stream that has let go has no commands");
+    core::Broker::forget(*client);
     run_deferred();
-    client = std::make_unique<Client>();
+    connect(client);
+  }
+
+  void connect(std::unique_ptr<Client>& client) {
+    client = std::make_unique<Client>(settings_, broker_);
+    if (!input_.ConsumeBool()) return;
+    v1::SessionRequest greeting;
+    greeting.add_commands()->mutable_greeting()->set_session_key("sixteen bytes ok");
+    send(*client, greeting.SerializeAsString());
   }
 
   void tick() {

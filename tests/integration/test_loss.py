@@ -85,13 +85,12 @@ def test_a_grant_that_a_frozen_client_may_yet_read_outlasts_its_stream(own, clai
     eventually(lambda: broker.inspect(name).waiters)
     behind = claims.queue(broker, name)
     frozen.process.send_signal(signal.SIGSTOP)
-    time.sleep(broker.lease * 0.9)  # Keepalive ends its stream 1 to 1.5 leases after the freeze.
-    released = time.monotonic()
+    time.sleep(broker.lease * 0.9)  # Its stream ends 1 to 1.5 leases after the freeze.
     broker.release(first.token)
-    [holder] = eventually(lambda: broker.inspect(name).holders)
     behind.granted()
+    frozen.process.send_signal(signal.SIGCONT)
     # On a stalled machine it may have been dropped from the queue before its turn.
-    assert holder.label != "frozen" or behind.events.arrived - released >= broker.lease * 0.9
+    assert frozen.valid_until() < behind.events.arrived
 
 
 def test_a_frozen_brokers_locks_pass_on_and_it_renews_none_on_waking(claims, broker, other, name):
@@ -130,7 +129,7 @@ def test_forced_and_overlong_holds_are_logged_with_their_cause(claims, broker, n
     claims.take(broker, f"{name}:hung", max_hold_ms=1000)
     broker.force_release(f"{name}:evicted")
     broker.wait_for_log("lost", f"{name}:evicted", "force")
-    broker.wait_for_log("lost", f"{name}:hung", "max_hold_ms")
+    broker.wait_for_log("lost", f"{name}:hung", "max_hold")
 
 
 def test_a_hold_left_at_shutdown_is_logged_as_lost(own, claims, redis, name):
@@ -162,14 +161,14 @@ def test_a_watch_ends_rather_than_go_stale_when_redis_is_away(own, redis, broker
 
 
 def test_an_unread_grant_outlasts_a_client_that_spoke_just_before_it_timed_out(own, redis, name):
-    broker = own(Broker(redis, lease=4))
+    broker = own(Broker(redis))
     proxy = own(Proxy(broker))
     requests = queue.SimpleQueue()  # with no heartbeats, which would put off the broker's ping
     responses = own(Client(proxy.address)).stub.Session(iter(requests.get, None))
     requests.put(pb.SessionRequest(commands=[{"id": 1, "acquire": {"name": f"{name}:first"}}]))
     next(responses)
     proxy.black_hole(DOWN)
-    time.sleep(3)  # a ping goes unanswered after 2 s, and ends the connection after 6
+    time.sleep(broker.lease * 0.75)  # a ping has gone unanswered by now
     asked = time.monotonic()
     requests.put(pb.SessionRequest(commands=[{"id": 2, "acquire": {"name": name}}]))
     eventually(lambda: broker.inspect(name).holders)

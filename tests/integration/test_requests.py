@@ -17,6 +17,7 @@ from tests.integration.claims import (
     assert_busy,
     assert_free,
     assert_frees,
+    each_call,
     semaphore,
 )
 from tests.support import Broker, Redis, eventually, pb, refused
@@ -142,7 +143,6 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
         ("token", lambda: broker.release("")),
         ("token", lambda: broker.fill("nonsense")),
         ("lease_ms", lambda: broker.renew(token, lease_ms=-1)),
-        ("keep_ms", lambda: broker.release(token, keep_ms=-1)),
         ("ttl_ms", lambda: broker.fill(turn, ttl_ms=-1)),
         ("ttl_ms", lambda: broker.fill(turn, ttl_ms=2**63 - 1)),
         ("absent", lambda: broker.fill(turn, value=b"v", absent=True)),
@@ -163,7 +163,6 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
             call()
     for field, call in [
         ("lease_ms", lambda: broker.renew(token, lease_ms=WEEK_MS + 1)),
-        ("keep_ms", lambda: broker.release(token, keep_ms=WEEK_MS + 1)),
         ("name", lambda: broker.inspect(TOO_LONG)),
         ("key", lambda: broker.invalidate(TOO_LONG)),
         ("prefix", lambda: broker.list(TOO_LONG)),
@@ -172,6 +171,19 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
         with refused("RESOURCE_EXHAUSTED", field):
             call()
     assert broker.release(token).was_held
+
+
+@each_call
+@pytest.mark.parametrize(
+    ("keep_ms", "code"), [(-1, "INVALID_ARGUMENT"), (WEEK_MS + 1, "RESOURCE_EXHAUSTED")]
+)
+def test_a_release_whose_keep_is_refused_still_ends_its_hold(
+    claims, broker, name, call, keep_ms, code
+):
+    held = claims.take(broker, name, call)
+    with refused(code, "keep_ms"):
+        held.release(keep_ms=keep_ms)
+    assert_free(broker, name)
 
 
 def test_a_damaged_token_releases_nothing(claims, broker, name):

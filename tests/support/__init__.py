@@ -10,7 +10,7 @@ from .process import BIN, ROOT, Closing, Server, environment, spawn
 from .proxy import DOWN, UP, Proxy
 from .redis_server import Redis, Sentinel
 from .rigs import RIGS, ClusterRig, RedlockRig, Rig, SentinelRig, StandaloneRig
-from .streams import Call, Session, StatusError, refused
+from .streams import Beacon, Call, Session, StatusError, refused
 from .waiting import PATIENCE, eventually, throughout
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "RIGS",
     "ROOT",
     "UP",
+    "Beacon",
     "Broker",
     "Call",
     "Certificates",

@@ -31,13 +31,14 @@ class Client(Closing):
     Keyword arguments of the shorthands are fields of the request. Refusals raise grpc.RpcError.
     """
 
-    def __init__(self, address, *, token=None, credentials=None, options=None):
+    def __init__(self, address, *, token=None, credentials=None, options=None, beacon=None):
         options = list((_CHANNEL_OPTIONS | (options or {})).items())
         if credentials:
             self.channel = grpc.secure_channel(address, credentials, options)
         else:
             self.channel = grpc.insecure_channel(address, options)
         self.metadata = [("authorization", f"Bearer {token}")] if token else []
+        self.metadata += beacon.metadata if beacon else []
         self.stub = rpc.BrokerStub(self.channel)
         self.admin = rpc.AdminStub(self.channel)
         self.health = health_pb2_grpc.HealthStub(self.channel)
@@ -83,6 +84,10 @@ class Client(Closing):
 
     def session(self, *, timeout=None):
         return Session(lambda requests: self.call(self.stub.Session, requests, timeout))
+
+    def greeted(self, key=None):
+        """A Session that has been welcomed. With an earlier one's `key`, it is that one's next."""
+        return self.session().greet(key)
 
     def is_serving(self, service=""):
         """Whether gRPC health answers SERVING: "" is readiness, "liveness" is liveness."""

@@ -3,6 +3,8 @@
 import contextlib
 import itertools
 import queue
+import secrets
+import socket
 import threading
 import time
 
@@ -10,6 +12,7 @@ import grpc
 
 from lockbroker.v1 import broker_pb2 as pb
 
+from .ports import HOST
 from .process import Closing
 from .waiting import PATIENCE
 
@@ -133,9 +136,14 @@ class Command(Events):
     def __init__(self, session, id):
         super().__init__()
         self.id = id
+        self.first = None  # the fields of the command that began it
+        self.generation = 0
+        self.token = None
+        self.deadline_ms = 0  # the latest that any event has given
         self._session = session
 
     def send(self, **kind):
+        self.first = self.first or {"asked_at_ms": clock_ms(), **kind}
         self._session.send(pb.SessionCommand(id=self.id, **kind))
         return self
 
@@ -147,9 +155,13 @@ class Command(Events):
 
 
 class Session(Closing):
-    """A Session that sends its clock twice a second. Closing cancels it, unlike `half_close`."""
+    """A Session that sends its clock every `heartbeat` seconds; None keeps it silent.
 
-    def __init__(self, open_call):
+    Closing cancels it, unlike `half_close`.
+    """
+
+    def __init__(self, open_call, heartbeat=0.5):
+        self.heartbeat = heartbeat
         self._ids = itertools.count(1)
         self._commands = {}
         self._outbox = queue.SimpleQueue()
@@ -163,7 +175,7 @@ class Session(Closing):
     def _requests(self):
         while True:
             try:
-                commands = self._outbox.get(timeout=0.5)
+                commands = self._outbox.get(timeout=self.heartbeat)
             except queue.Empty:
                 commands = []
             if commands is None:
@@ -178,11 +190,15 @@ class Session(Closing):
     def _deliver(self, response):
         self.echoed_ms = response.client_time_ms
         for event in response.events:
-            self._commands[event.id].put(event)
+            command = self._commands[event.id]
+            command.token = event.granted.token or command.token
+            if valid_ms := event.granted.valid_ms or event.renewed.valid_ms:
+                command.deadline_ms = max(command.deadline_ms, response.client_time_ms + valid_ms)
+            command.put(event)
 
-    def command(self):
+    def command(self, id=None):
         """A new id, with nothing sent yet."""
-        command = Command(self, next(self._ids))
+        command = Command(self, next(self._ids) if id is None else id)
         self._commands[command.id] = command
         if self._end:
             command.put(self._end)
@@ -211,6 +227,24 @@ class Session(Closing):
     def invalidate(self, key):
         return self.command().send(invalidate={"key": key})
 
+    def greet(self, key=None):
+        """Greets, with a new key unless one is given, and awaits `welcome`."""
+        self.key = key or secrets.token_bytes(16)
+        self.welcome = self.command(0).send(greeting={"session_key": self.key}).expect("welcome")
+        self.heartbeat = self.welcome.heartbeat_ms / 1000
+        self._outbox.put([])
+        return self
+
+    def again(self, earlier, *, resume=True, **kind):
+        """Sends the command that began `earlier` again, or `kind` in its place."""
+        command = self.command(earlier.id)
+        command.first, command.generation = earlier.first, earlier.generation + 1
+        fields = {"asked_at_ms": clock_ms(), **kind} if kind else dict(earlier.first)
+        if resume and earlier.token:
+            command.token, command.deadline_ms = earlier.token, earlier.deadline_ms
+            fields["resume"] = {"token": earlier.token, "deadline_ms": earlier.deadline_ms}
+        return command.send(generation=command.generation, **fields)
+
     def half_close(self):
         self._outbox.put(None)
 
@@ -222,3 +256,27 @@ class Session(Closing):
 
     def close(self):
         self.call.cancel()
+
+
+class Beacon(Closing):
+    """A client's proof of death. To a broker, closing it is that death."""
+
+    def __init__(self):
+        self.nonce = secrets.token_hex(16)
+        self._listener = socket.create_server((HOST, 0))
+        self.port = self._listener.getsockname()[1]
+        self.metadata = [("lockbroker-proof", f"{self.port}:{self.nonce}")]
+        self.dialled = 0
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    def _serve(self):
+        with contextlib.suppress(OSError):
+            while True:
+                with self._listener.accept()[0] as connection, contextlib.suppress(OSError):
+                    self.dialled += 1
+                    connection.sendall(self.nonce.encode())
+
+    def close(self):
+        with contextlib.suppress(OSError):
+            self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()

@@ -13,11 +13,11 @@ SCENARIO("Validity is counted from the sending, less the allowance") {
 
   WHEN("Redis answers two seconds later") {
     rig.answer(Verb::kAcquire);
-    CHECK(rig.client.expect<Granted>().valid_until == sent + 9s);
+    CHECK(rig.client.expect<Granted>().validity.until == sent + 9s);
   }
   WHEN("the master was last named some time before") {
     rig.answer(Verb::kAcquire, {.trusted_until = sent + 5s});
-    CHECK(rig.client.expect<Granted>().valid_until == sent + 5s);
+    CHECK(rig.client.expect<Granted>().validity.until == sent + 5s);
   }
   WHEN("the answer comes after the validity has passed") {
     rig.pass(7s);
@@ -34,14 +34,14 @@ SCENARIO("The watchdog") {
   Rig rig;
   rig.run(1, rig.acquire({"a"}));
   rig.answer(Verb::kAcquire);
-  const Time valid_until = rig.client.expect<Granted>().valid_until;
+  const Time valid_until = rig.client.expect<Granted>().validity.until;
 
   WHEN("a third of the lease passes") {
     rig.pass(3200ms);
     CHECK(rig.sent.empty());
     rig.pass(140ms);
     rig.answer(Verb::kRenew);
-    CHECK(rig.client.expect<Renewed>().valid_until > valid_until + 3s);
+    CHECK(rig.client.expect<Renewed>().validity.until > valid_until + 3s);
   }
   WHEN("Redis stays silent") {
     rig.pass(valid_until - rig.now - 1ms);
@@ -69,12 +69,6 @@ SCENARIO("The watchdog") {
   WHEN("a quiet period begins") {
     rig.begin_quiet_period();
     CHECK(rig.answer(Verb::kRenew).restorable);
-  }
-  WHEN("the stream is cut with the client perhaps unaware") {
-    rig.close(Ending::kCut);
-    rig.pass(60s);
-    CHECK(rig.sent.empty());
-    CHECK(rig.is_idle());
   }
 }
 

@@ -1,0 +1,61 @@
+#include "server/api/connections.h"
+
+#include <absl/strings/str_replace.h>
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace lockbroker::api {
+namespace {
+
+ino_t inode_of(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
+}
+
+}  // namespace
+
+bool Connections::Socket::is_open() const {
+  pollfd hang_up{.fd = descriptor, .events = POLLRDHUP};
+  // In this order, so that the socket that was polled is known to have been this one.
+  return poll(&hang_up, 1, 0) == 0 && inode_of(descriptor) == inode;
+}
+
+Time Connections::Socket::last_heard(Time now) {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  if (getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) {
+    return now - Millis(info.tcpi_last_data_recv);
+  }
+  const int earlier = std::exchange(unread, 0);
+  ioctl(descriptor, SIOCOUTQ, &unread);
+  if (earlier == 0 || unread < earlier) seen_reading = now;
+  return seen_reading;
+}
+
+void Connections::add(int descriptor, const std::string& peer) {
+  if (const auto earlier = peers_.find(descriptor); earlier != peers_.end()) {
+    Sockets& sockets = by_peer_[earlier->second];
+    sockets.erase(std::ranges::find(sockets, descriptor, &Socket::descriptor));
+    if (sockets.empty()) by_peer_.erase(earlier->second);
+  }
+  peers_[descriptor] = peer;
+  by_peer_[peer].push_back({descriptor, inode_of(descriptor)});
+}
+
+Connections::Sockets Connections::find(std::string_view peer) const {
+  const std::string address(peer.substr(peer.find(':') + 1));
+  const auto found = by_peer_.find(absl::StrReplaceAll(address, {{"%5B", "["}, {"%5D", "]"}}));
+  Sockets open;
+  if (found == by_peer_.end()) return open;
+  std::ranges::copy_if(found->second, std::back_inserter(open), &Socket::is_open);
+  return open;
+}
+
+}  // namespace lockbroker::api
