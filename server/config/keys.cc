@@ -2,7 +2,6 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <initializer_list>
@@ -59,7 +58,9 @@ std::vector<Key> make_keys() {
         {"cluster.max-redirects", "lettuce.shutdown-timeout", "lettuce.read-from",
          "lettuce.cluster.refresh", "repositories", "listener"});
   }
-  add("redisson.", Shape::kNoEffect, {"threads", "netty-threads"});
+  add("redisson.", Shape::kNoEffect,
+      {"threads", "netty-threads", "single-server-config", "cluster-servers-config",
+       "sentinel-servers-config"});
   return keys;
 }
 
@@ -206,9 +207,7 @@ class Checker {
 
   [[noreturn]] static void suggest(const Property& property, const std::string& key,
                                    bool variable) {
-    const std::string as_variable =
-        absl::AsciiStrToUpper(absl::StrReplaceAll(key, {{".", "_"}, {"-", "_"}}));
-    property.fail("unknown key; did you mean " + (variable ? as_variable : key) + "?");
+    property.fail("unknown key; did you mean " + (variable ? variable_for(key) : key) + "?");
   }
 
   static void refuse_unread_redis(const std::string& name, const Property& property) {
@@ -218,13 +217,16 @@ class Checker {
              name.starts_with(std::string(kBoot3Prefix) + part);
     };
     const std::string whole = without_index(name);
-    const bool servers = contains_any(name.substr(0, name.find('.', sizeof("redisson"))),
-                                      {"singleserverconfig", "serversconfig"}) &&
-                         (name.starts_with("redisson.") || contains_any(name, {"address"}));
+    const string_view last = last_part(whole);
     const bool redisson = name.starts_with("redisson.") || below("redisson.");
-    if (servers ||
-        (redisson && (is_any(last_part(whole), {"config", "file"}) ||
-                      contains_any(name, {"address", "serverconfig", "serversconfig"})))) {
+    const bool in_servers = contains_any(squashed(redisson ? name : name.substr(0, name.find('.'))),
+                                         {"serverconfig", "serversconfig"});
+    // Pool sizes, timeouts and the like only tune the service's own client.
+    const bool locates =
+        contains_any(last, {"address"}) || last.ends_with("config") ||
+        (in_servers && is_any(last, {"database", "mastername", "host", "port", "url", "nodes"}));
+    if ((in_servers && locates) ||
+        (redisson && (last == "config" || last == "file" || contains_any(name, {"address"})))) {
       property.fail(
           "the broker does not read Redisson's own configuration, which may name another Redis; "
           "give the broker a file that names that Redis under spring.data.redis");

@@ -25,12 +25,23 @@ void read(const Properties& properties, std::string_view key, Convert convert, F
   if (const std::optional<Property> property = properties.get(key)) field = convert(*property);
 }
 
-auto duration_from(Millis least) {
-  return [least](const Property& property) {
+// A bare number is milliseconds, as in Spring. One below `plausible` was meant as seconds, and so
+// was one like 3600 or 86400: round as half hours, and not as seconds.
+void refuse_bare_seconds(const Property& property, Millis duration, Millis plausible) {
+  const std::string word = to_word(property);
+  if (duration == 0ms || !std::ranges::all_of(word, absl::ascii_isdigit)) return;
+  if (duration < plausible || (duration % 1800 == 0ms && duration % 1000 != 0ms)) {
+    property.fail(absl::StrCat("a bare number is milliseconds, but this looks like seconds; write ",
+                               word, "s or ", word, "ms"));
+  }
+}
+
+auto duration_from(Millis least, Millis plausible = 1s) {
+  return [least, plausible](const Property& property) {
     const Millis duration = to_duration(property);
+    refuse_bare_seconds(property, duration, plausible);
     if (duration < least) {
-      property.fail("is " + format(duration) + ", but must be at least " + format(least) +
-                    " (a bare number is milliseconds)");
+      property.fail("is " + format(duration) + ", but must be at least " + format(least));
     }
     return duration;
   };
@@ -150,7 +161,7 @@ void read_locking(const Properties& properties, Settings& settings) {
   read(properties, "lockbroker.cache.ttl", duration_from(1ms), settings.cache.ttl);
   read(properties, "lockbroker.cache.absent-ttl", duration_from(1ms), settings.cache.absent_ttl);
   read(properties, "lockbroker.cache.jitter", to_fraction, settings.cache.jitter);
-  read(properties, "lockbroker.cache.wait", duration_from(0s), settings.cache.wait);
+  read(properties, "lockbroker.cache.wait", duration_from(0s, 100ms), settings.cache.wait);
 
   for (const CountLimit& limit : kCountLimits) {
     const auto to_count = [&](const Property& property) {
@@ -198,8 +209,8 @@ std::vector<RedisServer> read_redlock(const Properties& properties, const RedisT
 }  // namespace
 
 Loaded load(const Sources& sources) {
-  auto [properties, profiles] = collect(sources);
-  Loaded loaded{.sources = sources, .profiles = std::move(profiles)};
+  auto [properties, profiles, notes] = collect(sources);
+  Loaded loaded{.sources = sources, .profiles = std::move(profiles), .notes = std::move(notes)};
   check_keys(properties, loaded.notes);
 
   Settings& settings = loaded.settings;

@@ -119,15 +119,18 @@ std::string current_platform(const Properties& properties) {
 
 }  // namespace
 
-Profiles active_profiles(const Properties& properties) {
+Profiles active_profiles(const Properties& properties, size_t bootstrap_layers) {
   Profiles profiles;
   const auto activate_all = [&](const std::vector<Property>& names) {
     for (const Property& name : names) activate(name, properties, profiles);
   };
-  // Unlike other lists, includes add up across layers.
-  const std::vector<Layer>& layers = properties.layers();
-  for (const Layer& layer : std::views::reverse(layers)) {
-    activate_all(properties.list_in(layer, "spring.profiles.include"));
+  // Unlike other lists, includes add up across layers, in the order in which Spring meets them.
+  std::vector<const Layer*> layers;
+  for (const Layer& layer : properties.layers()) layers.push_back(&layer);
+  std::rotate(layers.begin(), layers.begin() + static_cast<ptrdiff_t>(bootstrap_layers),
+              std::ranges::find_if(layers, &Layer::environment));
+  for (const Layer* layer : std::views::reverse(layers)) {
+    activate_all(properties.list_in(*layer, "spring.profiles.include"));
   }
   activate_all(properties.list("spring.profiles.active"));
   if (profiles.empty()) activate_all(properties.list("spring.profiles.default"));

@@ -11,7 +11,8 @@ namespace lockbroker::config {
 using Profiles = std::vector<std::string>;
 
 // With includes and groups, the weakest first. Never empty: with none set, the default is active.
-[[nodiscard]] Profiles active_profiles(const Properties& properties);
+// The first `bootstrap_layers` layers are those of bootstrap.yml and its kin.
+[[nodiscard]] Profiles active_profiles(const Properties& properties, size_t bootstrap_layers);
 
 // The document's profile expressions. It applies if there are none, or if any matches.
 [[nodiscard]] std::vector<Property> profile_conditions(const Layer& document,

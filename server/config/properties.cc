@@ -2,11 +2,12 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_replace.h>
 #include <absl/strings/str_split.h>
 
 #include <algorithm>
 #include <ranges>
+
+#include "server/base/random.h"
 
 namespace lockbroker::config {
 namespace {
@@ -33,8 +34,23 @@ bool may_be_secret(const Property& property) {
       [&](std::string_view part) { return name.find(part) != kNone; });
 }
 
-std::string variable_for(const std::string& name) {
-  return absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{".", "_"}, {"-", "_"}}));
+// Spring's ${random.uuid}, ${random.int(10)} and so on, for a name that only has to differ.
+std::string random_value(std::string_view kind) {
+  const auto hex = [](size_t digits) {
+    std::string text(digits, '0');
+    for (char& digit : text) digit = "0123456789abcdef"[random_between(0, 15)];
+    return text;
+  };
+  if (kind == "uuid")
+    return absl::StrCat(hex(8), "-", hex(4), "-4", hex(3), "-8", hex(3), "-", hex(12));
+  if (!kind.starts_with("int") && !kind.starts_with("long")) return hex(32);
+  std::vector<int64_t> bounds;
+  for (const auto part : absl::StrSplit(std::string(kind), absl::ByAnyChar("([,])"))) {
+    if (int64_t bound = 0; absl::SimpleAtoi(part, &bound)) bounds.push_back(bound);
+  }
+  const int64_t least = bounds.size() > 1 ? bounds.front() : 0;
+  const int64_t limit = bounds.empty() ? INT32_MAX : bounds.back();
+  return absl::StrCat(limit > least ? random_between(least, limit - 1) : least);
 }
 
 const Property* locate_in(const Layer& layer, std::string_view key) {
@@ -163,6 +179,13 @@ std::string Properties::substitute(std::string_view body, Chain& chain, size_t d
   const size_t colon = find_outside_braces(body, ':');
   const std::string name = expand(body.substr(0, colon), chain, depth);
   if (const Property* source = placeholder_source(name)) return value_of(*source, chain, depth);
+  if (name.starts_with("random.")) {
+    const std::string user = canonical(chain.front()->name);
+    if (!user.ends_with("clientname") && user != "lockbroker.id" && user != "lockbrokerid") {
+      chain.front()->fail("a ${random.…} value would differ from the service's; set a fixed one");
+    }
+    return random_value(std::string_view(name).substr(name.find('.') + 1));
+  }
   if (colon != kNone) return expand(body.substr(colon + 1), chain, depth);
 
   const Property& user = *chain.back();

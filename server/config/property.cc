@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <utility>
@@ -69,6 +70,10 @@ std::string canonical_variable(std::string_view name) {
   std::string dotted(name);
   std::ranges::replace_if(dotted, [](char c) { return c == '_' || c == '-'; }, '.');
   return canonical(dotted);
+}
+
+std::string variable_for(const std::string& name) {
+  return absl::AsciiStrToUpper(absl::StrReplaceAll(name, {{".", "_"}, {"-", "_"}}));
 }
 
 bool is_below(std::string_view name, std::string_view parent) {

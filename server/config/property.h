@@ -51,6 +51,9 @@ class Budget {
 // The same for a variable, whose underscores are dots. Dashes count as underscores.
 [[nodiscard]] std::string canonical_variable(std::string_view name);
 
+// The variable that sets `name`: `pool.max-active` gives POOL_MAX_ACTIVE.
+[[nodiscard]] std::string variable_for(const std::string& name);
+
 // Whether `name` is `parent` followed by a dot and more.
 [[nodiscard]] bool is_below(std::string_view name, std::string_view parent);
 

@@ -1,14 +1,16 @@
 #include "server/config/sources.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/match.h>
-#include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <set>
 #include <system_error>
 
 #include "server/config/files.h"
+#include "server/config/java_properties.h"
+#include "server/config/layout.h"
+#include "server/config/unseen.h"
+#include "server/config/values.h"
 #include "server/config/yaml.h"
 
 namespace lockbroker::config {
@@ -22,7 +24,7 @@ constexpr size_t kMaxLayers = 200;
 constexpr size_t kMaxFiles = 100;
 constexpr int kMaxTreeDepth = 16;
 
-// Each file is read once, so both passes see the same text, and a pipe works.
+// Each file is read once, so all passes see the same text, and a pipe works.
 using Texts = std::map<fs::path, std::string>;
 
 bool consume(std::string& text, std::string_view prefix) {
@@ -31,11 +33,25 @@ bool consume(std::string& text, std::string_view prefix) {
   return true;
 }
 
-fs::path normal(const fs::path& path) { return (fs::absolute("." / path) / "").lexically_normal(); }
+struct File {
+  fs::path path;
+  bool is_java_properties;
 
-fs::path sibling(const fs::path& file, const std::string& suffix) {
-  return file.parent_path() / (file.stem().string() + suffix);
-}
+  explicit File(const fs::path& file) : File(file, file.native()) {}
+  // The location of a file with no extension of its own may end in a hint, such as `[.yml]`.
+  File(fs::path file, const std::string& location)
+      : path(std::move(file)),
+        is_java_properties(absl::EndsWithIgnoreCase(location, ".properties") ||
+                           absl::EndsWithIgnoreCase(location, "[.properties]")) {}
+};
+
+using Files = std::vector<File>;  // the weakest first
+
+// What one location holds.
+struct Found {
+  Files plain;
+  Files variants;  // for the active profiles, such as application-prod.yml
+};
 
 // Spring drops the newline that ends a value of one line.
 std::string without_final_newline(std::string text) {
@@ -60,36 +76,58 @@ std::vector<Layer> read_overrides(const Sources& sources, Budget& budget) {
   return layers;
 }
 
-// One pass over the sources. Without profiles, it reads only what can choose them.
+// One pass over the sources. Given no profiles, a step reads only what can choose them.
 class Pass {
  public:
-  Pass(const Sources& sources, const Profiles* profiles, Texts& texts)
-      : profiles_(profiles), texts_(texts), properties_(read_overrides(sources, budget_)) {
-    if (sources.file) {
-      if (sources.file->extension() == ".properties") refuse_properties_file(*sources.file);
-      add_with_variants(*sources.file, false);
-    }
-    for (const Property& location : properties_.list_in(overrides(), "spring.config.import")) {
-      import(location, {}, false);
+  Pass(const Sources& sources, Texts& texts)
+      : file_(sources.file), texts_(texts), properties_(read_overrides(sources, budget_)) {
+    if (!file_) return;
+    layout_ = layout_around(*file_);
+    // This variable takes the place of Spring's search.
+    if (properties_.locate("spring.config.location") != nullptr) {
+      layout_.folders = {{file_->parent_path()}};
     }
   }
 
-  Properties take() { return std::move(properties_); }
+  void add_bootstrap(const Profiles* profiles) {
+    profiles_ = profiles;
+    const std::optional<Property> enabled = properties_.get("spring.cloud.bootstrap.enabled");
+    if (layout_.name != "application" || (enabled && !to_bool(*enabled))) return;
+    add_location(search("bootstrap", layout_.folders));
+    bootstrap_layers_ = layers_;
+  }
+
+  void add_application(const Profiles* profiles) {
+    profiles_ = profiles;
+    const std::set<fs::path> in_bootstrap = std::exchange(added_, {});
+    if (file_) {
+      Found found = search(layout_.name, layout_.folders);
+      // It may be a pipe, have another extension, or be missing.
+      if (std::ranges::find(found.plain, *file_, &File::path) == found.plain.end() &&
+          !in_bootstrap.contains(normal(*file_))) {
+        found.plain.emplace(found.plain.begin(), *file_);
+      }
+      add_location(found);
+    }
+    add_outer_imports();
+  }
+
+  [[nodiscard]] const Properties& properties() const { return properties_; }
+  [[nodiscard]] size_t bootstrap_layers() const { return bootstrap_layers_; }
+  [[nodiscard]] std::vector<std::string> notes() const { return {notes_.begin(), notes_.end()}; }
 
  private:
-  // The strongest layer outside the files that has imports.
-  [[nodiscard]] const Layer& overrides() const {
-    auto layer = properties_.layers().rbegin();
-    while (!layer->environment && properties_.list_in(*layer, "spring.config.import").empty()) {
-      ++layer;
+  // Those of the strongest layer that Spring has before it reads application.yml. They beat every
+  // file, even if the layer is bootstrap.yml's.
+  void add_outer_imports() {
+    for (size_t index = properties_.layers().size(); index-- > 0;) {
+      if (index >= bootstrap_layers_ && index < layers_) continue;
+      const auto locations =
+          properties_.list_in(properties_.layers()[index], "spring.config.import");
+      const fs::path folder = index < bootstrap_layers_ ? layout_.root : "";
+      for (const Property& location : locations) add_location(import(location, folder));
+      if (!locations.empty()) return;
     }
-    return *layer;
-  }
-
-  [[noreturn]] static void refuse_properties_file(const fs::path& file) {
-    fail_at(file.string(),
-            "the broker does not read .properties files; move the Redis settings to YAML or to "
-            "environment variables");
   }
 
   const std::string& text_of(const fs::path& file) {
@@ -100,42 +138,59 @@ class Pass {
     return texts_[file];
   }
 
-  // Spring would prefer such a file to the YAML beside it.
-  void check_properties_file(const fs::path& file) {
-    if (files::kind(file) != Kind::kFile) return;
-    for (const char* word : {"redis", "lockbroker", "spring.profiles", "spring.config"}) {
-      if (absl::StrContains(absl::AsciiStrToLower(text_of(file)), word)) {
-        refuse_properties_file(file);
+  [[nodiscard]] Profiles profiles() const { return profiles_ != nullptr ? *profiles_ : Profiles{}; }
+
+  [[nodiscard]] Found search(const std::string& name, const Folders& folders) const {
+    Found found;
+    for (const fs::path& file : files_called(name, folders)) found.plain.emplace_back(file);
+    for (const std::string& profile : profiles()) {
+      for (const fs::path& file : files_called(name + "-" + profile, folders)) {
+        found.variants.emplace_back(file);
       }
     }
+    return found;
   }
 
-  void add_with_variants(const fs::path& file, bool for_profile) {
-    add_file(file, for_profile);
-    check_properties_file(sibling(file, ".properties"));
-    if (profiles_ == nullptr) return;
-    for (const std::string& profile : *profiles_) {
-      for (const char* extension : {".yaml", ".yml"}) {
-        const fs::path variant = sibling(file, "-" + profile + extension);
-        if (files::kind(variant) == Kind::kFile) add_file(variant, true);
-      }
-      check_properties_file(sibling(file, "-" + profile + ".properties"));
-    }
+  // The variants beat all the plain files, and the variants of those files' imports beat both.
+  void add_location(const Found& found) {
+    Files of_imports;
+    for (const File& file : found.plain) add_file(file, &of_imports);
+    add_for_profile(found.variants);
+    add_for_profile(of_imports);
   }
 
-  void add_file(const fs::path& file, bool for_profile) {
-    if (!added_.insert(normal(file)).second) return;
-    for (Layer& document : parse_yaml(text_of(file), file.string(), Nulls::kEmpty, budget_)) {
+  void add_for_profile(const Files& files) {
+    for (const File& file : files) add_file(file, nullptr);
+  }
+
+  // `later` takes the variants of its imports, which Spring ranks with the variants of the file
+  // itself. It is null for a file that is read only once the profiles are known.
+  void add_file(const File& file, Files* later) {
+    const std::string name = file.path.string();
+    if (!added_.insert(normal(file.path)).second) return;
+    if (file.path != file_) notes_.insert("also read " + printable(name));
+    const std::string& text = text_of(file.path);
+    for (Layer& document : file.is_java_properties
+                               ? parse_java_properties(text, name, budget_)
+                               : parse_yaml(text, name, Nulls::kEmpty, budget_)) {
       const std::vector<Property> conditions = profile_conditions(document, properties_);
-      const bool conditional = for_profile || !conditions.empty();
+      const bool conditional = later == nullptr || !conditions.empty();
       if (conditional) refuse_profile_settings(document);
       if (!any_matches(conditions) || !suits_platform(document, properties_)) continue;
 
       // An import may use its own document's keys in placeholders.
-      const Layer& added = add_layer(std::move(document), file);
+      const Layer& added = add_layer(std::move(document), file.path);
+      Files of_imports;
       for (const Property& location : properties_.list_in(added, "spring.config.import")) {
-        import(location, file.parent_path(), conditional);
+        const Found found = import(location, file.path.parent_path());
+        for (const File& plain : found.plain) add_file(plain, conditional ? nullptr : &of_imports);
+        if (later == nullptr) {
+          add_for_profile(found.variants);
+        } else {
+          later->insert(later->end(), found.variants.begin(), found.variants.end());
+        }
       }
+      add_for_profile(of_imports);
     }
   }
 
@@ -153,43 +208,64 @@ class Pass {
     return properties_.layers()[layers_++];
   }
 
-  void import(const Property& location, const fs::path& folder, bool for_profile) {
+  // Config trees have no variants, so they are added at once.
+  Found import(const Property& location, const fs::path& folder) {
     std::string rest = location.value;
+    if (absl::StrContains(rest, ';')) {
+      location.fail("the broker does not read groups of locations; put commas between them");
+    }
     const bool optional = consume(rest, "optional:");
-    const bool tree = consume(rest, "configtree:");
-    const bool from_working_folder = tree || consume(rest, "file:");
+    if (consume(rest, "configtree:")) {
+      import_trees(rest, optional, location);
+      return {};
+    }
+
+    const bool from_classpath = consume(rest, "classpath:");
+    const bool from_working_folder = !from_classpath && consume(rest, "file:");
     if (!from_working_folder && absl::StrContains(rest, ':')) {
       location.fail("the broker cannot read `" + rest.substr(0, rest.find(':') + 1) +
                     "` imports, which could name another Redis; give it a file without this one");
     }
-    const size_t hint = tree || !rest.ends_with(']') ? std::string::npos : rest.rfind("[.");
-    const bool each_folder = tree && rest.ends_with("*/");
-    const fs::path named = rest.substr(0, each_folder ? rest.size() - 2 : hint);
-    const fs::path path = from_working_folder ? named : folder / named;
+    if (absl::StrContains(rest, '*')) location.fail("the broker takes no `*` here; name the file");
+    const size_t hint = rest.ends_with(']') ? rest.rfind("[.") : std::string::npos;
+    const fs::path named = rest.substr(0, hint);
+    const fs::path path = from_classpath        ? layout_.root / named.relative_path()
+                          : from_working_folder ? named
+                                                : folder / named;
 
     const Kind kind = files::kind(path);
-    if (!tree && (kind == Kind::kFolder || absl::StrContains(rest, '*'))) {
-      location.fail("the broker imports files one by one; name the YAML file");
+    if (kind == Kind::kNone && from_classpath && !layout_.is_classpath) {
+      location.fail("the broker cannot see into the service's jar; copy that file to " +
+                    path.string() + ", or put an empty one there if the jar has none");
     }
-    if (kind == Kind::kNone) {
-      if (optional) return;
-      location.fail(path.string() + " does not exist; mount it for the broker too");
+    if (kind == Kind::kNone && !optional) refuse_missing(path, location);
+    if (kind == Kind::kFolder) return search(file_ ? layout_.name : "application", {{path}});
+    Found found;
+    if (kind == Kind::kFile) found.plain.emplace_back(path, rest);
+    const std::string extension = hint == std::string::npos ? path.extension() : "";
+    const std::string stem = path.string().substr(0, path.string().size() - extension.size());
+    for (const std::string& profile : profiles()) {
+      const fs::path variant = stem + "-" + profile + extension;
+      if (files::kind(variant) == Kind::kFile) found.variants.emplace_back(variant, rest);
     }
-    if (each_folder) {
-      for (const fs::path& entry : files::list(path)) {
-        if (!is_hidden(entry) && files::kind(entry) == Kind::kFolder) add_tree(entry, location);
-      }
-    } else if (tree) {
-      add_tree(path, location);
-    } else if (rest.ends_with(".properties") || rest.ends_with("[.properties]")) {
-      check_properties_file(path);
-    } else {
-      add_with_variants(path, for_profile);
-    }
+    return found;
   }
 
-  // Kubernetes keeps a volume's real files in folders such as `..data`, and links to them.
-  static bool is_hidden(const fs::path& path) { return path.filename().string().starts_with(".."); }
+  [[noreturn]] static void refuse_missing(const fs::path& path, const Property& location) {
+    location.fail(path.string() + " does not exist; mount it for the broker too");
+  }
+
+  void import_trees(const std::string& pattern, bool optional, const Property& location) {
+    const bool each_folder = pattern.ends_with("*/");
+    const fs::path path = pattern.substr(0, pattern.size() - (each_folder ? 2 : 0));
+    if (files::kind(path) == Kind::kNone) {
+      if (optional) return;
+      refuse_missing(path, location);
+    }
+    for (const fs::path& root : each_folder ? subfolders(path) : std::vector{path}) {
+      add_tree(root, location);
+    }
+  }
 
   void add_tree(const fs::path& root, const Property& location) {
     if (!added_.insert(normal(root)).second) return;
@@ -220,49 +296,40 @@ class Pass {
     }
   }
 
-  const Profiles* profiles_;
+  const std::optional<fs::path> file_;
+  Layout layout_;
+  const Profiles* profiles_ = nullptr;
   Texts& texts_;
   Budget budget_{kMaxNodes};
   Properties properties_;
   std::set<fs::path> added_;
   size_t layers_ = 0;
+  size_t bootstrap_layers_ = 0;
+  std::set<std::string> notes_;
 };
 
-// A service that shares our environment may be told to read files that we were not given.
-void refuse_other_locations(const Properties& properties, const std::optional<fs::path>& file) {
-  const Layer& environment = *std::ranges::find(properties.layers(), true, &Layer::environment);
-  for (const char* key : {"spring.config.location", "spring.config.additional-location"}) {
-    for (const Property& location : properties.list_in(environment, key)) {
-      std::string path = location.value;
-      const bool optional = consume(path, "optional:");
-      consume(path, "file:");
-      const bool ours =
-          file && (normal(path) == normal(*file) || normal(path) == normal(file->parent_path()));
-      if (ours || path.starts_with("classpath:")) continue;
-      if (optional && files::kind(path) == Kind::kNone) continue;
-      location.fail("the service reads " + path +
-                    ", but the broker does not; pass that file with --config, or import it and "
-                    "unset this variable for the broker");
+// The first counts if the service has Spring Cloud's bootstrap, and the second if it has not.
+void refuse_two_choices_of_profiles(const Properties& properties, size_t bootstrap_layers) {
+  constexpr const char* kActive = "spring.profiles.active";
+  const std::vector<Layer>& layers = properties.layers();
+  const auto choice_of = [&](size_t layer) { return properties.list_in(layers[layer], kActive); };
+  std::vector<Property> early;
+  std::vector<Property> late;
+  bool overridden = false;
+  for (size_t layer = 0; layer < layers.size(); ++layer) {
+    overridden = overridden || layers[layer].environment;
+    if (layers[layer].find(kActive) == nullptr && layers[layer].first_below(kActive) == nullptr) {
+      continue;
     }
+    if (overridden) return;
+    (layer < bootstrap_layers ? early : late) = choice_of(layer);
   }
-  for (const Property& name : properties.list_in(environment, "spring.config.name")) {
-    if (!file || file->stem() != name.value) {
-      name.fail("the service reads " + name.value + ".yml; pass that file with --config");
-    }
+  if (early.empty() || late.empty() ||
+      std::ranges::equal(early, late, {}, &Property::value, &Property::value)) {
+    return;
   }
-}
-
-void refuse_java_options(const Sources& sources) {
-  for (const char* name : {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "JAVA_OPTS"}) {
-    const auto options = sources.environment.find(name);
-    if (options == sources.environment.end()) continue;
-    for (const char* option : {"-Dspring.profiles.", "-Dspring.config.", "-Dspring.redis.",
-                               "-Dspring.data.redis.", "-Dspring.application.json"}) {
-      if (!absl::StrContains(options->second, option)) continue;
-      fail_at("environment", absl::StrCat(name, ": the broker does not read ", option,
-                                          "…; set it as a SPRING_… variable, which both read"));
-    }
-  }
+  late.front().fail("disagrees with " + early.front().origin +
+                    "; keep one of them, or set SPRING_PROFILES_ACTIVE");
 }
 
 }  // namespace
@@ -271,10 +338,25 @@ Collected collect(const Sources& sources) {
   refuse_java_options(sources);
   try {
     Texts texts;
-    Profiles profiles = active_profiles(Pass(sources, nullptr, texts).take());
-    Properties properties = Pass(sources, &profiles, texts).take();
-    refuse_other_locations(properties, sources.file);
-    return {std::move(properties), std::move(profiles)};
+    // Spring Cloud settles the profiles of the bootstrap files before it reads any other.
+    Pass first(sources, texts);
+    first.add_bootstrap(nullptr);
+    const Profiles early = active_profiles(first.properties(), first.bootstrap_layers());
+
+    Pass second(sources, texts);
+    second.add_bootstrap(&early);
+    second.add_application(nullptr);
+    if (second.bootstrap_layers() > 0) {
+      refuse_two_choices_of_profiles(second.properties(), second.bootstrap_layers());
+    }
+    Profiles profiles = active_profiles(second.properties(), second.bootstrap_layers());
+
+    Pass last(sources, texts);
+    last.add_bootstrap(&early);
+    last.add_application(&profiles);
+    refuse_other_locations(last.properties(), last.bootstrap_layers(), sources.file);
+    refuse_config_servers(last.properties(), last.bootstrap_layers());
+    return {last.properties(), std::move(profiles), last.notes()};
   } catch (const std::system_error& error) {
     throw Error(printable(error.what()));
   }

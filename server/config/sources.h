@@ -9,9 +9,11 @@ namespace lockbroker::config {
 struct Collected {
   Properties properties;
   Profiles profiles;
+  std::vector<std::string> notes;
 };
 
-// Layers the file, its imports, its profiles and the environment in Spring's order. Throws Error.
+// Layers the file, those that Spring would find around it, their imports and the environment, in
+// Spring's order. Throws Error.
 [[nodiscard]] Collected collect(const Sources& sources);
 
 }  // namespace lockbroker::config

@@ -25,12 +25,11 @@ struct Unit {
 
 constexpr double kDay = 86'400'000;
 constexpr double kMaxMillis = 3650 * kDay;  // far from overflowing a clock in nanoseconds
-constexpr std::array<Unit, 8> kUnits{{{"d", kDay},
+constexpr std::array<Unit, 7> kUnits{{{"d", kDay},
                                       {"h", 3'600'000},
                                       {"m", 60'000},
                                       {"s", 1000},
                                       {"ms", 1},
-                                      {"", 1},
                                       {"us", 1e-3},
                                       {"ns", 1e-6}}};
 
@@ -70,11 +69,21 @@ std::optional<double> consume_number(string_view& text, string_view characters) 
   return absl::SimpleAtod(number, &value) ? std::optional(value) : std::nullopt;
 }
 
+// A whole number of milliseconds, or parts such as `1.5s` and `1h30m`.
 std::optional<double> simple_millis(string_view text) {
-  const std::optional<double> number = consume_number(text, "+-0123456789");
-  const auto* unit = std::ranges::find(kUnits, text, &Unit::suffix);
-  if (!number || unit == kUnits.end()) return std::nullopt;
-  return *number * unit->millis;
+  const bool negative = consume(text, "-");
+  if (!negative) consume(text, "+");
+  const bool bare = std::ranges::all_of(text, absl::ascii_isdigit);
+  double sum = 0;
+  do {
+    const std::optional<double> number = consume_number(text, "0123456789.");
+    const string_view suffix = text.substr(0, text.find_first_of("0123456789."));
+    const auto* unit = std::ranges::find(kUnits, bare ? "ms" : suffix, &Unit::suffix);
+    if (!number || unit == kUnits.end()) return std::nullopt;
+    sum += *number * unit->millis;
+    text.remove_prefix(suffix.size());
+  } while (!text.empty());
+  return negative ? -sum : sum;
 }
 
 // Sums parts such as `1m30s`, in the order of `units`. Only seconds may have a fraction.
@@ -190,7 +199,7 @@ Millis to_duration(const Property& property) {
   const std::string word = to_word(property);
   std::optional<double> millis = simple_millis(word);
   if (!millis) millis = iso_millis(word);
-  if (!millis) expected(property, "a duration such as 1500ms, 30s, 5m or PT1.5S");
+  if (!millis) expected(property, "a duration such as 500ms, 1.5s, 1h30m or PT1.5S");
   if (!(std::abs(*millis) <= kMaxMillis)) expected(property, "a duration of at most 3650d");
   const std::chrono::nanoseconds exact(std::llround(std::abs(*millis) * 1e6));
   const Millis length = *millis == std::floor(*millis) ? std::chrono::round<Millis>(exact)

@@ -99,7 +99,12 @@ TEST_CASE_METHOD(Folder, "Any other listener needs a token or client certificate
 
 TEST_CASE_METHOD(Folder, "A bad value is refused with its line and what is expected") {
   const auto [keys, cure] = GENERATE(table<std::string, std::string>({
-      {"lease: 10", "at least 1s (a bare number is milliseconds)"},
+      {"lease: 500ms", "at least 1s"},
+      {"lease: 10", "write 10s or 10ms"},
+      {"shutdown-grace: 300", "write 300s or 300ms"},
+      {"cache.wait: 3", "write 3s or 3ms"},
+      {"cache.ttl: 3600", "write 3600s or 3600ms"},
+      {"limits.lease: 604800", "looks like seconds"},
       {"lease: 8d", "limits.lease"},
       {"limits.lease: 5s", "at least 10s"},
       {"limits.holds: 0", "from 1"},
@@ -122,6 +127,15 @@ TEST_CASE_METHOD(Folder, "A bad value is refused with its line and what is expec
       {"colour: red", "unknown key"},
   }));
   refuses(broker_keys(keys), {"application.yml:2", cure});
+}
+
+TEST_CASE_METHOD(Folder, "A bare number that makes sense as milliseconds is taken as that") {
+  const Settings settings =
+      load(broker_keys("lease: 9000, shutdown-grace: 0, cache: {wait: 500, ttl: 1500}")).settings;
+  CHECK(settings.lease == 9s);
+  CHECK(settings.shutdown_grace == 0s);
+  CHECK(settings.cache.wait == 500ms);
+  CHECK(settings.cache.ttl == 1500ms);
 }
 
 TEST_CASE_METHOD(Folder, "An unknown variable is refused with the right one") {

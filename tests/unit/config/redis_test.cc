@@ -191,5 +191,24 @@ TEST_CASE_METHOD(Folder, "Redlock takes three or more distinct URLs") {
   refuses(two + ", redis://A:6379/1", {"listed twice"});
 }
 
+TEST_CASE_METHOD(Folder, "A block of Redisson's that only tunes is no obstacle") {
+  const std::string block = "redisson.singleServerConfig: {clientName: '${x}', timeout: 3000";
+  const Loaded loaded = load(redis_keys("host: a") + block + "}");
+  CHECK(loaded.notes == Words{"redisson.single-server-config has no effect on the broker"});
+  refuses(redis_keys("host: a") + block + ", address: 'redis://b:1'}", {":2", "Redisson"});
+  refuses(redis_keys("host: a") + "redisson.sentinelServersConfig.masterName: m", {"Redisson"});
+}
+
+TEST_CASE_METHOD(Folder, "A random value may be in a name, and nowhere else") {
+  const auto name = [this](const std::string& value) {
+    return redis(redis_keys("client-name: 'shop-${random." + value + "}'")).client_name;
+  };
+  CHECK_THAT(name("uuid"), Catch::Matches("shop-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"));
+  CHECK(name("value") != name("value"));
+  CHECK(name("int[7,8]") == "shop-7");
+  CHECK(name("long(1)") == "shop-0");
+  refuses(redis_keys("database: '${random.int(3):0}'"), {":1", "differ from the service's"});
+}
+
 }  // namespace
 }  // namespace lockbroker::config

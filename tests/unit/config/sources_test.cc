@@ -163,11 +163,8 @@ TEST_CASE_METHOD(Folder, "Sources that the service reads and the broker cannot a
   refuses(yaml, {"SPRING_CONFIG_NAME", "orders.yml"}, {{"SPRING_CONFIG_NAME", "orders"}});
   refuses(yaml, {"--config"}, {{"SPRING_CONFIG_ADDITIONAL_LOCATION", "/elsewhere/"}});
   CHECK(host(yaml, {{"SPRING_CONFIG_LOCATION", "classpath:/,file:" + path.string() + "/"}}) == "a");
-
-  write("application.properties", "server.port=8080");
-  CHECK(host(yaml) == "a");
-  write("application.properties", "spring.redis.database=3");
-  refuses(yaml, {"application.properties", "YAML"});
+  refuses(yaml + "spring.config.import: optional:file:a.yml;optional:file:b.yml", {":2", "commas"});
+  refuses(yaml + "apollo.bootstrap.enabled: true", {":2", "config server"});
 }
 
 }  // namespace

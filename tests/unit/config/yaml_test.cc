@@ -77,6 +77,9 @@ TEST_CASE_METHOD(Folder, "Every duration form of Spring is read") {
                                                                    {"7000000ns", 7ms},
                                                                    {"1ns", 1ms},
                                                                    {"PT1.5S", 1500ms},
+                                                                   {"1.5s", 1500ms},
+                                                                   {"1.1s", 1100ms},
+                                                                   {"1h30m", 90min},
                                                                    {"PT1.001S", 1001ms},
                                                                    {"pt0,25s", 250ms},
                                                                    {"-PT-2M", 2min},
@@ -85,8 +88,8 @@ TEST_CASE_METHOD(Folder, "Every duration form of Spring is read") {
 }
 
 TEST_CASE_METHOD(Folder, "What Spring does not take as a duration is refused") {
-  const std::string text =
-      GENERATE("1.5s", "1m30s", "5 s", "s", "P", "PT", "PT1.5M", "PT1S1M", "1w", "99999999999d");
+  const std::string text = GENERATE("1.5", "1m30", "1,5s", "1..5s", "5 s", "s", "P", "PT", "PT1.5M",
+                                    "PT1S1M", "1w", "99999999999d");
   refuses("\nspring.redis.timeout: " + text, {"application.yml:2", "timeout", "duration"});
 }
 
