@@ -108,7 +108,7 @@ def test_a_frozen_broker(driver, broker, rival, redis, name):
     driver.held(f"{name}:later").unlock()
     assert not lasting_hold.is_valid()  # no late renewal revives it
     lasting_hold.send("unlock").expect("unlocked", "lost")
-    wait_until_gone(redis, lasting)
+    wait_until_gone(redis, lasting, asked)
 
 
 def test_a_tunnel_whose_far_end_closes_unheard(proxied, proxy, broker, rival, own, name):

@@ -139,6 +139,20 @@ def test_a_grant_and_a_release_whose_answers_were_lost(proxied, proxy, rival, re
     hold.expect("unlocked", "held")
 
 
+@pytest.mark.parametrize("how", ["cancelled", "out of time"])
+def test_a_wait_that_ends_during_a_break_leaves_no_unread_grant(proxied, proxy, redis, name, how):
+    proxy.drop(DOWN)
+    waiter = proxied.lock(name, lease=LONG_LEASE_MS, **({} if how == "cancelled" else {"wait": 0}))
+    eventually(lambda: redis.client.exists(name))
+    proxy.refuse()
+    if how == "cancelled":
+        waiter.send("cancel").expect("error", "cancelled")
+    else:
+        waiter.expect("error", "unavailable")
+    proxy.heal()
+    wait_until_gone(redis, name)
+
+
 def test_a_rolling_restart_behind_one_address(client, own, redis, rival, lease, name):
     """Beyond loopback a stopping broker sends its clients on, and does not wait for them."""
     admin = f"{TOKEN}-to-see-status"
