@@ -59,7 +59,7 @@ def test_the_nightly_job_runs_once_however_the_timers_fall(broker, tmp_path):
 
 
 def test_leaving_the_block_of_a_lost_hold_raises(client, broker, name):
-    with pytest.raises(lockbroker.LostError, match="by force"):
+    with pytest.raises(lockbroker.LostError, match="force"):
         with client.lock(name) as hold:
             broker.force_release(name)
             assert hold.lost.wait(30)
@@ -79,32 +79,29 @@ def test_a_hold_is_renewed_while_the_application_blocks(client, name):
         assert hold.valid
 
 
-def test_a_hold_reads_as_lost_on_a_loop_that_has_not_run_its_timers(broker, redis, name):
+def test_a_hold_is_renewed_while_its_event_loop_is_blocked(broker, name):
     async def block_the_loop():
-        async with lockbroker.AsyncClient(broker.address) as client:
-            with pytest.raises(lockbroker.LostError):
-                async with client.lock(name, lease=1) as hold:
-                    time.sleep(1)
-                    assert hold.lost.is_set()
-
-    asyncio.run(block_the_loop())
-    eventually(lambda: not redis.client.exists(name))
-
-
-def test_a_grant_that_ran_out_unread_is_asked_for_again(broker, name):
-    async def wait_on_a_blocked_loop():
-        async with lockbroker.AsyncClient(broker.address) as client:
-            blocker = broker.acquire(name, lease_ms=60_000)
-            waiter = asyncio.create_task(client.lock(name).acquire())
-            await asyncio.to_thread(eventually, lambda: broker.inspect(name).waiter_count)
-            broker.release(blocker.token)
-            stale = eventually(lambda: broker.inspect(name).holders)[0]
-            time.sleep(broker.lease)
-            hold = await waiter
+        async with lockbroker.AsyncClient(broker.address) as client, client.lock(name) as hold:
+            time.sleep(hold.valid_until - time.monotonic() + 0.3)
             assert hold.valid
-            assert hold.fence > stale.fence
+            broker.force_release(name)
+            await asyncio.to_thread(eventually, lambda: hold.lost.is_set())
 
-    asyncio.run(wait_on_a_blocked_loop())
+    with pytest.raises(lockbroker.LostError, match="force"):
+        asyncio.run(block_the_loop())
+
+
+def test_a_call_that_keeps_the_gil_loses_only_a_hold_that_it_outlasts(broker, name):
+    script = f"""
+import ctypes, lockbroker
+with lockbroker.Client() as client, client.lock("{name}:long", lease=60) as long:
+    usual = client.lock("{name}:usual").acquire()
+    ctypes.PyDLL(None).sleep({broker.lease + 1})
+    print(usual.valid, usual.lost.is_set(), long.lost.is_set())
+"""
+    process = python(broker, "-c", script)
+    assert process.communicate(timeout=60)[0] == "False True False\n"
+    assert process.returncode == 0
 
 
 def test_one_async_client_serves_one_loop_after_another(broker, name):
@@ -153,10 +150,11 @@ except KeyboardInterrupt:
 
 
 def test_an_idle_client_stops_its_threads_and_starts_again(client, monkeypatch, name):
-    monkeypatch.setattr("lockbroker._session._IDLE_LIMIT", 0.1)
+    monkeypatch.setattr("lockbroker._link._IDLE_LIMIT", 0.1)
+    others = threading.enumerate()
     for _ in range(2):
         with client.lock(name, wait=0):
-            ours = [each for each in threading.enumerate() if each.name.startswith("lockbroker")]
+            ours = [each for each in threading.enumerate() if each not in others]
         assert ours
         eventually(lambda ours=ours: not any(thread.is_alive() for thread in ours))
 
@@ -192,7 +190,12 @@ def test_bad_arguments_are_refused_at_the_call(client, name):
     with pytest.raises(TypeError, match="bytes or None"):
         client.get_or_load(name, lambda: "text")
 
-    lock = client.lock(name)
+    with pytest.raises(ValueError, match="host:port"):
+        lockbroker.Client("localhost")
+    with pytest.raises(ValueError, match="keep"):
+        client.lock(name, lease=120).acquire().release(keep=-1)
+
+    lock = client.lock(name, wait=30)
     with lock as hold:
         with pytest.raises(RuntimeError, match="once"):
             lock.acquire()

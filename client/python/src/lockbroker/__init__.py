@@ -5,8 +5,9 @@ with lockbroker.Client().lock("lock:inventory:item_5001", wait=3) as hold:
 """
 
 from lockbroker._aio import AsyncClient, AsyncHold, AsyncLock
-from lockbroker._api import Leader, Mode
+from lockbroker._api import Mode
 from lockbroker._errors import BusyError, LockbrokerError, LostError, UnavailableError
+from lockbroker._leaders import Leader
 from lockbroker._sync import Cancellation, Client, Hold, Lock
 
 __all__ = [

@@ -1,24 +1,26 @@
 """What the threaded client and the asyncio client have in common."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import ceil, inf
-from typing import Final, Generic, Literal, NamedTuple, TypeVar
+from time import monotonic
+from typing import Any, Final, Generic, Literal, TypeVar
 
 from grpc import StatusCode
 
 from lockbroker._endpoint import Endpoint, StrPath
-from lockbroker._errors import LockbrokerError, LostError
-from lockbroker._session import MAX_COMMAND_BYTES, Call
+from lockbroker._errors import CLOSED, FORKED, LockbrokerError, LostError
+from lockbroker._link import Link
+from lockbroker._process import now
+from lockbroker._session import DONE, HELD, Command
 from lockbroker.v1 import broker_pb2 as pb
 
 Mode = Literal["exclusive", "shared", "semaphore"]
+LinkT = TypeVar("LinkT", bound=Link)
 LockT = TypeVar("LockT")
 
-CLOSE_TIMEOUT: Final = 3.0
-INSPECT_TIMEOUT: Final = 5.0
-OBSERVE_RETRY: Final = 0.5
-_DEFAULT_LOAD_PATIENCE: Final = 25.0  # the broker's own `cache.wait` is not known here
+_MAX_COMMAND_BYTES: Final = (4 << 20) - 4096  # gRPC refuses a message over 4 MiB
 _INT32_MAX: Final = 2**31 - 1
 _MODES: Final = {
     "exclusive": pb.LOCK_MODE_EXCLUSIVE,
@@ -27,92 +29,141 @@ _MODES: Final = {
 }
 
 
-class Leader(NamedTuple):
-    label: str
-    fence: int
-
-
-def leader_of(state: pb.LockState) -> Leader | None:
-    return next((Leader(h.label, h.fence) for h in state.holders if not h.kept), None)
-
-
 def millis(name: str, seconds: float, most: int = _INT32_MAX) -> int:
     if not 0 <= seconds * 1000 <= most:
         raise ValueError(f"{name} must be from 0 to {most // 1000} seconds, not {seconds}")
     return ceil(seconds * 1000)
 
 
-def _check_size(message: pb.SessionCommand | pb.FillRequest, what: str) -> None:
-    """One message over gRPC's limit would break the stream, and so lose every hold on it."""
-    if message.ByteSize() > MAX_COMMAND_BYTES:
+def _check_size(message: pb.SessionCommand, what: str) -> None:
+    """A message over gRPC's limit would break one stream after another."""
+    if message.ByteSize() > _MAX_COMMAND_BYTES:
         raise LockbrokerError(f"{what} is over 4 MiB", StatusCode.INVALID_ARGUMENT)
 
 
-def load_call(key: str, wait: float | None) -> Call:
-    command = pb.SessionCommand(get_or_load={"key": key})
-    _check_size(command, "the key")
-    if wait is None:
-        return Call(command, 0, _DEFAULT_LOAD_PATIENCE)
-    command.get_or_load.wait_ms = -1 if wait == inf else millis("wait", wait)
-    return Call(command, wait)
+def load_command(key: str, wait: float | None) -> Command:
+    message = pb.SessionCommand(get_or_load={"key": key})
+    _check_size(message, "the key")
+    if wait is not None:
+        message.get_or_load.wait_ms = -1 if wait == inf else millis("wait", wait)
+    return Command(key, message, wait or 0)
+
+
+def invalidate_command(key: str) -> Command:
+    message = pb.SessionCommand(invalidate={"key": key})
+    _check_size(message, "the key")
+    return Command(key, message, 0)
 
 
 def ttl_millis(ttl: float | None) -> int:
     return millis("ttl", ttl or 0, most=2**53)
 
 
-def fill_request(value: bytes | None, ttl_ms: int) -> pb.FillRequest:
+def fill_message(value: bytes | None, ttl_ms: int) -> pb.SessionCommand:
     if not (value is None or isinstance(value, bytes)):
         raise TypeError(f"a loader must return bytes or None, not {type(value).__name__}")
     request = pb.FillRequest(value=value or b"", absent=value is None, ttl_ms=ttl_ms)
-    _check_size(request, "the value")
-    return request
+    message = pb.SessionCommand(fill=request)
+    _check_size(message, "the value")
+    return message
 
 
-def invalidate_call(key: str) -> Call:
-    command = pb.SessionCommand(invalidate={"key": key})
-    _check_size(command, "the key")
-    return Call(command, 0)
+def release_message(keep_ms: int = 0) -> pb.SessionCommand:
+    message = pb.SessionCommand()
+    message.release.keep_ms = keep_ms
+    return message
 
 
-class BaseHold:
-    __slots__ = ("_call", "_keep_ms")
+def let_go(link: Link, command: Command) -> None:
+    """Ends a command in any state, and does not wait."""
+    link.post(link.session.end, command, None, release_message())
 
-    _call: Call
-    _keep_ms: int
+
+def raise_failure(command: Command) -> None:
+    if command.failure is not None:
+        raise command.failure.error()
+
+
+class BaseHold(Generic[LinkT]):
+    def __init__(self, link: LinkT, command: Command, keep_ms: int) -> None:
+        self._link = link
+        self._command = command
+        self._keep_ms = keep_ms
+        self._released = False
 
     @property
     def name(self) -> str:
         """The lock's name; of several, the first."""
-        return self._call.command.acquire.name
+        return self._command.name
 
     @property
     def fence(self) -> int:
         """Above the fence of every earlier holder of `name`. Send it with each write."""
-        return self._call.fence
+        return self._command.fence
 
     @property
     def fences(self) -> dict[str, int]:
         """The fence of each name."""
-        return {self.name: self.fence, **(self._call.extra_fences or {})}
+        return {self.name: self.fence, **(self._command.extra_fences or {})}
+
+    @property
+    def valid(self) -> bool:
+        """Whether the lock is still held, by the clock at this moment."""
+        if self._released or self._link.is_inherited:
+            return False
+        return self._command.state == HELD and now() < self._command.deadline
 
     @property
     def valid_until(self) -> float:
-        """When, on `time.monotonic()`, the hold is lost unless renewed; or when it was lost."""
-        return self._call.valid_until
+        """When, on `time.monotonic()`, the hold runs out unless renewed; or when it was lost."""
+        # In this order, a pause between the two clocks makes the answer early rather than late.
+        return monotonic() + (-inf if self._link.is_inherited else self._command.deadline - now())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name!r} fence={self.fence}>"
 
+    @property
+    def loss(self) -> str | None:
+        """Why the hold was lost, if it was."""
+        if self._link.is_inherited:
+            return FORKED.message
+        command = self._command
+        return command.why_it_ran_out if command.has_run_out(now()) else command.loss
+
+    def _let_go(self) -> None:
+        self._released = True
+        let_go(self._link, self._command)
+
+    def _keep_millis(self, keep: float | None) -> int:
+        """A `keep` that is refused still ends the hold."""
+        try:
+            return self._keep_ms if keep is None else millis("keep", keep)
+        except (TypeError, ValueError):
+            self._let_go()
+            raise
+
     def _raise_if_lost(self) -> None:
-        call = self._call
-        if call.loss is not None:
-            raise LostError(f"lost the lock {self.name!r}: {call.loss}", StatusCode.NOT_FOUND)
-        if call.failure is not None:
-            raise call.failure.error()
+        command = self._command
+        if loss := (command.loss if command.state == DONE else self.loss):
+            raise LostError(f"lost the lock {self.name!r}: {loss}", StatusCode.NOT_FOUND)
+        raise_failure(command)
 
 
-class BaseClient(ABC, Generic[LockT]):
+class BaseLock(Generic[LinkT]):
+    def __init__(self, client: "BaseClient[LinkT, Any]", command: Command, keep_ms: int) -> None:
+        self._client = client
+        self._command = command
+        self._keep_ms = keep_ms
+        self._entered = False
+
+    def _enter_once(self) -> LinkT:
+        if self._entered:
+            raise RuntimeError("a lock() is entered once; call lock() again for another hold")
+        self._entered = True
+        return self._client._link()
+
+
+class BaseClient(ABC, Generic[LinkT, LockT]):
     def __init__(
         self,
         address: str | None = None,
@@ -126,16 +177,32 @@ class BaseClient(ABC, Generic[LockT]):
         """Connects at the first call. What is None is read from LOCKBROKER_ADDRESS, _TOKEN, etc.
 
         `address` is host:port or unix:/path. `ca`, `cert` and `key` are paths of PEM files and
-        turn TLS on; `tls` turns it on with the default roots.
+        turn TLS on; `tls` turns it on with the system's roots.
         """
         self._endpoint = Endpoint(address, token, ca, cert, key, tls)
-        self._set_up()
+        self._links: dict[int, LinkT] = {}  # by process id
+        self._closed = False
 
     @abstractmethod
-    def _set_up(self) -> None: ...
+    def _new_link(self) -> LinkT: ...
 
     @abstractmethod
-    def _lock(self, call: Call, keep_ms: int) -> LockT: ...
+    def _lock(self, command: Command, keep_ms: int) -> LockT: ...
+
+    def _link(self) -> LinkT:
+        """This process's own: a forked child shares no stream, session key or hold."""
+        if self._closed:
+            raise CLOSED.error()
+        pid = os.getpid()
+        return self._links.get(pid) or self._links.setdefault(pid, self._new_link())
+
+    def _begin_closing(self, waiter: object) -> Link | None:
+        """Returns the link that will wake `waiter`, if there is anything to wait for."""
+        self._closed = True
+        if (link := self._links.get(os.getpid())) and link.is_running:
+            link.post(link.close, waiter)
+            return link
+        return None
 
     def lock(
         self,
@@ -158,16 +225,16 @@ class BaseClient(ABC, Generic[LockT]):
         """
         if wait is None:
             wait = inf
-        command = pb.SessionCommand()
-        call = Call(command, wait)
-        request = command.acquire
+        message = pb.SessionCommand()
+        command = Command(name if isinstance(name, str) else "", message, wait)
+        request = message.acquire
         request.wait_ms = -1 if wait == inf else millis("wait", wait)
         if isinstance(name, str):
             request.name = name
         elif name:
-            request.name = name[0]
+            request.name = command.name = name[0]
+            command.extra_fences = {}
             request.extra_names.extend(name[1:])
-            call.extra_fences = {}
         else:
             raise ValueError("a lock needs at least one name")
         # Setting a field costs more than testing for it, and most calls set none of these.
@@ -185,8 +252,8 @@ class BaseClient(ABC, Generic[LockT]):
             request.lease_ms = millis("lease", lease)
         if max_hold:
             request.max_hold_ms = millis("max_hold", max_hold)
-        _check_size(command, "the request")
-        return self._lock(call, millis("keep", keep) if keep else 0)
+        _check_size(message, "the request")
+        return self._lock(command, millis("keep", keep) if keep else 0)
 
     def campaign(self, name: str, label: str) -> LockT:
         """Leader election: the holder leads, and `label`, such as its address, says who it is."""

@@ -5,14 +5,11 @@ from typing import NamedTuple, Self
 from grpc import StatusCode
 
 _CODES = {code.value[0]: code for code in StatusCode}
-
-# Statuses of a whole stream that a new stream would get too.
-_REFUSALS = {
+_LASTING = {
     StatusCode.UNAUTHENTICATED,
     StatusCode.PERMISSION_DENIED,
     StatusCode.INVALID_ARGUMENT,
     StatusCode.FAILED_PRECONDITION,
-    StatusCode.RESOURCE_EXHAUSTED,
     StatusCode.UNIMPLEMENTED,
 }
 
@@ -51,23 +48,23 @@ class Failure(NamedTuple):
     message: str
 
     @classmethod
-    def of_command(cls, code: int, message: str) -> Self:
-        return cls(_CODES.get(code, StatusCode.UNKNOWN), message)
-
-    @classmethod
-    def of_stream(cls, code: StatusCode, message: str | None) -> Self:
-        return cls(code if code in _REFUSALS else StatusCode.UNAVAILABLE, message or code.name)
+    def of(cls, code: int, message: str) -> Self:
+        status = _CODES.get(code, StatusCode.UNKNOWN)
+        return cls(status, message or status.name)
 
     @property
-    def is_transient(self) -> bool:
-        return self.code is StatusCode.UNAVAILABLE
+    def is_lasting(self) -> bool:
+        """Whether a new stream would end with it too."""
+        return self.code in _LASTING
 
     def error(self) -> LockbrokerError:
         return _TYPES.get(self.code, LockbrokerError)(self.message, self.code)
 
 
+def unavailable(message: str) -> Failure:
+    return Failure(StatusCode.UNAVAILABLE, message)
+
+
 CLOSED = Failure(StatusCode.CANCELLED, "the client is closed")
-ENDED = Failure(StatusCode.UNAVAILABLE, "the broker ended the stream")
-# A stream whose status is not known. No call fails for it: the next stream shows the cause.
-UNEXPLAINED = Failure(StatusCode.UNAVAILABLE, "the stream ended during a write")
-SILENT = Failure(StatusCode.UNAVAILABLE, "the broker did not answer in time")
+FORKED = Failure(StatusCode.CANCELLED, "it belongs to the process from which this one was forked")
+SILENT = unavailable("the broker did not answer in time")

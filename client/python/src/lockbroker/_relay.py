@@ -2,90 +2,60 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
-from queue import SimpleQueue
-from time import monotonic
 from typing import Final
 
-EAGER: Final = 128  # so many callers' commands go at once, while the other callers run
+from lockbroker._endpoint import Endpoint
+from lockbroker._link import Link
+from lockbroker._process import now
+
+_BATCH: Final = 128  # so many callers' commands go at once, while the other callers run
 _LEEWAY: Final = 0.001
-_STEP: Final = 0.0001  # allowed for each caller
+_TURN: Final = 0.0001  # allowed for each caller
 
 
-class Gate(SimpleQueue[None]):
-    """A Waiter for a thread: the cheapest wake-up there is, and safe in a signal handler."""
+class RelayLink(Link):
+    """Each caller that a response has answered wakes the next, and their commands go together.
 
-    __slots__ = ("relay",)
-
-    relay: "Relay | None"  # None if its thread cannot be relied on to pass on
-
-    def done(self) -> bool:
-        return False
-
-    def set_result(self, result: None, /) -> None:
-        if self.relay is not None and self.relay.collecting:
-            self.relay.asleep.append(self)
-        else:
-            self.put(result)
-
-
-class Relay:
-    """Has each of the callers that a response has answered wake the next. Not thread-safe.
-
-    If it falls behind, because some thread keeps the GIL, it wakes all the rest at once.
+    A caller may fail to, or keep the GIL. So when the relay is overdue, all the rest are woken.
     """
 
-    def __init__(self, may_write: Callable[[], None]) -> None:
-        """`may_write` is called when `holds_writes` turns false."""
-        self.asleep: deque[Gate] = deque()
-        self.collecting = False
-        self._may_write = may_write
-        self._main_thread = threading.main_thread().ident
-        self._was_idle = True
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        self._gates: deque[threading.Lock] = deque()
         self._due = 0.0
-        self._unwritten = 0  # callers woken since the last write
-
-    def gate(self) -> Gate:
-        """For the calling thread. The main one may be kept by a signal handler."""
-        gate = Gate()
-        gate.relay = None if threading.get_ident() == self._main_thread else self
-        return gate
-
-    def __enter__(self) -> None:
-        """The gates that are set within the block join the relay."""
-        self.collecting, self._was_idle = True, not self.asleep
-
-    def __exit__(self, *_: object) -> None:
-        self.collecting = False
-        if self._was_idle and self.asleep:
-            self._due = monotonic() + _LEEWAY
-            self.asleep.popleft().put(None)
 
     def pass_on(self) -> None:
-        """Each woken caller calls this, if any are `asleep`."""
-        self._due += _STEP
-        if len(self.asleep) <= 1 or monotonic() > self._due:
-            self.wake_all()
+        """Each caller calls this as it wakes."""
+        if self._gates:
+            self._open_next()
+        elif self.inbox:
+            self.ring()
+
+    def _has_steps(self) -> bool:
+        return len(self.inbox) >= (_BATCH if self._gates else 1)
+
+    def _wake(self, waiters: "list[threading.Lock]") -> None:
+        idle = not self._gates
+        self._due = (now() + _LEEWAY if idle else self._due) + _TURN * len(waiters)
+        self._gates += waiters
+        if idle:
+            self._open_next()
+
+    def _sleep(self, until: float) -> None:
+        super()._sleep(min(until, self._due) if self._gates else until)
+        if now() >= self._due:
+            self._open_all()
+
+    def _stop(self) -> None:
+        super()._stop()
+        self._open_all()
+
+    def _open_next(self) -> None:
+        try:
+            self._gates.popleft().release()
+        except IndexError:  # another thread was quicker
             return
-        self.asleep.popleft().put(None)
-        self._unwritten += 1
-        if self._unwritten == EAGER:
-            self._may_write()
 
-    def leave(self, gate: Gate) -> None:
-        """For a caller whose wait was cut short, and who may have been due to pass on."""
-        gate.relay = None
-        self.wake_all()
-
-    def wake_all(self) -> None:
-        while self.asleep:
-            self.asleep.popleft().put(None)
-        self._may_write()
-
-    @property
-    def holds_writes(self) -> bool:
-        """Whether more commands are about to come, and are worth waiting for."""
-        return bool(self.asleep) and self._unwritten < EAGER
-
-    def note_write(self) -> None:
-        self._unwritten = 0
+    def _open_all(self) -> None:
+        while self._gates:
+            self._open_next()

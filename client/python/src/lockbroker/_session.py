@@ -1,393 +1,289 @@
-"""The client's side of the Session stream, without I/O. Not thread-safe.
+"""The table of commands and its rules, as docs/sessions.md gives them. No I/O, and no clock.
 
-Times are seconds on `time.monotonic()`.
+One thread changes it. Others may read a Command. Times are seconds on the client's clock.
 """
 
 import itertools
 import logging
-from math import ceil, inf
-from time import monotonic
-from typing import Final, Protocol
+from collections.abc import Callable
+from math import inf
+from typing import Any, Final
 
 from grpc import StatusCode
 
-from lockbroker._errors import CLOSED, SILENT, UNEXPLAINED, Failure
+from lockbroker._errors import CLOSED, SILENT, Failure
 from lockbroker.v1 import broker_pb2 as pb
 
-MAX_COMMAND_BYTES: Final = (4 << 20) - 1024  # gRPC refuses a message over 4 MiB
-_BATCH_COMMANDS: Final = 4096
-_HEARTBEAT: Final = 0.5
-_ANSWER_GRACE: Final = 5.0  # how long after its wait a call still expects the broker's answer
-_RELEASE_PATIENCE: Final = 60.0  # how long a release that nobody waits for is still retried
-_IDLE_LIMIT: Final = 10.0  # an unused stream ends, and with it the client's threads or tasks
-_FIRST_RETRY: Final = 0.05
-_LAST_RETRY: Final = 1.0
+ASKING, HELD, ENDING, LOST, DONE = range(5)
 
-# The states of a Call.
-NEW: Final = 0
-PENDING: Final = 1
-PARKED: Final = 2  # refused for now, and to be sent again
-HELD: Final = 3
-LOST: Final = 4  # but not let go by the application yet
-ENDING: Final = 5  # its release or fill is not answered yet
-ENDED: Final = 6
+RELEASE_WAIT: Final = 5.0
+_RELEASE_PATIENCE: Final = 60.0  # how long a release is still sent again
+_EXCUSE: Final = 5.0  # how long the broker has to confirm a hold after a stall
+_MISSED_HEARTBEATS: Final = 3
 
-_LOSS_REASONS: Final[dict[int, str]] = {
-    pb.Lost.REASON_UNREACHABLE: "Redis confirmed no renewal in time",
-    pb.Lost.REASON_GONE: "Redis no longer has it",
-    pb.Lost.REASON_FORCED: "it was released by force",
-    pb.Lost.REASON_MAX_HOLD: "it reached max_hold",
-    pb.Lost.REASON_SHUTDOWN: "the broker is shutting down",
-}
-_RAN_OUT: Final = "its validity ran out without a renewal"
-
-_log = logging.getLogger("lockbroker")
+log: Final = logging.getLogger("lockbroker")
 
 
-class Waiter(Protocol):
-    """The part of a future that wakes a caller. The outcome is in the Call."""
+class Command:
+    """One request, and the hold that it may become."""
 
-    def done(self) -> bool: ...
-    def set_result(self, result: None, /) -> None: ...
-
-
-class Flag(Protocol):
-    def set(self) -> None: ...
-
-
-class Transport(Protocol):
-    def flush(self) -> None:
-        """Soon writes what `next_request` gives, opening a stream if there is none."""
-
-    def set_alarm(self, when: float) -> None:
-        """Calls `tick` at `when`, in place of any earlier alarm."""
-
-
-class Call:
-    """One command, and the hold that it may become."""
-
-    id = 0
-    state = NEW
-    waiter: Waiter | None = None
-    deadline = inf  # of the next answer or renewal
-    valid_until = 0.0
-    wait_ends = inf
+    id = generation = fence = 0
+    state = ASKING
+    waiter: Any = None  # whatever wakes the caller
+    is_orphaned: Callable[[], bool] | None = None  # whether its caller is gone for good
+    give_up_at = ended_at = deadline = grace = 0.0
+    reaches_max_hold = was_sent = False
     token = ""
-    fence = 0
-    extra_fences: dict[str, int] | None = None
-    keep_ms = 0
+    extra_fences: dict[str, int] | None = None  # empty beforehand, if any are expected
     value: bytes | None = None
     failure: Failure | None = None
     loss: str | None = None
-    loss_flag: Flag | None = None
+    cause = "Redis no longer had it"  # of a loss that only its release finds
+    on_loss: Callable[[], object] | None = None
 
-    def __init__(self, command: pb.SessionCommand, wait: float, patience: float = 0) -> None:
-        """The command is retried for `wait`. Its answer may take `patience` longer than usual."""
-        self.command = command
+    def __init__(self, name: str, message: pb.SessionCommand, wait: float) -> None:
+        self.name = name
+        self.message = message
         self.wait = wait
-        self.patience = patience
 
-    def wake(self) -> None:
-        waiter, self.waiter = self.waiter, None
-        if waiter is not None and not waiter.done():
-            waiter.set_result(None)
+    def has_run_out(self, now: float) -> bool:
+        """Whether it is held but beyond saving, which the timer is about to find."""
+        return self.state == HELD and now >= self.deadline + self.grace
+
+    @property
+    def why_it_ran_out(self) -> str:
+        return "it reached max_hold" if self.reaches_max_hold else "no renewal came in time"
 
 
 class Session:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-        self._ids = itertools.count(1)
-        self._calls: dict[int, Call] = {}
-        self._outbox: list[pb.SessionCommand] = []
-        self._heartbeat_due = False
-        self._alarm = inf
-        self._next_deadline = inf  # no call's deadline is earlier
-        self._last_used = 0.0
-        self._retry_delay = 0.0
-        self._last_value: bytes | None = None  # for Cached.repeat
+    """Its owner sends `outbox`, wakes `woken`, and calls `tick` at `alarm`."""
+
+    def __init__(self) -> None:
+        self.commands: dict[int, Command] = {}
+        self.outbox: list[pb.SessionCommand] = []
+        self.woken: list[Any] = []
+        self.welcome: pb.Welcome | None = None  # of the present stream
+        self.heartbeat_due = False
+        self.alarm = 0.0
         self.closed = False
-        # The transport is to half-close the stream once `next_request` has no more.
-        self.finishing = False
+        self._ids = itertools.count(1)
+        self._heartbeat = 1.0
+        self._next_beat = self._excused_until = 0.0
+        self._unanswered = 0
+        self._last_value: bytes | None = None  # for Cached.repeat
 
-    # What the application does.
-
-    def start(self, call: Call, waiter: Waiter) -> None:
-        """Wakes `waiter` once the call is held, answered or failed."""
-        if call.state != NEW:
-            raise RuntimeError("a lock() is entered once; call lock() again for another hold")
+    def start(self, now: float, command: Command, waiter: object) -> None:
+        """Wakes `waiter` once the command is held, answered or failed."""
+        command.id = next(self._ids)
+        command.waiter = waiter
+        command.give_up_at = now + command.wait
+        command.was_sent = self.welcome is not None
+        self._ask(now, command, command.message)
         if self.closed:
-            raise CLOSED.error()
-        self._last_used = now = monotonic()
-        call.waiter = waiter
-        call.wait_ends = now + call.wait
-        self._submit(call)
+            self._finish(command, CLOSED)
 
-    def is_valid(self, call: Call) -> bool:
-        if call.state == HELD and monotonic() >= call.deadline:
-            self._lose(call, _RAN_OUT)
-        return call.state == HELD
+    def end(self, now: float, command: Command, waiter: object, message: pb.SessionCommand) -> None:
+        """Releases or fills, in any state. `waiter` waits only while the outcome is open."""
+        self._wake(command)
+        command.waiter = waiter
+        if command.state == ASKING and command.id:
+            self._withdraw(now, command)
+        elif command.state == HELD or (command.state == LOST and not self.closed):
+            if command.state == LOST:
+                keep_ms = message.release.keep_ms
+                message = pb.SessionCommand(release={"token": command.token, "keep_ms": keep_ms})
+            command.state = ENDING
+            command.ended_at = now
+            command.give_up_at = now + _RELEASE_PATIENCE
+            self._ask(now, command, message)
+        if command.state != ENDING or command.loss or now >= command.ended_at + RELEASE_WAIT:
+            self._wake(command)
 
-    def release(self, call: Call, waiter: Waiter | None, keep_ms: int = 0) -> None:
-        """Ends a call in any state. Only a valid hold makes `waiter` wait for the broker."""
-        valid = self.is_valid(call)
-        call.wake()  # an earlier release, which this one repeats
-        call.waiter = waiter
-        if valid:
-            call.state = ENDING
-            call.keep_ms = keep_ms
-            self._send(pb.SessionCommand(id=call.id, release={"keep_ms": keep_ms}))
-            return
-        if call.state == LOST and not self.closed:
-            call.state = ENDING
-            call.keep_ms = keep_ms
-            self._calls[call.id] = call
-            self._expect(call, monotonic() + _RELEASE_PATIENCE)
-            self._send(_release_by_token(call))
-        elif call.state in (PENDING, PARKED):
-            self._withdraw(call)
-        call.wake()
+    def stop(self, now: float, failure: Failure, *states: int) -> None:
+        """Takes the commands in those states out of the table."""
+        for command in [each for each in self.commands.values() if each.state in states]:
+            if command.state == HELD:
+                self._lose(now, command, failure.message)
+            else:
+                self._give_up(command, failure)
 
-    def fill(self, call: Call, waiter: Waiter, request: pb.FillRequest) -> None:
-        """Ends a loader's turn with its value, or without it if the turn was lost."""
-        if not self.is_valid(call):
-            self.release(call, waiter)
-            return
-        call.state = ENDING
-        call.waiter = waiter
-        self._send(pb.SessionCommand(id=call.id, fill=request))
-
-    def close(self) -> None:
-        self.closed = self.finishing = True
-        for call in list(self._calls.values()):
-            if call.state == HELD:
-                self._lose(call, CLOSED.message)
-            elif call.state != ENDING:
-                self._end(call, CLOSED)
-
-    # What the transport does.
-
-    def opened(self) -> None:
-        """A stream begins. It knows nothing of the last, so all is said again."""
-        self.finishing = self.closed
-        self._outbox = []
-        for call in self._calls.values():
-            if call.state == ENDING:
-                self._outbox.append(_release_by_token(call))
-            elif call.state == PENDING:
-                _shorten_wait(call)
-                self._outbox.append(call.command)
-
-    def next_request(self) -> pb.SessionRequest | None:
-        if not (self._outbox or self._heartbeat_due) or (self.finishing and not self.closed):
-            return None
-        self._heartbeat_due = False
-        count = min(len(self._outbox), _BATCH_COMMANDS)
-        while True:
-            request = pb.SessionRequest(commands=self._outbox[:count])
-            if count <= 1 or request.ByteSize() <= MAX_COMMAND_BYTES:
-                break
-            count //= 2
-        del self._outbox[:count]
-        request.client_time_ms = int(monotonic() * 1000)
-        request.takes_repeats = True
-        return request
-
-    def receive(self, response: pb.SessionResponse) -> None:
-        self._retry_delay = 0
-        now = monotonic()
+    def receive(self, now: float, response: pb.SessionResponse) -> None:
+        self._unanswered = 0
         sent = response.client_time_ms / 1000
         for event in response.events:
             kind = event.WhichOneof("kind")
-            if kind == "cached" and not (cached := event.cached).repeat:
-                self._last_value = None if cached.absent else cached.value
-            call = self._calls.get(event.id)
-            if call is None:
-                continue
-            match kind:
-                case "granted":
-                    self._grant(call, event.granted, sent, now)
-                case "released":
-                    if call.state == HELD:
-                        self._lose(call, "it was released by its token")
-                        continue
-                    if not event.released.was_held and call.waiter is not None:
-                        _mark_lost(call, _LOSS_REASONS[pb.Lost.REASON_GONE])
-                    self._end(call)
-                case "renewed":
-                    if self.is_valid(call):
-                        renewed_until = sent + event.renewed.valid_ms / 1000
-                        call.deadline = call.valid_until = max(call.deadline, renewed_until)
-                case "lost":
-                    reason = _LOSS_REASONS.get(event.lost.reason, "the broker ended it")
-                    if call.state == HELD:
-                        self._lose(call, reason)
-                    elif call.waiter is not None:
-                        _mark_lost(call, reason)
-                case "failed":
-                    failure = Failure.of_command(event.failed.code, event.failed.message)
-                    self._refuse(call, failure, now)
-                case "cached":
-                    call.value = self._last_value
-                    self._end(call)
-                case "filled" | "invalidated":
-                    self._end(call)
+            if kind == "cached" and not event.cached.repeat:
+                self._last_value = None if event.cached.absent else event.cached.value
+            if command := self.commands.get(event.id):
+                self._apply(now, sent, command, kind, event)
+            elif kind == "welcome":
+                self._resume(now, event.welcome)
 
-    def broken(self, failure: Failure) -> float | None:
-        """The stream has ended. Returns how soon to open another, or None if none is needed."""
-        if self.finishing and not self.closed and self._calls:
-            return 0  # it was ended for being idle, so none of these calls has been on it
-        now = monotonic()
-        retry = failure.is_transient and not self.closed
-        for call in list(self._calls.values()):
-            if call.state == HELD:
-                self._lose(call, f"its stream broke: {failure.message}")
-            elif call.state == ENDING:
-                if not retry:
-                    self._end(call)
-                call.wake()
-            elif not retry or (now >= call.wait_ends and failure is not UNEXPLAINED):
-                self._end(call, failure)
-        if not self._calls:
-            # The transport stops, and drops its alarm, until the next `flush`.
-            self._outbox.clear()
-            self._alarm = self._next_deadline = inf
-            self._retry_delay = 0
-            self.finishing = self.closed
-            return None
-        if not self._retry_delay:
-            _log.warning("no stream to the broker, trying again: %s", failure.message)
-        self._retry_delay = min(self._retry_delay * 2 or _FIRST_RETRY, _LAST_RETRY)
-        return self._retry_delay
-
-    def abandon(self) -> None:
-        """The transport was stopped from outside, and its stream with it."""
-        self.finishing = self.closed
-        self.broken(Failure(StatusCode.CANCELLED, "the client was stopped"))
-
-    def tick(self) -> None:
-        now = monotonic()
-        self._alarm = now  # keeps `_expect` from setting an alarm for each call
-        if now >= self._next_deadline:
-            self._next_deadline = inf
-            for call in list(self._calls.values()):
-                if now >= call.deadline:
-                    self._expire(call, now)
+    def broken(self, now: float, failure: Failure) -> None:
+        """The stream has ended, or could not be opened."""
+        if self.welcome is None:
+            for command in list(self.commands.values()):
+                if command.state == HELD or not (failure.is_lasting or now >= command.give_up_at):
+                    continue
+                if command.state == ASKING:
+                    command.failure = failure
+                    self._withdraw(now, command)
                 else:
-                    self._expect(call, call.deadline)
-        if self._calls:
-            self._last_used = now
-            self._heartbeat_due = True
-            self._transport.flush()
-        elif now >= self._last_used + _IDLE_LIMIT:
-            self._alarm = inf
-            self._outbox.clear()
-            self.finishing = True
-            self._transport.flush()
-            return
-        self._alarm = min(self._next_deadline, now + _HEARTBEAT)
-        self._transport.set_alarm(self._alarm)
+                    self._give_up(command, failure)
+        self.welcome = None
+        self._unanswered = 0
+        self.outbox.clear()
 
-    def _send(self, command: pb.SessionCommand) -> None:
-        self._outbox.append(command)
-        if len(self._outbox) == 1:
-            self._transport.flush()
+    def tick(self, now: float) -> bool:
+        """False if the broker is silent, and the stream is to be cancelled."""
+        if now > self.alarm + self._heartbeat:
+            self._excused_until = now + _EXCUSE
+        if now >= self._next_beat:
+            self._next_beat = now + self._heartbeat
+            self._unanswered += 1
+            self.heartbeat_due = True
+        self.alarm = self._next_beat
+        for command in list(self.commands.values()):
+            self.alarm = min(self.alarm, self._check(now, command))
+        return self._unanswered <= _MISSED_HEARTBEATS
 
-    def _submit(self, call: Call) -> None:
-        call.id = call.command.id = next(self._ids)
-        call.state = PENDING
-        self._calls[call.id] = call
-        self._expect(call, call.wait_ends + call.patience + _ANSWER_GRACE)
-        self._send(call.command)
+    def _check(self, now: float, command: Command) -> float:
+        """Does what is due, and returns when something next is."""
+        if command.is_orphaned and command.is_orphaned():
+            if command.state == HELD:
+                self._lose(now, command, "its event loop was closed")
+            self.end(now, command, None, pb.SessionCommand(release={}))
+        elif command.state == HELD:
+            deadline = command.deadline
+            if now < (lose_at := min(deadline + command.grace, max(deadline, self._excused_until))):
+                return lose_at
+            self._send(pb.SessionCommand(id=command.id, abandon={}))
+            self._lose(now, command, command.why_it_ran_out)
+        elif command.state == ENDING and command.waiter is not None:
+            if now < command.ended_at + RELEASE_WAIT:
+                return command.ended_at + RELEASE_WAIT
+            self._leave_unconfirmed(command, SILENT)
+        return inf
 
-    def _expect(self, call: Call, deadline: float) -> None:
-        """One alarm serves all calls: the table is walked only when a deadline may have passed."""
-        call.deadline = deadline
-        if deadline < self._next_deadline:
-            self._next_deadline = deadline
-        if deadline < self._alarm or self._alarm == inf:
-            self._alarm = min(deadline, monotonic() + _HEARTBEAT)
-            self._transport.set_alarm(self._alarm)
-
-    def _grant(self, call: Call, grant: pb.Grant, sent: float, now: float) -> None:
-        deadline = sent + grant.valid_ms / 1000
-        if now >= deadline:  # this process stalled, and the grant is of no use any more
-            self._withdraw(call)
-            if now < call.wait_ends + call.patience:
-                _shorten_wait(call)
-                self._submit(call)
+    def _apply(
+        self, now: float, sent: float, command: Command, kind: str | None, event: pb.SessionEvent
+    ) -> None:
+        state = command.state
+        if kind == "granted" and state == ASKING:
+            grant = event.granted
+            if sent + grant.valid_ms / 1000 <= now:
+                self._send_again(command)
+                return
+            command.token, command.fence = grant.token, grant.fence
+            if command.extra_fences is not None:
+                command.extra_fences.update(grant.extra_fences)
+            self._extend(command, sent, grant)
+            command.state = HELD
+            self._wake(command)
+        elif kind == "released" and state == ENDING:
+            if command.token and not event.released.was_held:
+                _report_loss(command, command.cause)
+            self._finish(command)
+        elif kind == "renewed" and state == HELD and not command.has_run_out(now):
+            self._extend(command, sent, event.renewed)
+        elif kind == "lost" and state == HELD:
+            self._lose(now, command, event.lost.message)
+        elif kind == "lost" and state == ENDING:
+            command.cause = event.lost.message
+        elif kind == "failed":
+            failure = Failure.of(event.failed.code, event.failed.message)
+            if state == HELD:
+                self._lose(now, command, failure.message)
+            elif failure.code is StatusCode.UNAVAILABLE:
+                self._give_up(command, failure)
             else:
-                call.failure = Failure(StatusCode.NOT_FOUND, "the grant ran out before it was read")
-                call.wake()
-            return
-        call.state = HELD
-        call.valid_until = deadline
-        call.token = grant.token
-        call.fence = grant.fence
-        if call.extra_fences is not None:
-            call.extra_fences.update(grant.extra_fences)
-        self._expect(call, deadline)
-        call.wake()
+                self._finish(command, failure)
+        elif kind in ("cached", "filled", "invalidated") and state != HELD:
+            command.value = self._last_value
+            self._finish(command)
 
-    def _refuse(self, call: Call, failure: Failure, now: float) -> None:
-        if call.state == HELD:
-            self._lose(call, failure.message)
-        elif call.state == ENDING:  # the broker keeps trying a release that Redis did not confirm
-            self._end(call, None if failure.is_transient else failure)
-        elif failure.is_transient and now + _HEARTBEAT < call.wait_ends:
-            call.state = PARKED
-            self._expect(call, now + _HEARTBEAT)
+    def _resume(self, now: float, welcome: pb.Welcome) -> None:
+        self.welcome = welcome
+        self._heartbeat = welcome.heartbeat_ms / 1000
+        self._next_beat = now + self._heartbeat
+        self.alarm = min(self.alarm, self._next_beat)
+        for command in self.commands.values():
+            self._send_again(command)
+
+    def _ask(self, now: float, command: Command, message: pb.SessionCommand) -> None:
+        message.id = command.id
+        message.asked_at_ms = int(now * 1000)
+        message.generation = command.generation
+        command.message = message
+        self.commands[command.id] = command
+        self._send(message)
+
+    def _send_again(self, command: Command) -> None:
+        message = command.message
+        message.generation = command.generation = command.generation + 1
+        command.was_sent = True
+        if command.token:
+            message.resume.token = command.token
+            message.resume.deadline_ms = round(command.deadline * 1000)
+        self._send(message)
+        if command.state == ENDING and not command.token:
+            self._send(pb.SessionCommand(id=command.id, release={}))
+
+    def _withdraw(self, now: float, command: Command) -> None:
+        """It stays in the table until the broker confirms that no unread grant is left."""
+        if command.was_sent:
+            command.state = ENDING
+            command.give_up_at = now + _RELEASE_PATIENCE
+            self._send(pb.SessionCommand(id=command.id, release={}))
+            self._wake(command)
         else:
-            self._end(call, failure)
+            self._finish(command)
 
-    def _expire(self, call: Call, now: float) -> None:
-        if call.state == HELD:
-            self._lose(call, _RAN_OUT)
-        elif call.state == PARKED:
-            del self._calls[call.id]
-            _shorten_wait(call)
-            self._submit(call)
-        elif call.state == PENDING:
-            self._withdraw(call)
-            call.failure = SILENT
-            call.wake()
-        elif call.waiter is not None:
-            call.wake()
-            self._expect(call, now + _RELEASE_PATIENCE)
+    def _send(self, message: pb.SessionCommand) -> None:
+        if self.welcome is not None:
+            self.outbox.append(message)
+
+    def _extend(self, command: Command, sent: float, validity: pb.Grant | pb.Renewed) -> None:
+        if (deadline := sent + validity.valid_ms / 1000) >= command.deadline:
+            command.deadline = deadline
+            command.grace = validity.grace_ms / 1000
+            command.reaches_max_hold = validity.reaches_max_hold
+            if deadline < self.alarm:
+                self.alarm = deadline
+
+    def _lose(self, now: float, command: Command, cause: str) -> None:
+        del self.commands[command.id]
+        command.state = LOST
+        command.deadline = min(command.deadline, now)
+        _report_loss(command, cause)
+
+    def _give_up(self, command: Command, failure: Failure) -> None:
+        if command.state == ENDING and command.waiter is not None:
+            self._leave_unconfirmed(command, failure)
+        self._finish(command, failure if command.state == ASKING else None)
+
+    def _leave_unconfirmed(self, command: Command, failure: Failure) -> None:
+        if command.ended_at < command.deadline:
+            log.warning("the release of %r is unconfirmed: %s", command.name, failure.message)
         else:
-            self._end(call)
+            _report_loss(command, command.why_it_ran_out)
+        self._wake(command)
 
-    def _withdraw(self, call: Call) -> None:
-        """Cancels a wait. The release also ends a grant that is already on its way."""
-        del self._calls[call.id]
-        call.state = ENDED
-        self._send(pb.SessionCommand(id=call.id, release={}))
+    def _finish(self, command: Command, failure: Failure | None = None) -> None:
+        del self.commands[command.id]
+        command.state = DONE
+        command.failure = command.failure or failure
+        self._wake(command)
 
-    def _lose(self, call: Call, reason: str) -> None:
-        del self._calls[call.id]
-        call.state = LOST
-        call.valid_until = min(call.valid_until, monotonic())
-        _mark_lost(call, reason)
-
-    def _end(self, call: Call, failure: Failure | None = None) -> None:
-        del self._calls[call.id]
-        call.state = ENDED
-        call.failure = failure
-        call.wake()
+    def _wake(self, command: Command) -> None:
+        if command.waiter is not None:
+            self.woken.append(command.waiter)
+            command.waiter = None
 
 
-def _mark_lost(call: Call, reason: str) -> None:
-    call.loss = call.loss or reason
-    if call.loss_flag is not None:
-        call.loss_flag.set()
-
-
-def _release_by_token(call: Call) -> pb.SessionCommand:
-    return pb.SessionCommand(id=call.id, release={"token": call.token, "keep_ms": call.keep_ms})
-
-
-def _shorten_wait(call: Call) -> None:
-    """Before a command is sent again, leaves it only the rest of its wait."""
-    if 0 < call.wait < inf:
-        command = call.command
-        request = command.acquire if command.HasField("acquire") else command.get_or_load
-        request.wait_ms = max(0, ceil((call.wait_ends - monotonic()) * 1000))
+def _report_loss(command: Command, cause: str) -> None:
+    if command.loss is None:
+        command.loss = cause or "the broker ended it"
+        if command.on_loss:
+            command.on_loss()
+        log.warning("lost %r: %s", command.name, command.loss)

@@ -1,35 +1,26 @@
-"""The client for threads. Its own threads read the stream and keep time."""
+"""The client for threads, and for gevent's greenlets."""
 
 import threading
-import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
-from math import inf
-from typing import Self
+from contextlib import closing
+from functools import partial
+from typing import Final, Self
 
-import grpc
-
-from lockbroker import _api
-from lockbroker._endpoint import CHANNEL_OPTIONS, Endpoint
-from lockbroker._errors import ENDED, Failure
-from lockbroker._relay import Gate, Relay
-from lockbroker._session import NEW, Call, Session
+from lockbroker import _api, _leaders
+from lockbroker._relay import RelayLink
+from lockbroker._session import RELEASE_WAIT, Command
 from lockbroker.v1 import broker_pb2 as pb
-from lockbroker.v1.broker_pb2_grpc import BrokerStub
 
-_CONNECTION_ERRORS = (grpc.RpcError, OSError)
-
-
-def _open_channel(endpoint: Endpoint) -> grpc.Channel:
-    if credentials := endpoint.credentials():
-        return grpc.secure_channel(endpoint.address, credentials, CHANNEL_OPTIONS)
-    return grpc.insecure_channel(endpoint.address, CHANNEL_OPTIONS)
+# Only for a signal handler that has interrupted something, such as logging, that the link needs.
+_LONGEST_END: Final = 2 * RELEASE_WAIT
 
 
-def _failure(error: grpc.RpcError | OSError) -> Failure:
-    if isinstance(error, OSError):
-        return Failure(grpc.StatusCode.UNAVAILABLE, str(error))
-    return Failure.of_stream(error.code(), error.details())
+def _gate() -> "threading.Lock":
+    """The cheapest thing to wait on. The link opens it."""
+    gate = threading.Lock()
+    gate.acquire()
+    return gate
 
 
 class Cancellation:
@@ -37,203 +28,81 @@ class Cancellation:
 
     def __init__(self) -> None:
         self.cancelled = False
-        self._gates: set[Gate] = set()
+        self._waits: set[Callable[[], None]] = set()
 
     def cancel(self) -> None:
         self.cancelled = True
-        for gate in self._gates.copy():
-            gate.put(None)
+        for end_wait in self._waits.copy():
+            end_wait()
 
-    def _wait(self, gate: Gate) -> None:
-        self._gates.add(gate)
+    def _wait(self, gate: "threading.Lock", end_wait: Callable[[], None]) -> None:
+        self._waits.add(end_wait)
         try:
             if not self.cancelled:
-                gate.get()
+                gate.acquire()
         finally:
-            self._gates.discard(gate)
+            self._waits.discard(end_wait)
         if self.cancelled:
             raise CancelledError
 
 
-class _Connection:
-    """Carries a Session over one stream after another. `mutex` guards both."""
-
-    def __init__(self, endpoint: Endpoint) -> None:
-        self.session = Session(self)
-        self.mutex = threading.Lock()
-        self._endpoint = endpoint
-        self._reader: threading.Thread | None = None
-        self._channel: grpc.Channel | None = None
-        self._unsent = threading.Condition(self.mutex)
-        self.relay = Relay(self._unsent.notify_all)
-        self._alarm = inf
-        self._alarm_changed = threading.Condition(self.mutex)
-
-    def flush(self) -> None:
-        if self._reader is None:
-            self._reader = threading.Thread(target=self._run, name="lockbroker", daemon=True)
-            self._reader.start()
-        self._unsent.notify_all()
-
-    def set_alarm(self, when: float) -> None:
-        self._alarm = when
-        self._alarm_changed.notify_all()
-
-    def start(self, call: Call, cancel: Cancellation | None) -> None:
-        """Waits for the answer. Any exception, KeyboardInterrupt too, leaves nothing held."""
-        answered = self.relay.gate()
-        reused = call.state != NEW
-        try:
-            with self.mutex:
-                self.session.start(call, answered)
-            self.wait(answered, cancel)
-        except BaseException:
-            if not reused:
-                self.abandon(call)
-            raise
-        if call.failure is not None:
-            raise call.failure.error()
-
-    def release(self, call: Call, keep_ms: int) -> None:
-        released = self.relay.gate()
-        with self.mutex:
-            self.session.release(call, released, keep_ms)
-        self.wait(released)
-
-    def wait(self, gate: Gate, cancel: Cancellation | None = None) -> None:
-        try:
-            if cancel is None:
-                gate.get()
-            else:
-                cancel._wait(gate)
-            if self.relay.asleep:
-                with self.mutex:
-                    self.relay.pass_on()
-        except BaseException:
-            with self.mutex:
-                self.relay.leave(gate)
-            raise
-
-    def abandon(self, call: Call) -> None:
-        with self.mutex:
-            self.session.release(call, None)
-
-    def close(self) -> None:
-        with self.mutex:
-            self.session.close()
-            self._unsent.notify_all()
-            reader = self._reader
-        if reader is not None:
-            reader.join(_api.CLOSE_TIMEOUT)
-            if channel := self._channel:
-                channel.close()
-
-    def _run(self) -> None:
-        threading.Thread(
-            target=self._keep_time, args=[self._reader], name="lockbroker-timer", daemon=True
-        ).start()
-        while True:
-            failure = self._stream()
-            with self.mutex:
-                self._channel = None
-                self._unsent.notify_all()
-                delay = self.session.broken(failure)
-                if delay is None:
-                    self._reader = None
-                    self.set_alarm(inf)
-                    return
-            time.sleep(delay)
-
-    def _stream(self) -> Failure:
-        try:
-            with _open_channel(self._endpoint) as channel:
-                with self.mutex:
-                    self._channel = channel
-                    self.session.opened()
-                requests = self._requests(channel)
-                for response in BrokerStub(channel).Session(
-                    requests, metadata=self._endpoint.metadata
-                ):
-                    with self.mutex, self.relay:
-                        self.session.receive(response)
-        except _CONNECTION_ERRORS as error:
-            return _failure(error)
-        return ENDED
-
-    def _requests(self, channel: grpc.Channel) -> Iterator[pb.SessionRequest]:
-        """Runs in gRPC's writing thread. All that arrives during one write shares the next."""
-        while True:
-            with self.mutex:
-                while self._channel is channel:
-                    if not self.relay.holds_writes:
-                        if (request := self.session.next_request()) is not None:
-                            self.relay.note_write()
-                            break
-                        if self.session.finishing:
-                            return
-                    self._unsent.wait()
-                else:
-                    return
-            yield request
-
-    def _keep_time(self, reader: threading.Thread) -> None:
-        """Has a thread of its own, since reads and writes both block on a frozen broker."""
-        with self.mutex:
-            while self._reader is reader:
-                delay = self._alarm - time.monotonic()
-                if delay > 0:
-                    self._alarm_changed.wait(None if delay == inf else delay)
-                else:
-                    self._alarm = inf
-                    self.session.tick()
-                    self.relay.wake_all()  # in case a thread was killed just as its turn came
+def _ask(link: RelayLink, command: Command, cancel: Cancellation | None) -> None:
+    """Waits for the answer. Any exception, KeyboardInterrupt too, leaves nothing held."""
+    answered = _gate()
+    try:
+        link.post(link.session.start, command, answered)
+        if cancel is None:
+            answered.acquire()
+        else:
+            cancel._wait(answered, partial(_api.let_go, link, command))
+    except BaseException:
+        _api.let_go(link, command)
+        raise
+    link.pass_on()
+    _api.raise_failure(command)
 
 
-class Hold(_api.BaseHold):
+def _end(link: RelayLink, command: Command, message: pb.SessionCommand) -> None:
+    if not link.is_inherited:
+        ended = _gate()
+        link.post(link.session.end, command, ended, message)
+        if link.can_be_awaited:
+            ended.acquire(timeout=_LONGEST_END)
+            link.pass_on()
+
+
+class Hold(_api.BaseHold[RelayLink]):
     """A held lock. The broker renews it until it is released or lost. Thread-safe."""
-
-    __slots__ = ("_connection",)
-
-    def __init__(self, connection: _Connection, call: Call, keep_ms: int) -> None:
-        self._connection = connection
-        self._call = call
-        self._keep_ms = keep_ms
-
-    @property
-    def valid(self) -> bool:
-        """Whether the lock is still held, by the clock at this moment."""
-        with self._connection.mutex:
-            return self._connection.session.is_valid(self._call)
 
     @property
     def lost(self) -> threading.Event:
         """Set when the hold is lost: stop the work that it protects."""
-        call = self._call
-        with self._connection.mutex:
-            if not isinstance(call.loss_flag, threading.Event):
-                call.loss_flag = threading.Event()
-            if not self._connection.session.is_valid(call) and call.loss is not None:
-                call.loss_flag.set()
-            return call.loss_flag
+        if (event := vars(self).get("_lost")) is None:
+            event = vars(self).setdefault("_lost", threading.Event())  # one for all who race here
+        assert isinstance(event, threading.Event)
+        self._command.on_loss = event.set
+        if self.loss is not None and not event.is_set():
+            event.set()
+        return event
 
     def release(self, *, keep: float | None = None) -> None:
         """Lets go. Raises LostError if the hold had been lost."""
-        keep_ms = self._keep_ms if keep is None else _api.millis("keep", keep)
-        self._connection.release(self._call, keep_ms)
+        self._release(self._keep_millis(keep))
         self._raise_if_lost()
 
+    def _release(self, keep_ms: int) -> None:
+        self._released = True
+        _end(self._link, self._command, _api.release_message(keep_ms))
 
-class Lock:
+
+class Lock(_api.BaseLock[RelayLink]):
     """A lock not yet taken. Enter it once, or call `acquire` once."""
-
-    __slots__ = ("_hold",)
-
-    def __init__(self, hold: Hold) -> None:
-        self._hold = hold
 
     def acquire(self, *, cancel: Cancellation | None = None) -> Hold:
         """Waits for the grant. Cancelling or interrupting the wait leaves nothing held."""
-        self._hold._connection.start(self._hold._call, cancel)
+        link = self._enter_once()
+        self._hold = Hold(link, self._command, self._keep_ms)
+        _ask(link, self._command, cancel)
         return self._hold
 
     def __enter__(self) -> Hold:
@@ -243,17 +112,17 @@ class Lock:
         if error_type is None:
             self._hold.release()
         else:
-            self._hold._connection.release(self._hold._call, 0)
+            self._hold._release(0)
 
 
-class Client(_api.BaseClient[Lock]):
-    """Any number of holds on one stream. Share one among threads, but not across a fork."""
+class Client(_api.BaseClient[RelayLink, Lock]):
+    """Any number of holds on one stream. Share one among threads and forked processes."""
 
-    def _set_up(self) -> None:
-        self._connection = _Connection(self._endpoint)
+    def _new_link(self) -> RelayLink:
+        return RelayLink(self._endpoint)
 
-    def _lock(self, call: Call, keep_ms: int) -> Lock:
-        return Lock(Hold(self._connection, call, keep_ms))
+    def _lock(self, command: Command, keep_ms: int) -> Lock:
+        return Lock(self, command, keep_ms)
 
     def get_or_load(
         self,
@@ -268,67 +137,38 @@ class Client(_api.BaseClient[Lock]):
 
         If `loader` raises, so does this call, and the turn passes to a waiter.
         """
-        connection = self._connection
-        ttl_ms = _api.ttl_millis(ttl)
-        call = _api.load_call(key, wait)
-        connection.start(call, cancel)
-        if not call.token:
-            return call.value
+        link, ttl_ms, command = self._link(), _api.ttl_millis(ttl), _api.load_command(key, wait)
+        _ask(link, command, cancel)
+        if not command.token:
+            return command.value
         try:
             value = loader()
-            request = _api.fill_request(value, ttl_ms)
+            fill = _api.fill_message(value, ttl_ms)
         except BaseException:
-            connection.abandon(call)
+            _api.let_go(link, command)
             raise
-        filled = connection.relay.gate()
-        with connection.mutex:
-            connection.session.fill(call, filled, request)
-        connection.wait(filled)
-        if call.failure is not None:
-            raise call.failure.error()
+        _end(link, command, fill)
+        _api.raise_failure(command)
         return value
 
     def invalidate(self, key: str) -> None:
         """Drops a cached value, and keeps a load that is under way from storing its own."""
-        self._connection.start(_api.invalidate_call(key), None)
+        _ask(self._link(), _api.invalidate_command(key), None)
 
-    def leader(self, name: str) -> _api.Leader | None:
+    def leader(self, name: str) -> _leaders.Leader | None:
         """Who leads now."""
-        try:
-            with _open_channel(self._endpoint) as channel:
-                state = BrokerStub(channel).Inspect(
-                    pb.InspectRequest(name=name),
-                    metadata=self._endpoint.metadata,
-                    timeout=_api.INSPECT_TIMEOUT,
-                )
-        except _CONNECTION_ERRORS as error:
-            raise _failure(error).error() from None
-        return _api.leader_of(state)
+        return _leaders.leader(self._endpoint, name)
 
-    def observe(self, name: str) -> Generator[_api.Leader | None, None, None]:
+    def observe(self, name: str) -> Generator[_leaders.Leader | None, None, None]:
         """Who leads now, then each change, through reconnects, until the client is closed."""
-        session = self._connection.session
-        last: object = ...
-        while not session.closed:
-            try:
-                with _open_channel(self._endpoint) as channel:
-                    states = BrokerStub(channel).Watch(
-                        pb.InspectRequest(name=name), metadata=self._endpoint.metadata
-                    )
-                    for state in states:
-                        if session.closed:
-                            return
-                        if (leader := _api.leader_of(state)) != last:
-                            last = leader
-                            yield leader
-            except _CONNECTION_ERRORS as error:
-                if not (failure := _failure(error)).is_transient:
-                    raise failure.error() from None
-            time.sleep(_api.OBSERVE_RETRY)
+        with closing(_leaders.watch(self._endpoint, name, lambda: self._closed)) as watch:
+            yield from (news for news in watch if news is not ...)
 
     def close(self) -> None:
         """Frees what is still held, and fails what is still waiting."""
-        self._connection.close()
+        closed = _gate()
+        if (link := self._begin_closing(closed)) and link.can_be_awaited:
+            closed.acquire(timeout=_LONGEST_END)
 
     def __enter__(self) -> Self:
         return self

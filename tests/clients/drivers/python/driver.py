@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import gc
 import sys
 import threading
 import time
@@ -62,6 +63,9 @@ class Driver:
         match verb:
             case "check":
                 say("valid", id, str(self.holds[id].valid).lower())
+            case "memory":
+                gc.collect()
+                say("memory", id, sum(map(sys.getsizeof, gc.get_objects())))
             case "return":
                 self.loads[id].set_result(words[0].encode())
             case "return-absent":
@@ -71,6 +75,10 @@ class Driver:
             case _:
                 return False
         return True
+
+    def lost(self, id):
+        if hold := self.holds.get(id):
+            say("lost", id, hold.loss)
 
     def loaded(self, id, value):
         say(*(("absent", id) if value is None else ("value", id, value.decode())))
@@ -104,8 +112,7 @@ class ThreadDriver(Driver):
                 raise concurrent.futures.CancelledError
             self.granted(id, names, hold)
         hold.lost.wait()
-        if id in self.holds:
-            say("lost", id)
+        self.lost(id)
 
     def lock(self, id, names, *words):
         self.take(id, names.split(","), self.client.lock(names.split(","), **options(words)))
@@ -145,6 +152,11 @@ class ThreadDriver(Driver):
         self.client.invalidate(key)
         say("invalidated", id)
 
+    def neglect(self, id, prefix, count, max_hold):
+        for number in range(1, int(count) + 1):
+            self.client.lock(f"{prefix}{number}", max_hold=int(max_hold) / 1000).acquire()
+        say("neglected", id)
+
     def sell(self, id, name, path, count):
         sales = 0
         for _ in range(int(count)):
@@ -179,8 +191,7 @@ class AsyncDriver(Driver):
         hold = await lock.acquire()
         self.granted(id, names, hold)
         await hold.lost.wait()
-        if id in self.holds:
-            say("lost", id)
+        self.lost(id)
 
     async def lock(self, id, names, *words):
         await self.take(id, names.split(","), self.client.lock(names.split(","), **options(words)))
@@ -214,6 +225,11 @@ class AsyncDriver(Driver):
     async def invalidate(self, id, key):
         await self.client.invalidate(key)
         say("invalidated", id)
+
+    async def neglect(self, id, prefix, count, max_hold):
+        for number in range(1, int(count) + 1):
+            await self.client.lock(f"{prefix}{number}", max_hold=int(max_hold) / 1000).acquire()
+        say("neglected", id)
 
     async def sell(self, id, name, path, count):
         sales = 0
