@@ -38,19 +38,18 @@ func (c *Client) GetOrLoad(
 	for _, option := range options {
 		option(request, fill)
 	}
-	turn := &Hold{}
-	call := newCall(turn)
-	call.defaultWait = request.WaitMs == nil
-	call.command.Kind = &pb.SessionCommand_GetOrLoad{GetOrLoad: request}
-	err := sendable(&call.command, key)
+	turn := &Hold{name: key}
+	command := newCommand(turn)
+	command.message.Kind = &pb.SessionCommand_GetOrLoad{GetOrLoad: request}
+	err := sendable(&command.message, key)
 	if err == nil {
-		err = c.session.ask(ctx, call, request.GetWaitMs())
+		err = c.session.ask(ctx, command, request.GetWaitMs())
 	}
 	if err != nil {
 		return nil, err
 	}
-	if cached := call.cached; cached != nil {
-		call.recycle()
+	if cached := command.cached; cached != nil {
+		command.recycle()
 		if cached.Absent {
 			return nil, ErrAbsent
 		}
@@ -72,25 +71,22 @@ func (c *Client) GetOrLoad(
 
 // fill fails only for a value that can never be stored. One that merely was not is still good.
 func (c *Client) fill(turn *Hold, fill *pb.FillRequest) error {
-	filling := &pb.SessionCommand{Kind: &pb.SessionCommand_Fill{Fill: fill}}
-	err := sendable(filling)
-	if err != nil {
+	filling := &pb.SessionCommand_Fill{Fill: fill}
+	if err := sendable(&pb.SessionCommand{Kind: filling}); err != nil {
 		return err
 	}
-	err = c.session.end(turn, 0, filling)
-	if errors.Is(err, ErrLost) || errors.Is(err, ErrUnavailable) {
-		return nil
+	if err := c.session.end(turn, 0, filling); !errors.Is(err, ErrLost) {
+		return err
 	}
-	return err
+	return nil
 }
 
 // Invalidate drops a cached value, and keeps a load that is under way from storing its own.
 func (c *Client) Invalidate(ctx context.Context, key string) error {
-	call := newCall(&Hold{})
-	call.command.Kind = &pb.SessionCommand_Invalidate{Invalidate: &pb.InvalidateRequest{Key: key}}
-	if err := sendable(&call.command, key); err != nil {
+	command := newCommand(&Hold{})
+	command.message.Kind = &pb.SessionCommand_Invalidate{Invalidate: &pb.InvalidateRequest{Key: key}}
+	if err := sendable(&command.message, key); err != nil {
 		return err
 	}
-	call.defaultWait = true
-	return c.session.ask(ctx, call, 0)
+	return c.session.ask(ctx, command, 0)
 }

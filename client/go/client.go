@@ -14,6 +14,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
 	"time"
@@ -37,11 +38,14 @@ type Config struct {
 	// TLS is made from the PEM files LOCKBROKER_CA, LOCKBROKER_CERT and LOCKBROKER_KEY, and is
 	// off without them. Brokers use no TLS on unix sockets.
 	TLS *tls.Config
+	// Logger is warned of each lost hold and each unconfirmed release. The default is slog's.
+	Logger *slog.Logger
 }
 
 // A Client carries any number of holds on one stream. Share one among all goroutines.
 type Client struct {
-	conn    *grpc.ClientConn
+	conn    *grpc.ClientConn // for all calls but the session's
+	beacon  beacon
 	broker  pb.BrokerClient
 	session *session
 }
@@ -53,34 +57,43 @@ func New(config Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lockbroker: %w", err)
 	}
+	beacon, metadata := startBeacon(), callMetadata{}
+	if beacon.proof != "" {
+		metadata["lockbroker-proof"] = beacon.proof
+	}
+	if token := cmp.Or(config.Token, os.Getenv("LOCKBROKER_TOKEN")); token != "" {
+		metadata["authorization"] = "Bearer " + token
+	}
 	options := []grpc.DialOption{
+		grpc.WithPerRPCCredentials(metadata),
 		grpc.WithTransportCredentials(security),
 		grpc.WithInitialWindowSize(flowWindow),
 		grpc.WithInitialConnWindowSize(flowWindow),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 20 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: firstBackoff, Multiplier: 2, Jitter: 0.2, MaxDelay: lastBackoff},
+			Backoff:           backoff.Config{BaseDelay: firstPause, Multiplier: 2, Jitter: 0.2, MaxDelay: time.Second},
 			MinConnectTimeout: 20 * time.Second,
 		}),
 	}
-	if token := cmp.Or(config.Token, os.Getenv("LOCKBROKER_TOKEN")); token != "" {
-		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
-	}
-	conn, err := grpc.NewClient(address, options...)
+	dial := func() (*grpc.ClientConn, error) { return grpc.NewClient(address, options...) }
+	conn, err := dial()
 	if err != nil {
+		beacon.close()
 		return nil, fmt.Errorf("lockbroker: address %q: %w", address, err)
 	}
-	broker := pb.NewBrokerClient(conn)
-	return &Client{conn: conn, broker: broker, session: startSession(broker)}, nil
+	session := newSession(config.Logger)
+	go session.link.run(dial)
+	return &Client{conn: conn, beacon: beacon, broker: pb.NewBrokerClient(conn), session: session}, nil
 }
 
-// Broker is the generated stub on this client's connection, for calls such as Inspect.
+// Broker is the generated stub, with this client's address and credentials, for calls such as Inspect.
 func (c *Client) Broker() pb.BrokerClient { return c.broker }
 
 // Close releases every hold and fails every pending call with [ErrClosed].
 func (c *Client) Close() error {
 	c.session.close()
+	c.beacon.close()
 	return c.conn.Close()
 }
 
@@ -113,11 +126,12 @@ func transportSecurity(address string, config *tls.Config) (credentials.Transpor
 	return credentials.NewTLS(config), nil
 }
 
-type bearer string
+// callMetadata goes with every call.
+type callMetadata map[string]string
 
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(b)}, nil
+func (m callMetadata) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
+	return m, nil
 }
 
 // A sidecar on loopback may have a token and no TLS.
-func (bearer) RequireTransportSecurity() bool { return false }
+func (callMetadata) RequireTransportSecurity() bool { return false }

@@ -9,8 +9,10 @@ import (
 	pb "lockbroker/lockbrokerv1"
 )
 
-// A command must fit in one request of 4 MiB, even with the token that a resend adds.
-const maxCommandBytes = 4<<20 - 1024
+const (
+	maxCommandBytes = 4<<20 - 64<<10 // what fits in a request, with room for the token that a resend adds
+	clockBytes      = 16             // what a request has besides its commands
+)
 
 // sendable refuses a command that would break the stream for all callers. The texts are its strings.
 func sendable(message *pb.SessionCommand, texts ...string) error {

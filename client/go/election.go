@@ -60,9 +60,9 @@ func (c *Client) pause(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-c.session.done:
+	case <-c.session.link.done:
 		return ErrClosed
-	case <-time.After(restTime):
+	case <-time.After(lastPause):
 		return nil
 	}
 }

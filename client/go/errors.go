@@ -3,12 +3,9 @@ package lockbroker
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	pb "lockbroker/lockbrokerv1"
 )
 
 // Test for these with [errors.Is]. Other refusals have a code that [status.Code] reads.
@@ -26,16 +23,14 @@ var (
 )
 
 var (
-	errExpired  = fmt.Errorf("%w: no renewal came in time", ErrLost)
-	errGone     = lostBecause(pb.Lost_REASON_GONE)
-	errNoAnswer = refused(codes.Unavailable, "the broker did not answer in time")
-	errNotUTF8  = refused(codes.InvalidArgument, "names, keys and labels must be valid UTF-8")
-	errTooLarge = refused(codes.InvalidArgument, "the request is larger than 4 MiB")
+	errInDoubt   = fmt.Errorf("%w, unless the broker confirms that it was never interrupted", ErrLost)
+	errOldBroker = refused(codes.FailedPrecondition, "the broker is older than this client: upgrade the broker")
+	errNoAnswer  = refused(codes.Unavailable, "the broker did not answer in time")
+	errNotUTF8   = refused(codes.InvalidArgument, "names, keys and labels must be valid UTF-8")
+	errTooLarge  = refused(codes.InvalidArgument, "the request is larger than 4 MiB")
 )
 
-func lostBecause(reason pb.Lost_Reason) error {
-	return fmt.Errorf("%w: %s", ErrLost, strings.ToLower(strings.TrimPrefix(reason.String(), "REASON_")))
-}
+func lostBecause(cause error) error { return fmt.Errorf("%w: %w", ErrLost, cause) }
 
 type refusal struct{ status *status.Status }
 
@@ -52,7 +47,7 @@ func (r refusal) Is(target error) bool {
 	return target == ErrBusy && code == codes.Aborted || target == ErrUnavailable && code == codes.Unavailable
 }
 
-// streamError says why a stream ended. It is ErrUnavailable if another stream may fare better.
+// streamError says why a stream ended. It is ErrUnavailable unless the broker refused the stream.
 func streamError(err error) error {
 	ended := status.Convert(err)
 	switch ended.Code() {
@@ -62,4 +57,10 @@ func streamError(err error) error {
 	default:
 		return refused(codes.Unavailable, ended.Message())
 	}
+}
+
+// isLasting is true of a streamError that the next stream would end with too.
+func isLasting(err error) bool {
+	code := status.Code(err)
+	return code != codes.Unavailable && code != codes.ResourceExhausted
 }

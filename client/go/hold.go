@@ -1,22 +1,26 @@
 package lockbroker
 
 import (
+	"cmp"
 	"context"
+	"sync/atomic"
 	"time"
 )
 
-// A Hold is a granted lock, which the broker renews until Unlock. Any goroutine may use it.
+// A Hold is a granted lock, which is renewed until Unlock, through restarts of the broker.
+// Any goroutine may use it.
 type Hold struct {
-	session *session
-	values  context.Context
-	name    string
-	fence   int64
-	fences  map[string]int64 // of the other names
+	session    *session
+	values     context.Context
+	name       string
+	fence      int64
+	fences     map[string]int64 // of the other names
+	validUntil atomic.Int64     // on the session's clock; 0 once it has ended
 
 	// session.mu guards the rest.
-	call    *call        // nil once it is unlocked
+	command *command     // nil once it is unlocked
 	context *holdContext // made on first use
-	ended   error        // why it is no longer valid
+	ended   error
 }
 
 // Lock queues for a lock until it is granted, ctx ends or the [Wait] runs out. It outlasts a
@@ -24,16 +28,16 @@ type Hold struct {
 // which must be called even after a loss.
 func (c *Client) Lock(ctx context.Context, name string, options ...Option) (*Hold, error) {
 	h := &Hold{session: c.session, values: ctx, name: name}
-	call := newCall(h)
-	request := &call.acquire
+	command := newCommand(h)
+	request := &command.acquire
 	request.Name, request.WaitMs = name, -1
 	for _, option := range options {
 		option(request)
 	}
-	call.asAcquire.Acquire, call.command.Kind = request, &call.asAcquire
-	err := sendable(&call.command, append([]string{name, request.Label, request.ReentryKey, request.RequestId}, request.ExtraNames...)...)
+	command.asAcquire.Acquire, command.message.Kind = request, &command.asAcquire
+	err := sendable(&command.message, append([]string{name, request.Label, request.ReentryKey, request.RequestId}, request.ExtraNames...)...)
 	if err == nil {
-		err = c.session.ask(ctx, call, request.WaitMs)
+		err = c.session.ask(ctx, command, request.WaitMs)
 	}
 	if err != nil {
 		return nil, err
@@ -52,20 +56,32 @@ func (h *Hold) FenceOf(name string) int64 {
 	return h.fences[name]
 }
 
-// Err is nil while the hold is valid, and then [ErrLost] or [ErrUnlocked]. It reads the clock,
+// Err is nil while the hold is valid, and otherwise [ErrLost] or [ErrUnlocked]. It reads the clock,
 // so it is right even in a process that has just been thawed.
+//
+// After such a stall, a hold with a [Lease] longer than the broker's reads as ErrLost until the broker
+// confirms that it was never interrupted. Only then does Err become nil again.
 func (h *Hold) Err() error {
-	h.session.mu.Lock()
-	defer h.session.mu.Unlock()
-	h.call.checkValidity(h.session.now())
-	return h.ended
+	s := h.session
+	if s.now() < h.validUntil.Load() {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.unlock()
+	now := s.now()
+	if s.loseIfPastHope(h.command, now); now < h.validUntil.Load() {
+		return nil // a renewal has just come
+	}
+	return cmp.Or(h.ended, errInDoubt)
 }
 
 // Context is cancelled when the hold ends, with Err as its [context.Cause].
 // It has the values of the context given to Lock, and not its deadline or cancellation.
 func (h *Hold) Context() context.Context {
-	h.session.mu.Lock()
-	defer h.session.mu.Unlock()
+	s := h.session
+	s.mu.Lock()
+	defer s.unlock()
+	s.loseIfPastHope(h.command, s.now())
 	if h.context == nil {
 		ctx, cancel := context.WithCancelCause(context.WithoutCancel(h.values))
 		h.context = &holdContext{ctx, cancel, h}
@@ -73,19 +89,28 @@ func (h *Hold) Context() context.Context {
 			cancel(h.ended)
 		}
 	}
-	h.call.checkValidity(h.session.now())
 	return h.context
 }
 
-// Unlock releases the hold and waits for the broker to confirm it. Repeating it is harmless.
+// Unlock releases the hold, and waits up to five seconds for the broker to confirm that.
+// Repeating it is harmless.
 //
-// It returns [ErrLost], at once, if the hold had been lost. It returns [ErrUnavailable] if the
-// hold was valid to its end but the release is unconfirmed; the client then keeps trying.
+// It returns [ErrLost] if the hold had been lost. An unconfirmed release of a valid hold is no
+// error, since the work was protected: the client logs it, and keeps trying.
 func (h *Hold) Unlock() error { return h.UnlockAndKeep(0) }
 
 // UnlockAndKeep is Unlock, but keeps others out for a while, so that a job is not run twice.
+// If the broker refuses to keep the lock for so long, that is the error, and the lock is free.
 func (h *Hold) UnlockAndKeep(keep time.Duration) error {
 	return h.session.end(h, millis(keep), nil)
+}
+
+// stop needs session.mu.
+func (h *Hold) stop(why error) {
+	h.validUntil.Store(0)
+	if h.ended = why; h.context != nil {
+		h.context.cancel(why)
+	}
 }
 
 // holdContext makes Err read the clock, instead of trusting the timer to have run.
@@ -95,9 +120,10 @@ type holdContext struct {
 	hold   *Hold
 }
 
+// Err waits while the hold is in doubt: nil would be unsafe, and a context cannot take an error back.
 func (c *holdContext) Err() error {
-	if c.hold.Err() == nil {
-		return nil
+	for c.hold.Err() == errInDoubt {
+		time.Sleep(time.Millisecond)
 	}
-	return context.Canceled
+	return c.Context.Err()
 }

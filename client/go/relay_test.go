@@ -8,9 +8,9 @@ import (
 
 func TestRelayWakesOneAtATimeUntilItFallsBehind(t *testing.T) {
 	var r relay
-	calls := make([]*call, 2*relayStride+3)
+	calls := make([]*waiter, 2*relayStride+3)
 	for index := range calls {
-		calls[index] = newCall(&Hold{})
+		calls[index] = &newCommand(&Hold{}).waiter
 		r.add(calls[index])
 	}
 	expectWoken := func(want ...int) {
@@ -27,15 +27,15 @@ func TestRelayWakesOneAtATimeUntilItFallsBehind(t *testing.T) {
 		}
 	}
 
-	r.start(0)
+	r.start()
 	expectWoken(0)
 	for index := range 2*relayStride - 1 {
-		calls[index].passOn(func() instant { return time.Microsecond })
+		calls[index].passOn(func() time.Duration { return 0 })
 		expectWoken(index + 1)
 	}
-	calls[2*relayStride-1].passOn(func() instant { return time.Millisecond })
+	calls[2*relayStride-1].passOn(func() time.Duration { return relayTime() + time.Millisecond })
 	expectWoken(2*relayStride, 2*relayStride+1, 2*relayStride+2)
-	if slices.ContainsFunc(calls, func(c *call) bool { return c.next != nil }) {
+	if slices.ContainsFunc(calls, func(c *waiter) bool { return c.next != nil }) {
 		t.Error("a caller would wake another a second time")
 	}
 }

@@ -1,12 +1,14 @@
 package lockbroker
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"log/slog"
+	"maps"
+	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -15,140 +17,97 @@ import (
 )
 
 const (
-	patience  = 4 * time.Second // how long an answer may be overdue
-	restTime  = 250 * time.Millisecond
-	heartbeat = time.Second
+	firstHeartbeatMs = 1000   // until a broker names its own
+	patienceMs       = 5000   // for the answer to a release, and for a renewal after a stall
+	releaseRetryMs   = 60_000 // how long a release is tried while no broker answers
 )
 
-// A session tracks calls from their first command to their last event. stream.go moves both.
+// A session is the table of commands, with the rules of docs/sessions.md. Its link does the I/O.
 type session struct {
-	start  time.Time
-	wake   chan struct{}      // tells the writer, or the dialler, that there is work
-	done   chan struct{}      // closed when the last stream has ended
-	abort  context.CancelFunc // cuts the stream
-	waking atomic.Int32       // callers that have been answered, and have not yet run
+	*clock
+	link   *link
+	logger *slog.Logger
 
-	mu        sync.Mutex
-	calls     map[int64]*call
-	lastID    int64
-	outbox    [][]byte          // requests; the last is still filling, and those beyond it are empty buffers
-	part      pb.SessionRequest // of one command, on its way to the outbox
-	queued    int               // commands in the outbox
-	connected bool
-	closed    bool
-	cached    *pb.Cached // the last that was not a repeat
-	timer     *time.Timer
-	alarm     instant // when the timer fires: no later than any call is due
+	mu       sync.Mutex
+	commands map[int64]*command
+	lastID   int64
+	closed   bool
+	cached   *pb.Cached // the last that was not a repeat
+	answered relay      // unlock wakes these,
+	warnings []func()   // and logs these
 
-	// Callers are woken once a whole response is read, or they would spin on the mutex.
-	reading bool
-	relay   relay
+	timer                                    *time.Timer
+	alarm, heartbeat, nextBeat, excusedUntil int64
 }
 
-func startSession(broker pb.BrokerClient) *session {
-	ctx, abort := context.WithCancel(context.Background())
-	s := &session{
-		start: time.Now().Add(-time.Millisecond), // the broker takes a clock of 0 for none
-		wake:  make(chan struct{}, 1),
-		done:  make(chan struct{}),
-		abort: abort,
-		calls: map[int64]*call{},
-		alarm: never,
-	}
-	s.timer = time.AfterFunc(never, s.onAlarm)
-	go s.run(ctx, broker)
+func newSession(logger *slog.Logger) *session {
+	s := &session{clock: newClock(), logger: logger, commands: map[int64]*command{}, heartbeat: firstHeartbeatMs}
+	s.link = newLink(s)
+	s.timer, s.alarm = time.AfterFunc(math.MaxInt64, s.onTimer), math.MaxInt64
 	return s
 }
 
-func (s *session) now() instant { return time.Since(s.start) }
+// unlock leaves the callers and the logger to run without the mutex.
+func (s *session) unlock() {
+	answered, warnings := s.answered, s.warnings
+	s.answered, s.warnings = relay{}, nil
+	s.link.waking.Add(answered.length)
+	s.mu.Unlock()
+	for _, warn := range warnings {
+		warn()
+	}
+	answered.start()
+}
 
-// ask sends a call's first command and awaits the answer. A negative wait has no limit.
-func (s *session) ask(ctx context.Context, c *call, waitMs int32) error {
+// ask sends a command and awaits its answer. A negative wait has no limit.
+func (s *session) ask(ctx context.Context, c *command, waitMs int32) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	c.waitEnds = never
-	if waitMs >= 0 {
-		c.waitEnds = s.now() + time.Duration(waitMs)*time.Millisecond
+	if c.awaited, c.giveUpAt = true, math.MaxInt64; waitMs >= 0 {
+		c.message.AskedAtMs = s.now()
+		c.giveUpAt = c.message.AskedAtMs + int64(waitMs)
 	}
-
 	s.mu.Lock()
 	if s.closed {
 		s.mu.Unlock()
 		return ErrClosed
 	}
 	s.lastID++
-	c.id = s.lastID
-	s.calls[c.id] = c
-	s.sendAsk(c, &c.command)
+	c.message.Id, s.commands[s.lastID] = s.lastID, c
+	c.sent = s.link.send(&c.message)
 	s.mu.Unlock()
 
-	if cancelled := ctx.Done(); cancelled != nil {
-		select {
-		case <-c.answered:
-			return s.resumed(c)
-		case <-cancelled:
-			s.mu.Lock()
-			s.abandon(c, ctx.Err()) // which answers it, if nothing has yet
-			s.mu.Unlock()
-			_ = s.await(c)
-			return ctx.Err()
-		}
+	if c.await(ctx.Done(), s.link) {
+		return c.err
 	}
-	return s.await(c)
+	s.mu.Lock()
+	s.letGo(c, s.now(), 0, nil) // which answers it, if nothing has yet
+	s.unlock()
+	c.await(nil, s.link)
+	return ctx.Err()
 }
 
-func (s *session) await(c *call) error {
-	<-c.answered
-	return s.resumed(c)
-}
-
-// resumed follows each answer. The last caller to run has the writer send for them all.
-func (s *session) resumed(c *call) error {
-	if c.next != nil {
-		c.passOn(s.now)
-	}
-	if s.waking.Add(-1) == 0 {
-		s.mu.Lock()
-		if s.queued > 0 {
-			s.signal()
-		}
-		s.mu.Unlock()
-	}
-	return c.err
-}
-
-// end releases a hold, or fills a load, and awaits the answer if the hold is still valid.
-func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand) error {
+// end releases a hold, or fills a load. It awaits the answer unless the hold has been lost.
+func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand_Fill) error {
 	now := s.now()
 	s.mu.Lock()
-	c := h.call
-	c.checkValidity(now)
-	h.call = nil
-	if c == nil || c.state != held {
-		defer s.mu.Unlock()
-		if c != nil && c.state == lost {
-			c.keepMs = keepMs
-			s.owe(c)
-		}
-		if h.ended == ErrUnlocked {
-			return nil
-		}
-		return h.ended
+	s.loseIfPastHope(h.command, now)
+	c, err := h.command, h.ended
+	if h.command = nil; err == nil {
+		h.stop(ErrUnlocked)
+		c.awaited = true
 	}
-	giveUp := max(c.due, now+patience)
-	c.stopHolding(ErrUnlocked)
-	c.state, c.keepMs = ending, keepMs
-	s.setDue(c, giveUp)
-	if fill != nil {
-		s.send(c, fill)
-	} else {
-		s.send(c, c.release(""))
+	if c != nil {
+		s.letGo(c, now, keepMs, fill)
 	}
-	s.mu.Unlock()
-	err := s.await(c)
-	if err == nil {
-		c.recycle()
+	if s.unlock(); err == ErrUnlocked {
+		return nil
+	} else if err == nil {
+		c.await(nil, s.link)
+		if err = c.err; c.final {
+			c.recycle()
+		}
 	}
 	return err
 }
@@ -156,204 +115,227 @@ func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand) error {
 func (s *session) close() {
 	s.mu.Lock()
 	s.closed = true
+	for _, c := range s.commands {
+		if c.state == asking {
+			s.withdraw(c, ErrClosed)
+		} else if c.state == held {
+			s.lose(c, ErrClosed)
+		}
+	}
+	s.link.closeIfIdle()
+	s.unlock()
+	<-s.link.done
 	s.timer.Stop()
-	for _, c := range s.calls {
-		s.abandon(c, ErrClosed)
-	}
-	s.signal()
-	s.mu.Unlock()
-	defer time.AfterFunc(patience, s.abort).Stop()
-	<-s.done
 }
 
-func (s *session) onResponse(response *pb.SessionResponse) {
-	sent := time.Duration(response.ClientTimeMs) * time.Millisecond
+func (s *session) onTimer() {
 	s.mu.Lock()
-	s.reading = true
+	defer s.unlock()
 	now := s.now()
-	for _, event := range response.Events {
-		if cached := event.GetCached(); cached != nil && !cached.Repeat {
-			s.cached = cached
-		}
-		if c := s.calls[event.Id]; c != nil {
-			c.checkValidity(now)
-			s.onEvent(c, event, sent, now)
-		}
+	if now-s.alarm > s.heartbeat {
+		s.excusedUntil = now + patienceMs
 	}
-	answered := s.relay
-	s.waking.Add(answered.length)
-	s.reading, s.relay = false, relay{}
-	s.mu.Unlock()
-	answered.start(s.now())
-}
-
-func (s *session) onAlarm() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now, next := s.now(), never
-	s.alarm = 0 // keeps setDue from moving the timer during the walk
-	for _, c := range s.calls {
-		switch {
-		case now < c.due:
+	if now >= s.nextBeat {
+		s.nextBeat = now + s.heartbeat
+		s.link.beat()
+	}
+	next := s.nextBeat
+	for _, c := range s.commands {
+		switch due := s.due(c); {
+		case now < due:
+			next = min(next, due)
 		case c.state == held:
-			c.stopHolding(errExpired)
-		case c.state == resting:
-			s.sendAsk(c, c.repeat(now))
-		case c.state == asking:
-			s.abandon(c, errNoAnswer)
-		case c.state == ending:
-			c.state, c.due = owed, never
-			s.answer(c, errNoAnswer)
+			s.abandon(c)
+		default:
+			if s.unconfirmed(c, errNoAnswer); s.closed {
+				s.finish(c, nil)
+			}
 		}
-		next = min(next, c.due)
 	}
-	s.alarm = next
-	s.timer.Reset(max(next-now, time.Millisecond))
+	if s.alarm = math.MaxInt64; len(s.commands) > 0 || s.link.cancel != nil {
+		s.setAlarm(next)
+	}
 }
 
 // The methods below need s.mu.
 
-func (s *session) onEvent(c *call, event *pb.SessionEvent, sent, now instant) {
-	switch event := event.Kind.(type) {
-	case *pb.SessionEvent_Granted:
-		if c.state == asking {
-			c.state, c.token = held, event.Granted.Token
-			c.hold.fence, c.hold.fences = event.Granted.Fence, event.Granted.ExtraFences
-			s.setDue(c, sent+time.Duration(event.Granted.ValidMs)*time.Millisecond)
-			s.answer(c, nil)
-		}
-	case *pb.SessionEvent_Renewed:
-		if c.state == held {
-			s.setDue(c, sent+time.Duration(event.Renewed.ValidMs)*time.Millisecond)
-		}
-	case *pb.SessionEvent_Lost:
-		why := lostBecause(event.Lost.Reason)
-		if c.state == held {
-			c.stopHolding(why)
-		} else if c.state == ending {
-			c.state, c.due = owed, never
-			s.answer(c, why)
-		}
-	case *pb.SessionEvent_Released:
-		if c.state == held { // someone else released its token
-			c.stopHolding(errGone)
-		}
-		if event.Released.WasHeld {
-			s.finish(c, nil)
-		} else {
-			s.finish(c, errGone)
-		}
-	case *pb.SessionEvent_Failed:
-		failed := event.Failed
-		code := codes.Code(failed.Code)
-		if code == codes.Unavailable && c.state == asking && now+restTime < c.waitEnds {
-			c.state = resting
-			s.setDue(c, now+restTime)
-		} else {
-			s.finish(c, refused(code, failed.Message))
-		}
-	case *pb.SessionEvent_Cached:
-		c.cached = s.cached
-		s.finish(c, nil)
-	case *pb.SessionEvent_Filled, *pb.SessionEvent_Invalidated:
-		s.finish(c, nil)
+// due is when the timer must lose a hold, or end the wait for a release.
+func (s *session) due(c *command) int64 {
+	if c.state == held {
+		return min(c.deadline+c.grace, max(c.deadline, s.excusedUntil))
+	} else if c.state == ending && (c.awaited || s.closed) {
+		return c.message.AskedAtMs + patienceMs
+	}
+	return math.MaxInt64
+}
+
+func (s *session) setAlarm(at int64) {
+	if at < s.alarm {
+		s.alarm = at
+		s.timer.Reset(time.Duration(at-s.now()) * time.Millisecond)
 	}
 }
 
-// onStreamEnd loses every hold. Calls with time left, and releases, stay for the next stream.
-func (s *session) onStreamEnd(why error) {
-	s.connected, s.outbox, s.queued = false, nil, 0
-	now, passing := s.now(), errors.Is(why, ErrUnavailable)
-	for _, c := range s.calls {
+func (s *session) restartHeartbeat() {
+	s.nextBeat = s.now() + s.heartbeat
+	s.setAlarm(s.nextBeat)
+}
+
+func (s *session) onWelcome(welcome *pb.Welcome) {
+	s.heartbeat = int64(welcome.HeartbeatMs)
+	s.restartHeartbeat()
+	for _, id := range slices.Sorted(maps.Keys(s.commands)) {
+		s.sendAgain(s.commands[id])
+	}
+}
+
+// onNoWelcome is for a stream that broke before its welcome.
+func (s *session) onNoWelcome(why error) {
+	now := s.now()
+	for _, c := range s.commands {
 		switch {
-		case c.state == held:
-			c.stopHolding(fmt.Errorf("%w: the stream broke: %v", ErrLost, why))
-		case c.state == lost:
-		case !passing, c.state <= resting && now >= c.waitEnds:
-			s.finish(c, why)
+		case now < c.giveUpAt && !isLasting(why):
+		case c.state == asking:
+			s.withdraw(c, why)
 		case c.state == ending:
-			c.state, c.due = owed, never
-			s.answer(c, why)
+			s.unconfirmed(c, why)
+			s.finish(c, nil)
 		}
 	}
 }
 
-func (s *session) sendAsk(c *call, first *pb.SessionCommand) {
-	c.state, c.due = asking, never
-	if c.hasWait() || first.GetInvalidate() != nil {
-		s.setDue(c, c.waitEnds+patience)
+// onEvent is for an event that was sent when the clock read at least sent.
+func (s *session) onEvent(event *pb.SessionEvent, sent, now int64) {
+	if cached := event.GetCached(); cached != nil && !cached.Repeat {
+		s.cached = cached
 	}
-	s.send(c, first)
-}
-
-func (s *session) answer(c *call, err error) {
-	c.err = err
-	if s.reading {
-		s.relay.add(c)
-	} else {
-		s.waking.Add(1)
-		c.answered <- struct{}{}
-	}
-}
-
-// abandon gives up whatever a call has or may yet get.
-func (s *session) abandon(c *call, why error) {
-	switch c.state {
-	case asking, resting:
-		s.send(c, c.release("")) // also ends a grant that is on its way
-		s.finish(c, why)
-	case held:
-		c.stopHolding(fmt.Errorf("%w: %w", ErrLost, why))
-		s.owe(c)
-	case lost:
-		s.owe(c)
-	}
-}
-
-func (s *session) owe(c *call) {
-	c.state = owed
-	s.send(c, c.release(c.token))
-}
-
-func (s *session) finish(c *call, err error) {
-	if c.state <= resting || c.state == ending {
-		s.answer(c, err)
-	}
-	c.state, c.due = finished, never
-	delete(s.calls, c.id)
-}
-
-func (s *session) setDue(c *call, due instant) {
-	c.due = due
-	if due < s.alarm {
-		s.alarm = due
-		s.timer.Reset(due - s.now())
-	}
-}
-
-// send drops the command if there is no stream: a new one starts from the calls' states.
-func (s *session) send(c *call, next *pb.SessionCommand) {
-	if !s.connected {
-		s.signal()
+	c := s.commands[event.Id]
+	if c == nil {
 		return
 	}
-	s.queued++
-	next.Id = c.id
-	end := len(s.outbox) - 1
-	if end < 0 || s.queued%maxBatch == 0 || len(s.outbox[end])+next.SizeVT() > maxCommandBytes {
-		end++
-		s.outbox = slices.Grow(s.outbox, 1)[:end+1]
-	}
-	s.part.Commands = append(s.part.Commands[:0], next)
-	s.outbox[end] = merge(s.outbox[end], &s.part)
-	if s.waking.Load() == 0 || s.queued == eagerBatch {
-		s.signal()
+	grant, renewed, failed := event.GetGranted(), event.GetRenewed(), event.GetFailed()
+	switch {
+	case c.state == asking && grant != nil && sent+int64(grant.ValidMs) <= now:
+		s.sendAgain(c)
+	case c.state == asking && grant != nil:
+		c.state, c.token, c.hold.fence, c.hold.fences = held, grant.Token, grant.Fence, grant.ExtraFences
+		s.setAlarm(c.takeValidity(sent, grant))
+		s.answer(c, nil)
+	case c.state == held && renewed != nil && sent+int64(renewed.ValidMs) >= c.deadline:
+		s.setAlarm(c.takeValidity(sent, renewed))
+	case c.state == held && (event.GetLost() != nil || failed != nil):
+		s.lose(c, errors.New(event.GetLost().GetMessage()+failed.GetMessage()))
+	case c.state == ending && event.GetReleased() != nil:
+		if !event.GetReleased().WasHeld {
+			s.report(c, errors.New(cmp.Or(c.cause, "it had ended before its release")))
+		}
+		s.finish(c, nil)
+	case c.state == ending && event.GetLost() != nil:
+		c.cause = event.GetLost().Message
+	case failed != nil:
+		err := refused(codes.Code(failed.Code), failed.Message)
+		if c.state == ending && errors.Is(err, ErrUnavailable) {
+			s.unconfirmed(c, err)
+		}
+		s.finish(c, err)
+	case c.state != held && (event.GetCached() != nil || event.GetFilled() != nil || event.GetInvalidated() != nil):
+		c.cached = s.cached
+		s.finish(c, nil)
 	}
 }
 
-func (s *session) signal() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
+func (s *session) sendAgain(c *command) {
+	if c.message.Generation++; c.token != "" {
+		c.message.Resume = &pb.Resume{Token: c.token, DeadlineMs: c.deadline}
 	}
+	c.sent = s.link.send(&c.message)
+	c.message.Resume = nil
+	if c.state == ending && c.token == "" { // withdrawn
+		s.link.send(c.withdrawal())
+	}
+}
+
+// withdraw ends a wait. The command stays until the broker answers, as a grant may be on its way.
+func (s *session) withdraw(c *command, why error) {
+	c.state, c.giveUpAt = ending, s.now()+releaseRetryMs
+	s.answer(c, why)
+	if s.link.send(c.withdrawal()); !c.sent || s.closed || c.message.GetInvalidate() != nil {
+		s.finish(c, nil)
+	}
+}
+
+// letGo ends a command in any state. Only one that is held sends fill.
+func (s *session) letGo(c *command, now int64, keepMs int32, fill *pb.SessionCommand_Fill) {
+	switch {
+	case c.state == asking:
+		s.withdraw(c, context.Canceled)
+		return
+	case c.state == held && fill != nil:
+		c.message.Kind = fill
+	case c.state == held:
+		c.message.Kind = release("", keepMs)
+	case c.state == lost && !s.closed:
+		c.message.Kind, s.commands[c.message.Id] = release(c.token, keepMs), c
+	default:
+		return
+	}
+	c.state, c.message.AskedAtMs, c.giveUpAt = ending, now, now+releaseRetryMs
+	s.link.send(&c.message)
+}
+
+// loseIfPastHope does not wait for the timer, which is late after a stall. The command may be nil.
+func (s *session) loseIfPastHope(c *command, now int64) {
+	if c != nil && c.state == held && now >= c.deadline+c.grace {
+		s.abandon(c)
+	}
+}
+
+func (s *session) abandon(c *command) {
+	s.link.send(&pb.SessionCommand{Id: c.message.Id, Kind: &pb.SessionCommand_Abandon{Abandon: &pb.Abandon{}}})
+	s.lose(c, errors.New(c.lapse()))
+}
+
+func (s *session) lose(c *command, cause error) {
+	c.hold.stop(s.report(c, cause))
+	c.state = lost
+	delete(s.commands, c.message.Id)
+}
+
+// report logs a loss, and answers a release with it, unless that release has had its answer.
+func (s *session) report(c *command, cause error) error {
+	if c.state == held || c.awaited {
+		s.warn("lockbroker: hold lost", c, cause)
+	}
+	err := lostBecause(cause)
+	s.answer(c, err)
+	return err
+}
+
+// unconfirmed answers a release that the broker did not. It is an error only if the work was not protected.
+func (s *session) unconfirmed(c *command, why error) {
+	if c.cause != "" || c.message.AskedAtMs >= c.deadline {
+		s.report(c, errors.New(cmp.Or(c.cause, c.lapse())))
+	} else if c.awaited {
+		s.warn("lockbroker: release not confirmed", c, why)
+		s.answer(c, nil)
+	}
+}
+
+func (s *session) finish(c *command, err error) {
+	c.state = done
+	delete(s.commands, c.message.Id)
+	s.answer(c, err)
+	s.link.closeIfIdle()
+}
+
+func (s *session) answer(c *command, err error) {
+	if c.awaited {
+		c.awaited, c.err, c.final = false, err, c.state == done
+		s.answered.add(&c.waiter)
+	}
+}
+
+func (s *session) warn(what string, c *command, cause error) {
+	name := c.hold.name
+	s.warnings = append(s.warnings, func() { cmp.Or(s.logger, slog.Default()).Warn(what, "name", name, "cause", cause) })
 }

@@ -48,7 +48,7 @@ def test_the_leader_example_hands_over_when_deposed_and_when_stopped(own, broker
     assert "scheduling" not in bob.log
 
     broker.force_release("leader:scheduler")
-    alice.wait_for_log("deposed", "forced")
+    alice.wait_for_log("deposed", "force-released")
     assert bob.term() > first_term
     alice.wait_for_log("the leader is bob")
 

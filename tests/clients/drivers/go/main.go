@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
@@ -38,6 +39,7 @@ func main() {
 	starters := map[string]func(*task, []string) error{
 		"lock": (*task).lock, "campaign": (*task).campaign, "observe": (*task).observe,
 		"load": (*task).load, "invalidate": (*task).invalidate, "sell": (*task).sell,
+		"neglect": (*task).neglect, "memory": (*task).memory,
 	}
 	tasks := map[string]*task{}
 	lines := bufio.NewScanner(os.Stdin)
@@ -117,8 +119,8 @@ func (t *task) serve(hold *lockbroker.Hold, names []string) error {
 	}
 	t.say("granted", fences...)
 	context.AfterFunc(hold.Context(), func() {
-		if errors.Is(context.Cause(hold.Context()), lockbroker.ErrLost) {
-			t.say("lost")
+		if cause := context.Cause(hold.Context()); errors.Is(cause, lockbroker.ErrLost) {
+			t.say("lost", cause)
 		}
 	})
 	for {
@@ -212,6 +214,24 @@ func (t *task) sell(args []string) error {
 		}
 	}
 	t.say("sold", sales)
+	return nil
+}
+
+func (t *task) neglect(args []string) error {
+	for n := range number(args[1]) {
+		if _, err := client.Lock(t.ctx, fmt.Sprint(args[0], n+1), lockbroker.MaxHold(millis(args[2]))); err != nil {
+			return err
+		}
+	}
+	t.say("neglected")
+	return nil
+}
+
+func (t *task) memory([]string) error {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	t.say("memory", stats.HeapAlloc)
 	return nil
 }
 
