@@ -21,7 +21,7 @@ case ${1:-} in
     ln -sfn "$PWD" "$out/node_modules/lockbroker"
     cp "$root/tests/clients/drivers/node/driver.mjs" "$out"
     # shellcheck disable=SC2016 # expanded when the driver starts
-    printf '#!/bin/sh\nexec node "$(dirname "$0")/driver.mjs"\n' >"$out/conformance_driver"
+    printf '#!/bin/sh\nexec node --expose-gc "$(dirname "$0")/driver.mjs"\n' >"$out/conformance_driver"
     chmod +x "$out/conformance_driver"
     ;;
   lint)

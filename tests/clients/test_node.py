@@ -1,4 +1,4 @@
-"""What is particular to the Node package. test_conformance.py covers the rest."""
+"""What is particular to the Node package. conformance/ covers the rest."""
 
 import json
 import shutil
@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.clients.driver import needs
+from tests.clients.driver import BUILT, needs
 from tests.clients.snippets import check_bare_hold, snippet
 from tests.support import HOST, ROOT, Broker, Redis, environment, eventually, spawn
 
@@ -49,6 +49,51 @@ def test_the_package_s_own_tests(broker):
     process = node(broker, "test/client.test.mjs")
     output, _ = process.communicate(timeout=120)
     assert process.returncode == 0, output
+
+
+BUSY_LOOP = """
+import { Client } from "lockbroker";
+const client = new Client();
+await client.withLock("busy", { leaseMs: 60_000 }, (hold) => {
+  while (hold.valid);
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+  console.log(hold.signal.aborted);
+});
+await client.close();
+"""
+
+CLUSTER = """
+const cluster = require("node:cluster");
+const { Client } = require("lockbroker");
+if (cluster.isPrimary) {
+  const workers = [cluster.fork({ LOCK: "doomed" }), cluster.fork({ LOCK: "spared" })];
+  const held = workers.map((worker) => new Promise((resolve) => worker.on("message", resolve)));
+  Promise.all(held).then(async () => {
+    workers[0].process.kill("SIGKILL");
+    const client = new Client();
+    await client.lock("doomed", { waitMs: 30_000 });
+    console.log(await client.lock("spared", { waitMs: 0 }).catch((error) => error.name));
+    workers[1].process.kill("SIGKILL");
+    await client.close();
+  });
+} else {
+  new Client().lock(process.env.LOCK, { leaseMs: 120_000 }).then(() => process.send("held"));
+}
+"""
+
+
+def test_a_long_lease_outlasts_a_busy_event_loop(own):
+    broker = own(Broker(own(Redis(opened=True)), lease=2))
+    process = node(broker, "--input-type=module", "-e", BUSY_LOOP)
+    assert process.communicate(timeout=60)[0] == "false\n"
+    assert process.returncode == 0
+
+
+def test_a_killed_cluster_worker_passes_its_lock_on_at_once(broker, tmp_path):
+    (tmp_path / "main.js").write_text(CLUSTER)
+    (tmp_path / "node_modules").symlink_to(BUILT / "node/node_modules")
+    process = node(broker, "main.js", cwd=tmp_path)
+    assert process.communicate(timeout=60)[0] == "BusyError\n"
 
 
 COMMONJS = """

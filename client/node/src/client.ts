@@ -1,26 +1,25 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isUint8Array } from "node:util/types";
-import { Call } from "./call.js";
-import {
-  acquireCommand,
-  amount,
-  type Command,
-  fillCommand,
-  invalidateCommand,
-  loadCommand,
-} from "./commands.js";
-import { type ClientOptions, Endpoint } from "./endpoint.js";
+import { Command } from "./command.js";
+import { Endpoint } from "./endpoint.js";
 import { isTransient, SILENT, streamFailure, toError } from "./errors.js";
 import { Hold, throwIfLost } from "./hold.js";
 import { type Leader, watchLeader } from "./leader.js";
-import type { LoadOptions, LockOptions } from "./options.js";
+import {
+  acquireMessage,
+  amount,
+  fillRequest,
+  invalidateMessage,
+  loadMessage,
+  type Message,
+} from "./messages.js";
+import type { ClientOptions, LoadOptions, LockOptions } from "./options.js";
 import { Session } from "./session.js";
 
 type Loaded = Uint8Array | string | null;
 /** Gives the value, or null if no such thing exists. */
 export type Loader = () => Loaded | PromiseLike<Loaded>;
 
-const DEFAULT_LOAD_PATIENCE_MS = 25_000; // the broker's own `cache.wait` is not known here
 const INSPECT_TIMEOUT_MS = 5000;
 const OBSERVE_RETRY_MS = 500;
 
@@ -32,7 +31,7 @@ export class Client {
 
   constructor(options: ClientOptions = {}) {
     this.#endpoint = new Endpoint(options);
-    this.#session = new Session(this.#endpoint);
+    this.#session = new Session(this.#endpoint, options.logger ?? console);
   }
 
   /**
@@ -45,28 +44,28 @@ export class Client {
     work: (hold: Hold) => T | PromiseLike<T>,
   ): Promise<T> {
     const keepMs = amount("keepMs", options.keepMs);
-    const call = new Call(acquireCommand(name, options), options.waitMs ?? Infinity);
-    await this.#start(call, options.signal);
-    if (call.failure) throw toError(call.failure);
+    const command = new Command(acquireMessage(name, options));
+    await this.#ask(command, options.waitMs ?? Infinity, options.signal);
+    if (command.failure) throw toError(command.failure);
     let result: T;
     try {
-      result = await work(new Hold(this.#session, call, keepMs));
+      result = await work(new Hold(this.#session, command, keepMs));
     } catch (error) {
-      await this.#session.release(call);
+      await this.#session.end(command);
       throw error;
     }
-    await this.#session.release(call, keepMs);
-    throwIfLost(call);
+    await this.#session.end(command, keepMs);
+    throwIfLost(command);
     return result;
   }
 
   /** Takes a lock that the caller must release, by `await using` or `hold.release()`. */
   async lock(name: string | readonly string[], options: LockOptions = {}): Promise<Hold> {
     const keepMs = amount("keepMs", options.keepMs);
-    const call = new Call(acquireCommand(name, options), options.waitMs ?? Infinity);
-    await this.#start(call, options.signal);
-    if (call.failure) throw toError(call.failure);
-    return new Hold(this.#session, call, keepMs);
+    const command = new Command(acquireMessage(name, options));
+    await this.#ask(command, options.waitMs ?? Infinity, options.signal);
+    if (command.failure) throw toError(command.failure);
+    return new Hold(this.#session, command, keepMs);
   }
 
   /** Leader election: the holder leads, and `label`, such as its address, says who it is. */
@@ -114,32 +113,31 @@ export class Client {
   async getOrLoad(key: string, options: LoadOptions, loader: Loader): Promise<Buffer | null> {
     const { waitMs, signal } = options;
     const ttlMs = amount("ttlMs", options.ttlMs, Number.MAX_SAFE_INTEGER);
-    const patienceMs = waitMs === undefined ? DEFAULT_LOAD_PATIENCE_MS : 0;
-    const call = new Call(loadCommand(key, waitMs), waitMs ?? 0, patienceMs);
-    await this.#start(call, signal);
-    if (call.failure) throw toError(call.failure);
-    if (call.cached) return call.cached.absent ? null : toBuffer(call.cached.value ?? "");
+    const command = new Command(loadMessage(key, waitMs));
+    await this.#ask(command, waitMs ?? 0, signal);
+    if (command.failure) throw toError(command.failure);
+    if (command.cached) return command.cached.absent ? null : toBuffer(command.cached.value ?? "");
 
     let value: Buffer | null;
-    let fill: Command;
+    let fill: Message["fill"];
     try {
       const loaded = await loader();
       value = loaded === null ? null : toBuffer(loaded);
-      fill = fillCommand(call.id, value, ttlMs);
+      fill = fillRequest(value, ttlMs);
     } catch (error) {
-      void this.#session.release(call);
+      void this.#session.end(command);
       throw error;
     }
-    await this.#session.release(call, 0, fill);
-    if (call.failure) throw toError(call.failure);
+    await this.#session.end(command, 0, fill);
+    if (command.failure) throw toError(command.failure);
     return value;
   }
 
   /** Drops a cached value, and keeps a load that is under way from storing its own. */
   async invalidate(key: string): Promise<void> {
-    const call = new Call(invalidateCommand(key), 0);
-    await this.#session.start(call);
-    if (call.failure) throw toError(call.failure);
+    const command = new Command(invalidateMessage(key));
+    await this.#session.ask(command, 0);
+    if (command.failure) throw toError(command.failure);
   }
 
   /** Frees what is still held, and fails what is still waiting. */
@@ -152,14 +150,16 @@ export class Client {
     return this.close();
   }
 
-  #start(call: Call, signal: AbortSignal | undefined): Promise<void> {
-    return signal ? this.#startAbortable(call, signal) : this.#session.start(call);
+  #ask(command: Command, waitMs: number, signal: AbortSignal | undefined): Promise<void> {
+    return signal
+      ? this.#askAbortable(command, waitMs, signal)
+      : this.#session.ask(command, waitMs);
   }
 
-  async #startAbortable(call: Call, signal: AbortSignal): Promise<void> {
+  async #askAbortable(command: Command, waitMs: number, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
-    const answered = this.#session.start(call);
-    const cancel = () => void this.#session.release(call);
+    const answered = this.#session.ask(command, waitMs);
+    const cancel = () => void this.#session.end(command);
     signal.addEventListener("abort", cancel);
     await answered;
     signal.removeEventListener("abort", cancel);

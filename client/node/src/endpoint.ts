@@ -1,21 +1,9 @@
 import { readFileSync } from "node:fs";
 import { Client as Channel, type ChannelCredentials, credentials, Metadata } from "@grpc/grpc-js";
-
-/** What is left out is read from LOCKBROKER_ADDRESS, _TOKEN, _CA, _CERT and _KEY. */
-export interface ClientOptions {
-  /** host:port or unix:/path. */
-  address?: string;
-  token?: string;
-  /** The paths of PEM files. Any of them turns TLS on. */
-  ca?: string;
-  cert?: string;
-  key?: string;
-  /** Turns TLS on with Node's own roots. */
-  tls?: boolean;
-}
+import type { ClientOptions } from "./options.js";
 
 const CHANNEL_OPTIONS = {
-  // A failed channel is replaced, so that a reconnect never waits out gRPC's back-off.
+  // Each channel gets a connection of its own, so a reconnect never waits out gRPC's back-off.
   "grpc.use_local_subchannel_pool": 1,
   "grpc.enable_retries": 0,
   "grpc.enable_channelz": 0,

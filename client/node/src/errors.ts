@@ -31,6 +31,10 @@ export const SILENT: Failure = {
   code: status.UNAVAILABLE,
   message: "the broker did not answer in time",
 };
+export const OLD_BROKER: Failure = {
+  code: status.FAILED_PRECONDITION,
+  message: "the broker is older than this client: upgrade the broker",
+};
 
 const TYPES: Partial<Record<status, typeof LockbrokerError>> = {
   [status.ABORTED]: BusyError,
@@ -38,7 +42,7 @@ const TYPES: Partial<Record<status, typeof LockbrokerError>> = {
   [status.UNAVAILABLE]: UnavailableError,
 };
 
-// Statuses of a whole stream that a new stream would get too.
+// Statuses with which a broker refuses a whole stream.
 const REFUSALS = new Set([
   status.UNAUTHENTICATED,
   status.PERMISSION_DENIED,
@@ -59,6 +63,11 @@ export function streamFailure(cause: unknown): Failure {
 
 export function isTransient(failure: Failure): boolean {
   return failure.code === status.UNAVAILABLE;
+}
+
+/** Whether the next stream would end with this `streamFailure` too. */
+export function isLasting(failure: Failure): boolean {
+  return !isTransient(failure) && failure.code !== status.RESOURCE_EXHAUSTED;
 }
 
 export function toError({ code, message }: Failure): LockbrokerError {

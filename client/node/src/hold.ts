@@ -1,63 +1,67 @@
 import { status } from "@grpc/grpc-js";
-import type { Call } from "./call.js";
-import { amount } from "./commands.js";
+import { toPerformanceTime } from "./clock.js";
+import type { Command } from "./command.js";
 import { LostError, toError } from "./errors.js";
+import { amount } from "./messages.js";
 import type { Session } from "./session.js";
 
-/** A held lock. The broker renews it until it is released or lost. */
+/** A held lock. It is renewed until it is released or lost, through restarts of the broker. */
 export class Hold {
   readonly #session: Session;
-  readonly #call: Call;
+  readonly #command: Command;
   readonly #keepMs: number;
   #lost: AbortController | undefined;
 
   /** @internal */
-  constructor(session: Session, call: Call, keepMs: number) {
+  constructor(session: Session, command: Command, keepMs: number) {
     this.#session = session;
-    this.#call = call;
+    this.#command = command;
     this.#keepMs = keepMs;
   }
 
   /** The lock's name; of several, the first. */
   get name(): string {
-    return this.#call.command.acquire?.name ?? "";
+    return this.#command.name;
   }
 
   /** Above the fence of every earlier holder of `name`. Send it with each write. */
   get fence(): number {
-    return this.#call.grant?.fence ?? 0;
+    return this.#command.grant?.fence ?? 0;
   }
 
   /** The fence of each name. */
   get fences(): Record<string, number> {
-    return { [this.name]: this.fence, ...this.#call.grant?.extra_fences };
+    return { [this.name]: this.fence, ...this.#command.grant?.extra_fences };
   }
 
-  /** Whether the lock is still held, by the clock at this moment. */
+  /**
+   * Whether the lock is still held, by the clock at this moment. After a blocked event loop, a hold
+   * with a long `leaseMs` is not valid until the broker confirms that it was never interrupted.
+   */
   get valid(): boolean {
-    return this.#session.isValid(this.#call);
+    return this.#session.isValid(this.#command);
   }
 
   /** When, on `performance.now()`, the hold is lost unless renewed; or when it was lost. */
   get validUntil(): number {
-    return this.#call.validUntil;
+    return toPerformanceTime(this.#command.deadline);
   }
 
   /** Aborts with a LostError when the hold is lost: stop the work that it protects. */
   get signal(): AbortSignal {
     if (!this.#lost) {
       const lost = new AbortController();
-      this.#call.onLoss = () => lost.abort(lossError(this.#call));
+      this.#command.onLoss = () => lost.abort(lossError(this.#command));
       this.#lost = lost;
     }
-    if (!this.valid && this.#call.loss && !this.#lost.signal.aborted) this.#call.onLoss?.();
+    if (!this.valid && this.#command.loss && !this.#lost.signal.aborted) this.#command.onLoss?.();
     return this.#lost.signal;
   }
 
-  /** Lets go. Rejects with a LostError if the hold had been lost. */
+  /** Always lets go. Rejects with a LostError if the hold had been lost, and with the refusal of a `keepMs`. */
   async release(options?: { keepMs?: number }): Promise<void> {
-    await this.#session.release(this.#call, amount("keepMs", options?.keepMs ?? this.#keepMs));
-    throwIfLost(this.#call);
+    await this.#session.end(this.#command, amount("keepMs", options?.keepMs ?? this.#keepMs));
+    throwIfLost(this.#command);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -65,13 +69,12 @@ export class Hold {
   }
 }
 
-function lossError({ command, loss }: Call): LostError {
-  const name = JSON.stringify(command.acquire?.name);
-  return new LostError(`lost the lock ${name}: ${loss}`, status.NOT_FOUND);
+function lossError({ loss = "" }: Command): LostError {
+  return new LostError(loss, status.NOT_FOUND);
 }
 
 /** @internal */
-export function throwIfLost(call: Call): void {
-  if (call.loss) throw lossError(call);
-  if (call.failure) throw toError(call.failure);
+export function throwIfLost(command: Command): void {
+  if (command.loss) throw lossError(command);
+  if (command.failure) throw toError(command.failure);
 }

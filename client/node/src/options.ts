@@ -1,3 +1,22 @@
+export interface Logger {
+  warn(message: string): void;
+}
+
+/** What is left out is read from LOCKBROKER_ADDRESS, _TOKEN, _CA, _CERT and _KEY. */
+export interface ClientOptions {
+  /** host:port or unix:/path. */
+  address?: string;
+  token?: string;
+  /** The paths of PEM files. Any of them turns TLS on. */
+  ca?: string;
+  cert?: string;
+  key?: string;
+  /** Turns TLS on with Node's own roots. */
+  tls?: boolean;
+  /** Is warned of each lost hold and each unconfirmed release. The default is `console`. */
+  logger?: Logger;
+}
+
 export type Mode = "exclusive" | "shared" | "semaphore";
 
 export interface LockOptions {

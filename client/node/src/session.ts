@@ -1,306 +1,238 @@
-import { debuglog } from "node:util";
-import { type Client as Channel, status } from "@grpc/grpc-js";
-import {
-  type Grant,
-  LostReason,
-  type SessionEvent,
-  type SessionResponse,
-} from "../generated/broker.js";
-import type { Call } from "./call.js";
-import { type Command, shortenWait } from "./commands.js";
+import type { Cached, SessionEvent } from "../generated/broker.js";
+import { now } from "./clock.js";
+import type { Command } from "./command.js";
 import type { Endpoint } from "./endpoint.js";
-import { CLOSED, type Failure, isTransient, SILENT, streamFailure, toError } from "./errors.js";
-import { type Listener, Stream } from "./stream.js";
+import { CLOSED, type Failure, isLasting, isTransient, SILENT, toError } from "./errors.js";
+import { Link, type Listener } from "./link.js";
+import type { Message } from "./messages.js";
+import type { Logger } from "./options.js";
 
-const HEARTBEAT_MS = 500;
-const ANSWER_GRACE_MS = 5000; // how long after its wait a call still expects the broker's answer
-const RELEASE_PATIENCE_MS = 60_000; // how long a release that nobody waits for is still retried
+const PATIENCE_MS = 5000; // for the answer to a release, and for a renewal after a stall
+const RELEASE_RETRY_MS = 60_000; // how long a release is tried while no broker answers
 const IDLE_LIMIT_MS = 1000; // an unused stream ends, which lets the process exit
-const FIRST_RETRY_MS = 50;
-const LAST_RETRY_MS = 1000;
 
-const debug = debuglog("lockbroker");
-
-const RAN_OUT = "its validity ran out without a renewal";
-const GONE = "Redis no longer has it";
-const LOSS_REASONS: Partial<Record<LostReason, string>> = {
-  [LostReason.REASON_UNREACHABLE]: "Redis confirmed no renewal in time",
-  [LostReason.REASON_GONE]: GONE,
-  [LostReason.REASON_FORCED]: "it was released by force",
-  [LostReason.REASON_MAX_HOLD]: "it reached maxHoldMs",
-  [LostReason.REASON_SHUTDOWN]: "the broker is shutting down",
-};
-
-/** Carries every call of one client over one stream after another. */
+/** The table of commands, with the rules of docs/sessions.md. Its link does the I/O. */
 export class Session implements Listener {
-  readonly #endpoint: Endpoint;
-  readonly #calls = new Map<number, Call>();
+  readonly commands = new Map<number, Command>();
+  readonly #link: Link;
+  readonly #logger: Logger;
   #lastId = 0;
-  #channel: Channel | undefined;
-  #stream: Stream | undefined;
-  #reconnect: NodeJS.Timeout | undefined;
-  #retryMs = 0;
-  #lastCached: Call["cached"];
+  #lastUsed = 0;
+  #cached: Cached | undefined; // the last that was not a repeat
+  #closed = false;
   #timer: NodeJS.Timeout | undefined;
   #alarm = Infinity;
-  #nextDeadline = Infinity; // no call's deadline is earlier
-  #lastUsed = 0;
-  #closing: Promise<void> | undefined;
+  #heartbeatMs = 1000;
+  #nextBeat = 0;
+  #excusedUntil = 0;
 
-  constructor(endpoint: Endpoint) {
-    this.#endpoint = endpoint;
+  constructor(endpoint: Endpoint, logger: Logger) {
+    this.#link = new Link(endpoint, this);
+    this.#logger = logger;
   }
 
-  /** Resolves once the call is held, answered or failed. */
-  start(call: Call): Promise<void> {
-    if (this.#closing) throw toError(CLOSED);
-    const answered = call.woken();
-    this.#submit(call);
-    return answered;
-  }
-
-  isValid(call: Call): boolean {
-    if (call.state === "held" && performance.now() >= call.deadline) this.#lose(call, RAN_OUT);
-    return call.state === "held";
-  }
-
-  /**
-   * Ends a call in any state. Only a valid hold waits for the broker, and only a valid loader's
-   * turn sends its `fill`.
-   */
-  release(call: Call, keepMs = 0, fill?: Command): Promise<void> | undefined {
-    if (this.isValid(call)) {
-      const answered = call.woken();
-      call.state = "ending";
-      call.keepMs = keepMs;
-      this.#send(fill ?? { id: call.id, release: { keep_ms: keepMs } });
-      return answered;
+  /** Resolves once the command is held or done. */
+  ask(command: Command, waitMs: number): Promise<void> {
+    if (this.#closed) throw toError(CLOSED);
+    if (waitMs !== Infinity) {
+      command.message.asked_at_ms = now();
+      command.giveUpAt = command.message.asked_at_ms + waitMs;
     }
-    if (call.state === "lost" && !this.#closing) {
-      call.state = "ending";
-      call.keepMs = keepMs;
-      this.#calls.set(call.id, call);
-      this.#expect(call, performance.now() + RELEASE_PATIENCE_MS);
-      this.#send(call.releaseByToken());
-    } else if (call.state === "pending" || call.state === "parked") {
-      this.#withdraw(call);
-      call.wake();
-    }
-    return undefined;
+    command.message.id = ++this.#lastId;
+    this.commands.set(this.#lastId, command);
+    command.sent = this.#link.send(command.message);
+    return command.woken();
   }
 
-  close(): Promise<void> {
-    this.#closing ??= this.#close();
-    return this.#closing;
+  /** It does not wait for the timer to lose a hold that is past hope: that is late after a stall. */
+  isValid(command: Command, time = now()): boolean {
+    if (command.state === "held" && time >= command.deadline + command.grace)
+      this.#abandon(command);
+    return command.state === "held" && time < command.deadline;
   }
 
-  receive(response: SessionResponse): void {
-    this.#retryMs = 0;
-    const now = performance.now();
-    this.#lastUsed = now;
-    for (const event of response.events) {
-      if (event.cached && !event.cached.repeat) this.#lastCached = event.cached;
-      const call = this.#calls.get(event.id);
-      if (call) this.#apply(call, event, response.client_time_ms, now);
-    }
+  /** Ends a command in any state. Only one that is held sends `fill`, and awaits the broker. */
+  end(command: Command, keep_ms = 0, fill?: Message["fill"]): Promise<void> | undefined {
+    const time = now();
+    this.isValid(command, time);
+    const { state, message } = command;
+    const { id = 0, generation = 0 } = message;
+    if (state === "asking") this.#withdraw(command, CLOSED);
+    if (state !== "held" && (state !== "lost" || this.#closed)) return;
+    const token = state === "lost" ? command.grant?.token : undefined;
+    command.message =
+      fill && state === "held"
+        ? { id, generation, asked_at_ms: time, fill }
+        : { id, generation, asked_at_ms: time, release: { token, keep_ms } };
+    command.state = "ending";
+    command.giveUpAt = time + RELEASE_RETRY_MS;
+    if (state === "lost") this.commands.set(id, command);
+    this.#link.send(command.message);
+    return state === "held" ? command.woken() : undefined;
   }
 
-  broken(failure: Failure): void {
-    this.#channel?.close();
-    this.#channel = this.#stream = undefined;
-    const now = performance.now();
-    const retry = isTransient(failure);
-    for (const call of this.#calls.values()) {
-      if (call.state === "held") this.#lose(call, `its stream broke: ${failure.message}`);
-      else if (call.state === "ending") retry ? call.wake() : this.#end(call);
-      else if (!retry || now >= call.waitEnds) this.#end(call, failure);
+  async close(): Promise<void> {
+    this.#closed = true;
+    for (const command of this.commands.values()) {
+      if (command.state === "asking") this.#withdraw(command, CLOSED);
+      else if (command.state === "held") this.#lose(command, CLOSED.message);
     }
-    if (this.#calls.size === 0) return;
-    debug("no stream to the broker, trying again: %s", failure.message);
-    this.#retryMs = Math.min(this.#retryMs * 2 || FIRST_RETRY_MS, LAST_RETRY_MS);
-    this.#reconnect = setTimeout(() => this.#connect(), this.#retryMs);
-  }
-
-  async #close(): Promise<void> {
-    for (const call of this.#calls.values()) {
-      if (call.state === "held") this.#lose(call, CLOSED.message);
-      else if (call.state !== "ending") this.#end(call, CLOSED);
-    }
-    if (!this.#stream) this.#connect(); // one more try for the releases that are owed
-    clearTimeout(this.#reconnect);
+    if (this.commands.size === 0) this.#link.finish();
+    await this.#link.close();
     clearTimeout(this.#timer);
-    await this.#stream?.finish();
-    this.#channel?.close();
-    for (const call of this.#calls.values()) this.#end(call);
   }
 
-  /** A new stream knows nothing of the last, so all is said again. */
-  #connect(): void {
-    clearTimeout(this.#reconnect);
-    this.#reconnect = undefined;
-    if (this.#calls.size === 0) return;
-    try {
-      this.#channel ??= this.#endpoint.openChannel();
-    } catch (error) {
-      this.broken(streamFailure(error));
-      return;
-    }
-    this.#stream = new Stream(this.#channel, this.#endpoint.metadata(), this);
-    const now = performance.now();
-    for (const call of this.#calls.values()) {
-      if (call.state === "ending") {
-        this.#stream.send(call.releaseByToken());
-      } else if (call.state === "pending") {
-        shortenWait(call.command, call.waitEnds - now);
-        this.#stream.send(call.command);
+  opened(): void {
+    this.#nextBeat = now() + this.#heartbeatMs;
+    this.#setAlarm(this.#nextBeat);
+  }
+
+  welcomed(heartbeatMs: number): void {
+    this.#heartbeatMs = heartbeatMs;
+    this.opened();
+    for (const command of this.commands.values()) this.#sendAgain(command);
+  }
+
+  unwelcomed(failure: Failure): void {
+    const time = now();
+    for (const command of this.commands.values()) {
+      if (time < command.giveUpAt && !isLasting(failure)) continue;
+      if (command.state === "asking") this.#withdraw(command, failure);
+      else if (command.state === "ending") {
+        this.#unconfirmed(command, failure);
+        this.#finish(command);
       }
     }
   }
 
-  /** Without a stream the command is dropped: `#connect` says what the calls need. */
-  #send(command: Command): void {
-    if (this.#stream) this.#stream.send(command);
-    else if (!this.#reconnect) this.#connect();
-  }
-
-  #submit(call: Call): void {
-    call.id = call.command.id = ++this.#lastId;
-    call.state = "pending";
-    this.#calls.set(call.id, call);
-    this.#expect(call, call.waitEnds + call.patienceMs + ANSWER_GRACE_MS);
-    this.#send(call.command);
-  }
-
-  #resubmit(call: Call, now: number): void {
-    this.#calls.delete(call.id);
-    shortenWait(call.command, call.waitEnds - now);
-    this.#submit(call);
-  }
-
-  #apply(call: Call, event: SessionEvent, sent: number, now: number): void {
-    if (event.granted) {
-      this.#grant(call, event.granted, sent + event.granted.valid_ms, now);
-    } else if (event.released) {
-      if (call.state === "held") {
-        this.#lose(call, "it was released by its token");
-      } else {
-        if (!event.released.was_held && call.waiter) call.markLost(GONE);
-        this.#end(call);
+  received(event: SessionEvent, sent: number, time: number): void {
+    this.#lastUsed = time;
+    if (event.cached && !event.cached.repeat) this.#cached = event.cached;
+    const command = this.commands.get(event.id);
+    if (command?.state === "asking") {
+      if (event.granted && sent + event.granted.valid_ms <= time) {
+        this.#sendAgain(command);
+      } else if (event.granted) {
+        command.state = "held";
+        command.grant = event.granted;
+        command.takeValidity(sent, event.granted);
+        this.#setAlarm(command.deadline);
+        command.wake();
+      } else if (event.failed || event.cached || event.invalidated) {
+        command.cached = event.cached && this.#cached;
+        this.#finish(command, event.failed);
       }
-    } else if (event.renewed) {
-      if (!this.isValid(call)) return;
-      call.deadline = call.validUntil = Math.max(call.deadline, sent + event.renewed.valid_ms);
-    } else if (event.lost) {
-      const reason = LOSS_REASONS[event.lost.reason] ?? "the broker ended it";
-      if (call.state === "held") this.#lose(call, reason);
-      else if (call.waiter) call.markLost(reason);
-    } else if (event.failed) {
-      this.#refuse(call, event.failed, now);
-    } else if (event.cached || event.filled || event.invalidated) {
-      call.cached = event.cached && this.#lastCached;
-      this.#end(call);
+    } else if (command?.state === "held") {
+      const loss = event.lost ?? event.failed;
+      if (loss) this.#lose(command, loss.message);
+      else if (event.renewed && sent + event.renewed.valid_ms >= command.deadline) {
+        command.takeValidity(sent, event.renewed);
+        this.#setAlarm(command.deadline);
+      }
+    } else if (event.failed && command && isTransient(event.failed)) {
+      this.#unconfirmed(command, event.failed);
+      this.#finish(command);
+    } else if (command && (event.released || event.filled || event.cached || event.failed)) {
+      if (event.released?.was_held === false) {
+        this.#report(command, command.cause ?? "it had ended before its release");
+      }
+      this.#finish(command, event.failed);
+    } else if (command && event.lost) {
+      command.cause = event.lost.message;
     }
   }
 
-  #grant(call: Call, grant: Grant, deadline: number, now: number): void {
-    if (now < deadline) {
-      call.state = "held";
-      call.grant = grant;
-      call.validUntil = deadline;
-      this.#expect(call, deadline);
-      call.wake();
-      return;
-    }
-    // This process stalled, and the grant is of no use any more.
-    this.#withdraw(call);
-    if (now < call.waitEnds + call.patienceMs) this.#resubmit(call, now);
-    else
-      this.#end(call, { code: status.NOT_FOUND, message: "the grant ran out before it was read" });
-  }
-
-  #refuse(call: Call, failure: Failure, now: number): void {
-    if (call.state === "held") {
-      this.#lose(call, failure.message);
-    } else if (call.state === "ending") {
-      // The broker keeps trying a release that Redis did not confirm.
-      this.#end(call, isTransient(failure) ? undefined : failure);
-    } else if (isTransient(failure) && now + HEARTBEAT_MS < call.waitEnds) {
-      call.state = "parked";
-      this.#expect(call, now + HEARTBEAT_MS);
-    } else {
-      this.#end(call, failure);
-    }
-  }
-
-  /** One timer serves all calls: the table is walked only when a deadline may have passed. */
-  #expect(call: Call, deadline: number): void {
-    call.deadline = deadline;
-    if (deadline < this.#nextDeadline) this.#nextDeadline = deadline;
-    if (deadline < this.#alarm || this.#alarm === Infinity) this.#setAlarm();
-  }
-
-  #setAlarm(): void {
-    const now = performance.now();
-    this.#alarm = Math.min(this.#nextDeadline, now + HEARTBEAT_MS);
+  #setAlarm(at: number): void {
+    if (at >= this.#alarm) return;
+    this.#alarm = at;
     clearTimeout(this.#timer);
-    this.#timer = setTimeout(() => this.#tick(), Math.max(1, Math.ceil(this.#alarm - now)));
+    this.#timer = setTimeout(() => this.#onTimer(), Math.max(at - now(), 1)).unref();
   }
 
-  #tick(): void {
-    const now = performance.now();
-    this.#alarm = now; // keeps `#expect` from setting an alarm for each call
-    if (now >= this.#nextDeadline) {
-      this.#nextDeadline = Infinity;
-      for (const call of this.#calls.values()) {
-        if (now >= call.deadline) this.#expire(call, now);
-        else this.#expect(call, call.deadline);
+  #onTimer(): void {
+    const time = now();
+    if (time - this.#alarm > this.#heartbeatMs) this.#excusedUntil = time + PATIENCE_MS;
+    if (time >= this.#nextBeat) {
+      this.#nextBeat = time + this.#heartbeatMs;
+      this.#link.beat();
+    }
+    let next = this.#nextBeat;
+    for (const command of this.commands.values()) {
+      const due = this.#due(command);
+      if (time < due) next = Math.min(next, due);
+      else if (command.state === "held") this.#abandon(command);
+      else {
+        this.#unconfirmed(command, SILENT);
+        this.#closed ? this.#finish(command) : command.wake();
       }
     }
-    if (this.#calls.size > 0) {
-      this.#stream?.heartbeat();
-    } else if (now >= this.#lastUsed + IDLE_LIMIT_MS) {
-      void this.#stream?.finish();
-      this.#stream = undefined;
-      this.#alarm = Infinity;
-      return;
+    if (this.commands.size === 0 && time >= this.#lastUsed + IDLE_LIMIT_MS) this.#link.finish();
+    this.#alarm = Infinity;
+    if (this.#link.running) this.#setAlarm(next);
+  }
+
+  /** When the timer must lose a hold, or end the wait for a release. */
+  #due({ state, deadline, grace, waiter, message }: Command): number {
+    if (state === "held") return Math.min(deadline + grace, Math.max(deadline, this.#excusedUntil));
+    const awaited = state === "ending" && (waiter || this.#closed);
+    return awaited ? (message.asked_at_ms ?? 0) + PATIENCE_MS : Infinity;
+  }
+
+  #sendAgain(command: Command): void {
+    const { message, grant, deadline } = command;
+    const resume = grant && { token: grant.token, deadline_ms: deadline };
+    command.message = { ...message, generation: (message.generation ?? 0) + 1, resume };
+    command.sent = this.#link.send(command.message);
+    if (command.state === "ending" && !grant) this.#link.send(command.withdrawal);
+  }
+
+  /** Ends a wait. The command stays until the broker answers, as a grant may be on its way. */
+  #withdraw(command: Command, failure: Failure): void {
+    command.state = "ending";
+    command.giveUpAt = now() + RELEASE_RETRY_MS;
+    command.wake(failure);
+    this.#link.send(command.withdrawal);
+    if (!command.sent || this.#closed || command.message.invalidate) this.#finish(command);
+  }
+
+  #abandon(command: Command): void {
+    this.#link.send({ id: command.message.id, abandon: {} });
+    this.#lose(command, command.lapse);
+  }
+
+  #lose(command: Command, cause: string): void {
+    this.#report(command, cause);
+    this.commands.delete(command.message.id ?? 0);
+    command.state = "lost";
+    command.deadline = Math.min(command.deadline, now());
+  }
+
+  /** A release with no answer is a loss only if the work was not protected. */
+  #unconfirmed(command: Command, { message }: Failure): void {
+    if (command.cause || (command.message.asked_at_ms ?? 0) >= command.deadline) {
+      this.#report(command, command.cause ?? command.lapse);
+    } else if (command.waiter) {
+      this.#warn(`could not confirm the release of ${JSON.stringify(command.name)}: ${message}`);
     }
-    this.#setAlarm();
   }
 
-  #expire(call: Call, now: number): void {
-    if (call.state === "held") {
-      this.#lose(call, RAN_OUT);
-    } else if (call.state === "parked") {
-      this.#resubmit(call, now);
-    } else if (call.state === "pending") {
-      this.#withdraw(call);
-      this.#end(call, SILENT);
-    } else if (call.waiter) {
-      call.wake();
-      this.#expect(call, now + RELEASE_PATIENCE_MS);
-    } else {
-      this.#end(call);
-    }
+  /** Reports a loss, unless the caller has had the outcome of its release already. */
+  #report(command: Command, cause: string): void {
+    if (command.state === "ending" && !command.waiter) return;
+    command.loss = `lost the lock ${JSON.stringify(command.name)}: ${cause}`;
+    this.#warn(command.loss);
+    if (command.onLoss) queueMicrotask(command.onLoss);
   }
 
-  /** Cancels a wait. The release also ends a grant that is already on its way. */
-  #withdraw(call: Call): void {
-    this.#calls.delete(call.id);
-    call.state = "ended";
-    this.#stream?.send({ id: call.id, release: { keep_ms: 0 } });
+  /** The application's code must not run in the middle of the bookkeeping. */
+  #warn(message: string): void {
+    queueMicrotask(() => this.#logger.warn(`lockbroker: ${message}`));
   }
 
-  #lose(call: Call, reason: string): void {
-    this.#calls.delete(call.id);
-    call.state = "lost";
-    call.validUntil = Math.min(call.validUntil, performance.now());
-    call.markLost(reason);
-  }
-
-  #end(call: Call, failure?: Failure): void {
-    this.#calls.delete(call.id);
-    call.state = "ended";
-    call.failure = failure;
-    call.wake();
+  #finish(command: Command, failure?: Failure): void {
+    this.commands.delete(command.message.id ?? 0);
+    command.state = "done";
+    command.wake(failure);
+    if (this.#closed && this.commands.size === 0) this.#link.finish();
   }
 }

@@ -5,6 +5,7 @@ import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
 import { getEventListeners, once } from "node:events";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 import { BusyError, Client, LockbrokerError, LostError } from "lockbroker";
 
 const client = new Client();
@@ -29,6 +30,29 @@ test("a loss aborts the signal, and withLock then rejects", async () => {
   };
   await assert.rejects(client.withLock(unique(), { maxHoldMs: 1000 }, work), LostError);
   assert.ok(reason instanceof LostError);
+});
+
+test("the logger hears of a loss that nobody asks about", async () => {
+  const name = unique();
+  let other;
+  const warned = new Promise((warn) => {
+    other = new Client({ logger: { warn } });
+  });
+  await other.lock(name, { maxHoldMs: 1000 });
+  assert.match(await warned, new RegExp(`lost the lock "${name}": .*max.?hold`, "i"));
+  await other.close();
+});
+
+test("a client that has been idle connects again, even while its stream is ending", async () => {
+  await Promise.all(
+    [1990, 2000, 2010, 2500].map(async (idleMs) => {
+      const other = new Client();
+      await other.withLock(unique(), {}, () => {});
+      await sleep(idleMs);
+      await other.withLock(unique(), { waitMs: 0 }, () => sleep(50));
+      await other.close();
+    }),
+  );
 });
 
 test("a hold reads as lost on a loop that has not run its timers", async () => {

@@ -33,7 +33,10 @@ function keep(id, names, hold) {
   holds.set(id, hold);
   // First, since a test may freeze this process on hearing of the grant, and a signal that has
   // aborted already calls no listener.
-  hold.signal.addEventListener("abort", () => holds.has(id) && say("lost", id));
+  hold.signal.addEventListener(
+    "abort",
+    () => holds.has(id) && say("lost", id, hold.signal.reason.message),
+  );
   say("granted", id, ...names.map((name) => hold.fences[name]));
 }
 
@@ -105,6 +108,17 @@ const commands = {
   async invalidate(id, key) {
     await client.invalidate(key);
     say("invalidated", id);
+  },
+
+  async neglect(id, prefix, count, maxHold) {
+    for (let n = 1; n <= Number(count); n++)
+      await client.lock(prefix + n, { maxHoldMs: Number(maxHold) });
+    say("neglected", id);
+  },
+
+  memory(id) {
+    globalThis.gc();
+    say("memory", id, process.memoryUsage().heapUsed);
   },
 
   async sell(id, name, path, count) {

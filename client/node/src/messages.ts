@@ -1,14 +1,14 @@
-// Turns the application's arguments into commands, and refuses what the wire could not carry.
+// Turns the application's arguments into messages, and refuses what the wire could not carry.
 
 import { status } from "@grpc/grpc-js";
 import { LockMode, type writeSessionCommand } from "../generated/broker.js";
 import { LockbrokerError } from "./errors.js";
 import type { LockOptions, Mode } from "./options.js";
 
-export type Command = Parameters<typeof writeSessionCommand>[0];
+export type Message = Parameters<typeof writeSessionCommand>[0];
 
-/** gRPC refuses a message over 4 MiB. That would break the stream, and lose every hold on it. */
-export const MAX_REQUEST_BYTES = (4 << 20) - 1024;
+/** gRPC would break the stream at a message over 4 MiB. A resend needs room for its token. */
+const MAX_MESSAGE_BYTES = (4 << 20) - (64 << 10);
 const INT32_MAX = 2 ** 31 - 1;
 const MODES = new Map<Mode, LockMode>([
   ["exclusive", LockMode.LOCK_MODE_EXCLUSIVE],
@@ -33,12 +33,12 @@ function textBytes(name: string, text: string): number {
 }
 
 function checkSize(what: string, bytes: number): void {
-  if (bytes > MAX_REQUEST_BYTES) {
+  if (bytes > MAX_MESSAGE_BYTES) {
     throw new LockbrokerError(`${what} is too large to send`, status.INVALID_ARGUMENT);
   }
 }
 
-export function acquireCommand(names: string | readonly string[], options: LockOptions): Command {
+export function acquireMessage(names: string | readonly string[], options: LockOptions): Message {
   const { waitMs = Infinity, reentryKey = "", label = "" } = options;
   const several = Array.isArray(names);
   const name = several ? names[0] : names;
@@ -53,6 +53,7 @@ export function acquireCommand(names: string | readonly string[], options: LockO
   }
   return {
     id: 0,
+    asked_at_ms: 0,
     acquire: {
       name,
       extra_names: extraNames,
@@ -68,24 +69,18 @@ export function acquireCommand(names: string | readonly string[], options: LockO
   };
 }
 
-export function loadCommand(key: string, waitMs: number | undefined): Command {
+export function loadMessage(key: string, waitMs: number | undefined): Message {
   checkSize("the key", textBytes("key", key));
   // The encoder leaves a 0 out, which would ask for the broker's default.
   return { id: 0, get_or_load: { key, wait_ms: waitMs === undefined ? 0 : wireWait(waitMs) || 1 } };
 }
 
-export function fillCommand(id: number, value: Buffer | null, ttlMs: number): Command {
+export function fillRequest(value: Buffer | null, ttlMs: number): Message["fill"] {
   checkSize("the value", value?.length ?? 0);
-  return { id, fill: { value: value ?? undefined, absent: value === null, ttl_ms: ttlMs } };
+  return { value: value ?? undefined, absent: value === null, ttl_ms: ttlMs };
 }
 
-export function invalidateCommand(key: string): Command {
+export function invalidateMessage(key: string): Message {
   checkSize("the key", textBytes("key", key));
   return { id: 0, invalidate: { key } };
-}
-
-/** Before a command is sent again, leaves it only the rest of its wait. */
-export function shortenWait(command: Command, leftMs: number): void {
-  const request = command.acquire ?? command.get_or_load;
-  if (request?.wait_ms && request.wait_ms > 0) request.wait_ms = Math.max(1, Math.ceil(leftMs));
 }

@@ -1,0 +1,158 @@
+import { randomBytes } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { debuglog } from "node:util";
+import type { ClientDuplexStream } from "@grpc/grpc-js";
+import { PbfReader, PbfWriter } from "pbf";
+import * as wire from "../generated/broker.js";
+import { Beacon } from "./beacon.js";
+import { now } from "./clock.js";
+import type { Endpoint } from "./endpoint.js";
+import { CLOSED, type Failure, OLD_BROKER, SILENT, streamFailure } from "./errors.js";
+import type { Message } from "./messages.js";
+
+const FIRST_PAUSE_MS = 50;
+const LAST_PAUSE_MS = 250;
+const MOST_UNANSWERED = 3; // heartbeats
+
+const debug = debuglog("lockbroker");
+// Encoding is synchronous, so all streams can share one buffer.
+const writer = new PbfWriter(new Uint8Array(1 << 14));
+
+export interface Listener {
+  readonly commands: ReadonlyMap<number, unknown>;
+  opened(): void;
+  welcomed(heartbeatMs: number): void;
+  /** A stream broke before its welcome. */
+  unwelcomed(failure: Failure): void;
+  /** The event was sent when the clock read at least `sent`. */
+  received(event: wire.SessionEvent, sent: number, time: number): void;
+}
+
+/** All that a link forgets at a break. */
+interface Stream {
+  call: ClientDuplexStream<Buffer, wire.SessionResponse>;
+  cut(failure: Failure): void;
+  welcome?: wire.Welcome;
+  unanswered: number;
+  outbox: Message[];
+}
+
+/** Carries a session's commands on one stream after another. */
+export class Link {
+  /** Set from the first command until a stream ends with none left. */
+  running: Promise<void> | undefined;
+  readonly #endpoint: Endpoint;
+  readonly #session: Listener;
+  readonly #key = randomBytes(16);
+  #beacon: Beacon | undefined;
+  #stream: Stream | undefined;
+
+  constructor(endpoint: Endpoint, session: Listener) {
+    this.#endpoint = endpoint;
+    this.#session = session;
+  }
+
+  /** One turn of the event loop shares a request. Before the welcome, this only connects, and is false. */
+  send(message: Message): boolean {
+    const stream = this.#stream;
+    if (!stream?.welcome) this.running ??= this.#run();
+    else if (stream.outbox.push(message) === 1) setImmediate(flush, stream);
+    return stream?.welcome !== undefined;
+  }
+
+  beat(): void {
+    const stream = this.#stream;
+    if (stream && ++stream.unanswered > MOST_UNANSWERED) stream.cut(SILENT);
+    else if (stream?.welcome) write(stream, []);
+  }
+
+  /** Ends the stream of a session that has nothing left: if it was welcomed, by a half-close. */
+  finish(): void {
+    const stream = this.#stream;
+    if (stream?.welcome) {
+      flush(stream);
+      stream.call.end();
+    } else stream?.cut(CLOSED);
+  }
+
+  /** Waits for the last stream to end. */
+  async close(): Promise<void> {
+    await this.running;
+    this.#beacon?.close();
+  }
+
+  async #run(): Promise<void> {
+    this.#beacon ??= new Beacon();
+    const proof = await this.#beacon.proof;
+    for (let pauseMs = 0; this.#session.commands.size > 0; ) {
+      const failure = await this.#serve(proof).catch(streamFailure);
+      const welcomed = this.#stream?.welcome;
+      this.#stream = undefined;
+      debug("the stream to the broker has ended: %s", failure.message);
+      pauseMs = welcomed ? 0 : Math.min(2 * pauseMs || FIRST_PAUSE_MS, LAST_PAUSE_MS);
+      if (!welcomed) this.#session.unwelcomed(failure);
+      if (!welcomed) await sleep(pauseMs);
+    }
+    this.running = undefined;
+  }
+
+  /** Opens a stream on a new connection, and resolves to why it ended. */
+  async #serve(proof: string | undefined): Promise<Failure> {
+    this.#session.opened();
+    const channel = this.#endpoint.openChannel();
+    const metadata = this.#endpoint.metadata();
+    if (proof) metadata.set("lockbroker-proof", proof);
+    const call = channel.makeBidiStreamRequest(
+      "/lockbroker.v1.Broker/Session",
+      (request: Buffer) => request,
+      (bytes) => wire.readSessionResponse(new PbfReader(bytes)),
+      metadata,
+    );
+    const failure = await new Promise<Failure>((cut) => {
+      const stream: Stream = { call, cut, unanswered: 0, outbox: [] };
+      this.#stream = stream;
+      call.on("data", (response) => stream === this.#stream && this.#receive(stream, response));
+      call.on("error", () => {}).on("status", (status) => cut(streamFailure(status)));
+      write(stream, [{ greeting: { session_key: this.#key } }]);
+    });
+    call.cancel();
+    channel.close();
+    return failure;
+  }
+
+  #receive(stream: Stream, { events, client_time_ms }: wire.SessionResponse): void {
+    stream.unanswered = 0;
+    const time = now();
+    for (const event of events) {
+      if (event.id !== 0) this.#session.received(event, client_time_ms, time);
+      else if (event.failed) stream.cut(OLD_BROKER);
+      else if (event.welcome) {
+        stream.welcome = event.welcome;
+        this.#session.welcomed(event.welcome.heartbeat_ms);
+      }
+    }
+  }
+}
+
+function flush(stream: Stream): void {
+  if (stream.outbox.length > 0) write(stream, stream.outbox.splice(0));
+}
+
+/** Splits the commands into requests that are within the welcome's limits. */
+function write(stream: Stream, commands: Message[]): void {
+  const { call, welcome } = stream;
+  if (!call.writable) return;
+  writer.pos = 0;
+  wire.writeSessionRequest({ commands, client_time_ms: now(), takes_repeats: true }, writer);
+  const half = commands.length >> 1;
+  if (
+    half &&
+    welcome &&
+    (commands.length > welcome.max_commands || writer.pos > welcome.max_request_bytes)
+  ) {
+    write(stream, commands.slice(0, half));
+    write(stream, commands.slice(half));
+  } else {
+    call.write(Buffer.from(writer.buf.subarray(0, writer.pos)));
+  }
+}
