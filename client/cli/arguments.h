@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/duration.h"
+#include "client/cli/report.h"
 #include "lockbroker/client.h"
 
 namespace lockctl {
@@ -15,7 +16,7 @@ namespace lockctl {
 struct Arguments {
   int (*verb)(const Arguments&) = nullptr;
 
-  lockbroker::ClientOptions connection;
+  lockbroker::ClientOptions connection{.warn = say};
   Millis timeout{10'000};
   bool json = false;
   bool quiet = false;

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "client/cpp/src/commands.h"
+#include "client/cpp/src/command.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "lockbroker/v1/broker.grpc.pb.h"
 

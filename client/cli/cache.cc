@@ -4,10 +4,12 @@
 #include "client/cli/descriptor.h"
 #include "client/cli/text.h"
 #include "client/cli/verbs.h"
-#include "client/cpp/src/call.h"
 
 namespace lockctl {
 namespace {
+
+// No broker takes more, and a command may print for ever.
+constexpr size_t kLargestValue = size_t{4} << 20U;
 
 struct LoaderFailed {
   int status;
@@ -28,7 +30,7 @@ lockbroker::Value load_from_command(const Arguments& arguments) {
   std::string value;
   for (std::string part; !(part = output.reader.receive()).empty();) {
     value += part;
-    if (value.size() > lockbroker::detail::kMaxRequestBytes) {
+    if (value.size() > kLargestValue) {
       throw lockbroker::Error(lockbroker::ErrorCode::kInvalid, "the value does not fit in 4 MiB");
     }
   }

@@ -1,43 +1,14 @@
 #include "client/cli/job.h"
 
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include <cerrno>
 #include <cstdlib>
-#include <filesystem>
-#include <sstream>
-#include <thread>
+
+#include "client/cli/processes.h"
 
 namespace lockctl {
 namespace {
-
-using namespace std::chrono_literals;
-
-struct Process {
-  pid_t id = 0;
-  char state = 0;
-  pid_t parent = 0;
-  pid_t group = 0;
-  pid_t session = 0;
-};
-
-std::vector<Process> all_processes() {
-  std::vector<Process> processes;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-    Process process;
-    if (!(std::istringstream(entry.path().filename()) >> process.id)) continue;
-    // "id (name) state parent group session ...", where the name may hold anything.
-    const std::string stat =
-        Descriptor(open((entry.path() / "stat").c_str(), O_RDONLY | O_CLOEXEC)).receive();
-    std::istringstream fields(stat.substr(stat.rfind(')') + 1));
-    if (fields >> process.state >> process.parent >> process.group >> process.session) {
-      processes.push_back(process);
-    }
-  }
-  return processes;
-}
 
 [[noreturn]] void become_command(const Arguments& arguments, const sigset_t& signal_mask,
                                  const Descriptor& gate) {
@@ -51,7 +22,7 @@ std::vector<Process> all_processes() {
 }
 
 // When one end of a pipe closes, the kernel signals the owner of the other. With both ends here,
-// that happens however this process ends, and in the same instant as its stream closes.
+// that happens however this process ends, and in the same instant as its other files close.
 void kill_group_on_close(const Pipe& pipe, pid_t group) {
   constexpr const char* kWhat = "cannot tie the command's life to lockctl's";
   for (const int end : {pipe.reader.get(), pipe.writer.get()}) {
@@ -65,8 +36,7 @@ void kill_group_on_close(const Pipe& pipe, pid_t group) {
 
 Job::Job(const Arguments& arguments, const sigset_t& signal_mask, pid_t caller_group)
     : caller_group_(caller_group), terminal_(open("/dev/tty", O_RDWR | O_CLOEXEC)) {
-  // Orphans become our children, so that we see them end.
-  checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "cannot adopt the command's children");
+  adopt_orphans();
   Pipe gate;
   group_ = checked(fork(), "cannot start a process");
   if (group_ == 0) {
@@ -124,11 +94,9 @@ bool Job::signal_all(int signal) {
   signal_group(signal);
   reap();
   if (!has_children_) return false;
-  const pid_t self = getpid();
-  const pid_t session = getsid(0);
   bool found = !status_;
   for (const Process& process : all_processes()) {
-    const bool adopted = process.parent == self && process.session == session;
+    const bool adopted = process.adopted();
     if (adopted && process.group != group_) ::kill(process.id, signal);
     found = found || adopted || (process.group == group_ && process.state != 'Z');
   }
@@ -137,9 +105,7 @@ bool Job::signal_all(int signal) {
 
 void Job::kill() {
   suspended_ = true;  // a stop no longer concerns the shell
-  for (Millis pause = 1ms; signal_all(SIGKILL); pause = std::min(pause * 2, 100ms)) {
-    std::this_thread::sleep_for(pause);
-  }
+  repeat_while([this] { return signal_all(SIGKILL); });
   has_children_ = false;
   pass_terminal(group_, caller_group_);
 }

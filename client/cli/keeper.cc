@@ -8,6 +8,7 @@
 
 #include "client/cli/job.h"
 #include "client/cli/waiting.h"
+#include "client/cpp/src/runner.h"
 
 namespace lockctl {
 namespace {
@@ -31,32 +32,47 @@ class Keeper {
       : arguments_(arguments),
         caller_(caller),
         job_(arguments, caller.signal_mask, caller.group),
-        client_(arguments.connection) {}
+        client_(lockbroker::detail::Runner::client_with_beacon(connection(), caller.beacon)) {}
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
-  ~Keeper() { job_.kill(); }  // before the hold and the stream go
+  ~Keeper() { job_.kill(); }  // before the hold and the beacon go
 
   int run() {
     if (const auto signal = take_lock()) return kExitSignal + *signal;
-    const std::stop_callback on_loss(hold_.lost(), [this] { wake_.writer.send("!"); });
+    on_loss_.emplace(hold_.lost(), [this] {
+      lost_ = true;
+      wake_.writer.send("!");
+    });
     hold_.check();
     job_.start(hold_.fence());
     while (!job_.status() && may_go_on()) supervise(kForever);
-    const bool finished = job_.status() && hold_.held();
+    const bool finished = job_.status().has_value();
+    bool was_protected = hold_.held();
     if (finished) dismiss_leftovers();
     // After a loss, others may be granted within a tenth of a lease: too soon for SIGTERM.
     job_.kill();
     if (!caller_alive_) say("lockctl was killed, so its command was too");
     try {
       hold_.release(arguments_.keep);
+      was_protected = true;
     } catch (const lockbroker::Error& error) {
       say(error.what() + std::string(finished ? "" : "; the command was killed"));
     }
-    return finished ? *job_.status() : kExitLost;
+    return finished && was_protected ? *job_.status() : kExitLost;
   }
 
  private:
-  [[nodiscard]] bool may_go_on() const { return caller_alive_ && hold_.held(); }
+  // A hold that is past its deadline may yet be confirmed, so only its loss ends the job.
+  [[nodiscard]] bool may_go_on() const { return caller_alive_ && !lost_; }
+
+  // A loss is told once the job is dead, since a write to standard error may block.
+  [[nodiscard]] lockbroker::ClientOptions connection() const {
+    lockbroker::ClientOptions options = arguments_.connection;
+    options.warn = [this](std::string_view message) {
+      if (!lost_) say(message);
+    };
+    return options;
+  }
 
   // The signal that ended the wait, if one did.
   std::optional<int> take_lock() {
@@ -131,8 +147,10 @@ class Keeper {
   Job job_;  // forks, so it comes before the client and its threads
   const Descriptor children_ = child_signals();
   const Pipe wake_;
+  std::atomic<bool> lost_ = false;
   lockbroker::Client client_;
   lockbroker::Hold hold_;
+  std::optional<std::stop_callback<std::function<void()>>> on_loss_;
   std::stop_source cancel_wait_;
   bool caller_alive_ = true;
 };

@@ -12,6 +12,7 @@ namespace lockctl {
 // The process that the user started, as its keeper sees it.
 struct Caller {
   Descriptor signals;  // a byte for each signal that it gets; the end means that it has died
+  int beacon = -1;     // the socket for the keeper's client, of which the caller keeps a copy
   pid_t group = 0;
   sigset_t signal_mask{};  // as it was at the start
 };

@@ -4,8 +4,9 @@
 //    └ keeper      owns the stream, and so the lock
 //       └ command
 //
-// A broker frees a lock the moment its stream closes. So the stream belongs to a process that
-// outlives lockctl, or lockctl's whole group, being killed or frozen.
+// The lock must outlast the job. So it belongs to a process that outlives lockctl, or lockctl's
+// whole group, being killed or frozen. A broker frees it once the beacon's port closes, and both
+// lockctl and the keeper hold that port: whichever of them is left kills the job before it lets go.
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -13,7 +14,9 @@
 #include <thread>
 
 #include "client/cli/keeper.h"
+#include "client/cli/processes.h"
 #include "client/cli/verbs.h"
+#include "client/cpp/src/beacon.h"
 
 namespace lockctl {
 namespace {
@@ -53,7 +56,7 @@ std::optional<int> reap(pid_t keeper) {
   return std::nullopt;
 }
 
-int relay(pid_t keeper, const Descriptor& to_keeper) {
+int relay(pid_t keeper, const Descriptor& to_keeper, const Orphans& orphans) {
   const sigset_t awaited = awaited_signals();
   const auto forward = [&](int signal) {
     to_keeper.send(std::string(1, static_cast<char>(signal)));
@@ -76,8 +79,10 @@ int relay(pid_t keeper, const Descriptor& to_keeper) {
       forward(signal);
     }
   }
-  if (WIFSIGNALED(*ended))
+  if (WIFSIGNALED(*ended)) {
+    orphans.kill();
     say("the process that kept the lock was killed, and the command with it");
+  }
   const int status = exit_status(*ended);
   // A shell stops its script on Ctrl-C only if the child dies of it.
   if (interrupted_by_terminal && status == kExitSignal + SIGINT) suffer(SIGINT);
@@ -88,13 +93,14 @@ int relay(pid_t keeper, const Descriptor& to_keeper) {
 
 int run(const Arguments& arguments) {
   std::signal(SIGCHLD, SIG_DFL);  // if it is ignored, exit statuses are thrown away
-  Caller caller{.group = getpgrp()};
+  Caller caller{.beacon = lockbroker::detail::Beacon::listen(), .group = getpgrp()};
+  const Orphans orphans;
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, &caller.signal_mask);
   Pipe signals;
   const pid_t keeper = checked(fork(), "cannot start a process");
-  if (keeper != 0) return relay(keeper, signals.writer);
+  if (keeper != 0) return relay(keeper, signals.writer, orphans);
 
   setpgid(0, 0);
   prctl(PR_SET_NAME, "lock-keeper");  // spared by `killall lockctl`

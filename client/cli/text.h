@@ -6,11 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include "client/cpp/src/printable.h"
+
 namespace lockctl {
 
-// Spells out whatever could act on a terminal or reorder a line, as \x1b or \u202e.
-// The characters of `spared` are left alone.
-std::string printable(std::string_view text, std::string_view spared = {});
+using lockbroker::detail::printable;
 
 // How many columns printable text takes.
 size_t display_width(std::string_view text);

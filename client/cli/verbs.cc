@@ -1,15 +1,17 @@
 // The verbs that are one call to the broker.
 #include "client/cli/verbs.h"
 
+#include <absl/strings/escaping.h>
+
 #include <array>
 #include <ctime>
-#include <random>
 
 #include "client/cli/broker.h"
 #include "client/cli/render.h"
 #include "client/cli/report.h"
 #include "client/cli/waiting.h"
-#include "client/cpp/src/commands.h"
+#include "client/cpp/src/command.h"
+#include "client/cpp/src/random.h"
 
 namespace lockctl {
 namespace {
@@ -17,13 +19,6 @@ namespace {
 int show(const Arguments& arguments, const JsonObject& json, const std::string& text) {
   print(arguments.json ? json.str() + "\n" : text);
   return 0;
-}
-
-std::string random_id() {
-  std::random_device random;
-  std::string id;
-  for (int part = 0; part < 4; ++part) id += std::to_string(random()) + "-";
-  return id;
 }
 
 std::string time_of_day() {
@@ -57,7 +52,8 @@ int acquire(const Arguments& arguments) {
   v1::AcquireRequest request;
   lockbroker::detail::write_acquire(arguments.subject, arguments.lock, request);
   request.set_label(label_of(arguments));
-  request.set_request_id(random_id());  // so that a repeat finds a grant whose answer was lost
+  // With this, a repeat finds a grant whose answer was lost.
+  request.set_request_id(absl::BytesToHexString(lockbroker::detail::random_key()));
   v1::Grant grant;
   wait_for_lock(arguments, [&](std::optional<Millis> wait) {
     request.set_wait_ms(wait ? lockbroker::detail::to_wire(*wait) : -1);

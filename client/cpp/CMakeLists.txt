@@ -2,8 +2,8 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 add_library(lockbroker_client STATIC
-  src/call.cc src/client.cc src/commands.cc src/endpoint.cc src/leader.cc src/ledger.cc
-  src/session.cc src/transport.cc)
+  src/beacon.cc src/client.cc src/command.cc src/endpoint.cc src/leader.cc src/link.cc
+  src/printable.cc src/runner.cc src/session.cc)
 add_library(lockbroker::client ALIAS lockbroker_client)
 set_target_properties(lockbroker_client PROPERTIES EXPORT_NAME client POSITION_INDEPENDENT_CODE ON)
 target_compile_features(lockbroker_client PUBLIC cxx_std_20)
@@ -12,7 +12,8 @@ target_include_directories(lockbroker_client
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
   PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(lockbroker_client PRIVATE lockbroker_proto absl::flat_hash_map Threads::Threads)
+target_link_libraries(lockbroker_client
+  PRIVATE lockbroker_proto absl::flat_hash_map absl::strings Threads::Threads)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lockbroker)
 set_target_properties(lockbroker_proto PROPERTIES EXPORT_NAME proto)

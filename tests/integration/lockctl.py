@@ -8,9 +8,18 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.support import BIN, PATIENCE, Closing, spawn
+from tests.support import BIN, PATIENCE, Closing, eventually, spawn
 
 USAGE, ABSENT, UNAVAILABLE, BUSY, LOST, DENIED = 64, 66, 69, 75, 76, 77
+
+# Prints the ids of the keeper, the shell, a grandchild that ignores SIGTERM, and one that
+# timeout(1) has moved to another process group. Then it waits for a line.
+FAMILY = """
+echo $PPID; echo $$
+sh -c 'trap "" TERM; echo $$; exec sleep 120' &
+timeout 120 sh -c 'echo $$; exec sleep 120' &
+read line
+"""
 
 
 class Output:
@@ -76,6 +85,22 @@ def state(pid):
         letter = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
         return None if letter in "ZX" else letter
     return None
+
+
+def start_family(own, address, name, *flags):
+    running = own(Lockctl(address, "run", name, *flags, "--", "sh", "-c", FAMILY))
+    keeper, *family = (int(running.stdout.line()) for _ in range(4))
+    return running, keeper, family
+
+
+def queue_behind(own, broker, name):
+    successor = own(broker.hold(name, wait_ms=-1))
+    eventually(lambda: broker.inspect(name).waiter_count)
+    return successor
+
+
+def alive(family):
+    return [pid for pid in family if state(pid)]
 
 
 class Terminal(Closing):

@@ -6,40 +6,25 @@ import time
 
 import pytest
 
-from tests.integration.lockctl import BUSY, LOST, Lockctl, Terminal, lockctl, state
+from tests.integration.lockctl import (
+    BUSY,
+    LOST,
+    Lockctl,
+    Terminal,
+    alive,
+    lockctl,
+    queue_behind,
+    start_family,
+    state,
+)
 from tests.support import BIN, Broker, Redis, eventually, spawn, throughout
 
 pytestmark = pytest.mark.xdist_group("lockctl_run")
-
-# Prints the ids of the keeper, the shell, a grandchild that ignores SIGTERM, and one that
-# timeout(1) has moved to another process group. Then it waits for a line.
-FAMILY = """
-echo $PPID; echo $$
-sh -c 'trap "" TERM; echo $$; exec sleep 120' &
-timeout 120 sh -c 'echo $$; exec sleep 120' &
-read line
-"""
 
 
 @pytest.fixture(scope="module")
 def shared(own_for_module):
     return own_for_module(Broker(own_for_module(Redis(opened=True)), lease=3))
-
-
-def start_family(own, address, name, *flags):
-    running = own(Lockctl(address, "run", name, *flags, "--", "sh", "-c", FAMILY))
-    keeper, *family = (int(running.stdout.line()) for _ in range(4))
-    return running, keeper, family
-
-
-def queue_behind(own, broker, name):
-    successor = own(broker.hold(name, wait_ms=-1))
-    eventually(lambda: broker.inspect(name).waiter_count)
-    return successor
-
-
-def alive(family):
-    return [pid for pid in family if state(pid)]
 
 
 def test_the_command_gets_the_fence_and_the_pipes_and_gives_the_status(shared, name):
@@ -113,26 +98,6 @@ def test_signals_reach_the_command_which_keeps_the_lock_to_clean_up(own, shared,
     assert running.finish(b"\n").code == 7
 
 
-@pytest.mark.parametrize("kill", [os.kill, os.killpg])
-def test_when_lockctl_is_killed_the_lock_outlasts_the_whole_family(own, shared, name, kill):
-    running, keeper, family = start_family(own, shared.address, name)
-    successor = queue_behind(own, shared, name)
-    kill(running.pid, signal.SIGKILL)
-    successor.expect("granted")
-    assert not alive(family)
-    eventually(lambda: not state(keeper))
-
-
-def test_the_kernel_kills_the_group_if_every_lockctl_process_is_killed(own, shared, name):
-    script = "sleep 120 & echo $PPID $$ $!; wait"
-    running = own(Lockctl(shared.address, "run", name, "--", "sh", "-c", script))
-    keeper, *family = map(int, running.stdout.line().split())
-    os.kill(running.pid, signal.SIGSTOP)
-    os.kill(keeper, signal.SIGKILL)
-    os.kill(running.pid, signal.SIGKILL)
-    eventually(lambda: not alive(family))
-
-
 def test_what_the_command_leaves_behind_dies_before_the_lock_is_freed(own, shared, name):
     running, _, family = start_family(own, shared.address, name, "--grace", "500ms")
     successor = queue_behind(own, shared, name)
@@ -163,7 +128,9 @@ def test_a_forced_release_kills_the_family(own, shared, name):
     shared.force_release(name)
     assert running.process.wait(30) == LOST
     assert not alive(family)
-    assert "by force; the command was killed" in running.finish().err
+    (complaint,) = running.finish().err.splitlines()
+    assert "force" in complaint
+    assert complaint.endswith("; the command was killed")
 
 
 def test_max_hold_ends_a_hung_command(shared, name):

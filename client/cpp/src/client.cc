@@ -1,64 +1,78 @@
 #include "lockbroker/client.h"
 
 #include <algorithm>
+#include <cstdio>
 
-#include "client/cpp/src/session.h"
+#include "client/cpp/src/printable.h"
+#include "client/cpp/src/runner.h"
 
 namespace lockbroker {
 namespace {
 
-using detail::Call;
-using detail::CallPtr;
-using detail::Ledger;
+using detail::Command;
+using detail::CommandPtr;
 using detail::Millis;
 using detail::Recipient;
+using detail::Runner;
 using detail::Session;
 using detail::Time;
 
-CallPtr new_call(const std::shared_ptr<Session>& session, Call::Kind kind, std::string&& name,
-                 LockOptions&& options) {
-  auto call = std::make_shared<Call>(session, kind, std::move(name), std::move(options));
-  if (call->options.cancel.stop_possible()) {
-    call->on_cancel.emplace(call->options.cancel, Call::Cancel{call.get()});
+void warn_on_stderr(std::string_view message) {
+  std::fputs(("lockbroker: warning: " + detail::printable(message) + "\n").c_str(), stderr);
+}
+
+std::shared_ptr<Runner> new_runner(ClientOptions options, std::optional<int> beacon_socket) {
+  Warn warn = options.warn ? std::move(options.warn) : warn_on_stderr;
+  detail::Endpoint endpoint(std::move(options));
+  return std::make_shared<Runner>(std::move(endpoint), std::move(warn),
+                                  beacon_socket ? *beacon_socket : detail::Beacon::listen());
+}
+
+CommandPtr new_command(const std::shared_ptr<Runner>& runner, Command::Message message,
+                       std::string&& name, LockOptions&& options) {
+  auto command = std::make_shared<Command>(runner, message, std::move(name), std::move(options));
+  if (command->options.cancel.stop_possible()) {
+    command->on_cancel.emplace(command->options.cancel, Command::Cancel{command.get()});
   }
-  return call;
+  return command;
 }
 
-CallPtr new_load(const std::shared_ptr<Session>& session, std::string&& key,
-                 LoadOptions&& options) {
-  CallPtr call = new_call(session, Call::Kind::kLoad, std::move(key),
-                          {.wait = options.wait, .cancel = std::move(options.cancel)});
-  call->ttl = options.ttl;
-  return call;
+CommandPtr new_load(const std::shared_ptr<Runner>& runner, std::string&& key,
+                    LoadOptions&& options) {
+  CommandPtr command = new_command(runner, Command::Message::kGetOrLoad, std::move(key),
+                                   {.wait = options.wait, .cancel = std::move(options.cancel)});
+  command->ttl = options.ttl;
+  return command;
 }
 
-CallPtr new_invalidation(const std::shared_ptr<Session>& session, std::string&& key) {
-  return new_call(session, Call::Kind::kInvalidate, std::move(key), {.wait = Millis(0)});
+CommandPtr new_invalidation(const std::shared_ptr<Runner>& runner, std::string&& key) {
+  return new_command(runner, Command::Message::kInvalidate, std::move(key), {.wait = Millis(0)});
 }
 
-auto asking(const CallPtr& call) {
-  return [&call](Ledger& ledger, Recipient&& recipient, Time now) {
-    ledger.ask(call, std::move(recipient), now);
+auto asking(const CommandPtr& command) {
+  return [&command](Session& session, Recipient&& recipient, Time now) {
+    session.ask(command, std::move(recipient), now);
   };
 }
 
-auto releasing(const CallPtr& call, Millis keep) {
-  call->let_go = true;
-  return [&call, keep](Ledger& ledger, Recipient&& recipient, Time now) {
-    ledger.release(call, keep, std::move(recipient), now);
+auto releasing(const CommandPtr& command, Millis keep) {
+  command->let_go = true;
+  return [&command, keep](Session& session, Recipient&& recipient, Time now) {
+    session.release(command, keep, std::move(recipient), now);
   };
 }
 
-auto filling(const CallPtr& call, Value& value) {
-  if (!call || std::exchange(call->let_go, true)) throw std::logic_error("a load is filled once");
-  return [&call, &value](Ledger& ledger, Recipient&& recipient, Time now) {
-    ledger.fill(call, std::move(value), std::move(recipient), now);
+auto filling(const CommandPtr& command, Value& value) {
+  if (!command || std::exchange(command->let_go, true))
+    throw std::logic_error("a load is filled once");
+  return [&command, &value](Session& session, Recipient&& recipient, Time now) {
+    session.fill(command, std::move(value), std::move(recipient), now);
   };
 }
 
-Call& granted(const CallPtr& call) {
-  if (!call) throw std::logic_error("this Hold was never granted, or was moved from");
-  return *call;
+Command& granted(const CommandPtr& command) {
+  if (!command) throw std::logic_error("this Hold was never granted, or was moved from");
+  return *command;
 }
 
 }  // namespace
@@ -79,13 +93,13 @@ void Error::raise() const {
 }
 
 Hold& Hold::operator=(Hold&& other) noexcept {
-  const Hold previous(std::exchange(call_, std::move(other.call_)));
+  const Hold previous(std::exchange(command_, std::move(other.command_)));
   return *this;
 }
 
 Hold::~Hold() {
-  if (!call_ || call_->let_go) return;
-  if (Session::in_callback()) {
+  if (!command_ || command_->let_go) return;
+  if (Runner::in_callback()) {
     release_async();
     return;
   }
@@ -95,59 +109,64 @@ Hold::~Hold() {
   }
 }
 
-int64_t Hold::fence() const { return granted(call_).fence; }
+int64_t Hold::fence() const { return granted(command_).fence; }
 
 int64_t Hold::fence(std::string_view name) const {
-  const Call& call = granted(call_);
-  if (name == call.name) return call.fence;
-  const auto& names = call.options.extra_names;
+  const Command& command = granted(command_);
+  if (name == command.name) return command.fence;
+  const auto& names = command.options.extra_names;
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) throw std::out_of_range("the hold has no lock " + std::string(name));
-  return call.extra_fences[static_cast<size_t>(found - names.begin())];
+  return command.extra_fences[static_cast<size_t>(found - names.begin())];
 }
 
-bool Hold::held() const { return call_ && call_->valid(detail::Clock::now()); }
+bool Hold::held() const { return command_ && command_->valid(detail::Clock::now()); }
 
 void Hold::check() const {
   if (held()) return;
-  if (!call_ || call_->let_go) Error(ErrorCode::kLost, "the hold was released").raise();
-  call_->session->loss_error(*call_).raise();
+  if (!command_ || command_->let_go) Error(ErrorCode::kLost, "the hold was released").raise();
+  command_->runner->loss_error(*command_).raise();
 }
 
-std::stop_token Hold::lost() const { return granted(call_).session->loss_token(*call_); }
+std::stop_token Hold::lost() const { return granted(command_).runner->loss_token(*command_); }
 
 void Hold::release(Millis keep) {
-  if (!call_ || call_->let_go) return;
-  Session::forbid_in_callback();
-  call_->session->await(releasing(call_, keep));
+  if (!command_ || command_->let_go) return;
+  Runner::forbid_in_callback();
+  command_->runner->await(releasing(command_, keep));
 }
 
 void Hold::release_async(Callback<> done, Millis keep) {
   // `done` may destroy this Hold, on another thread, before start() returns.
-  const CallPtr call = call_;
-  granted(call).session->start(releasing(call, keep), done ? std::move(done) : Recipient());
+  const CommandPtr command = command_;
+  granted(command).runner->start(releasing(command, keep), done ? std::move(done) : Recipient());
 }
 
 bool Load::fill(Value value) {
-  Session::forbid_in_callback();
-  const auto command = filling(turn_.call_, value);
-  return turn_.call_->session->await(command).stored;
+  Runner::forbid_in_callback();
+  const auto action = filling(turn_.command_, value);
+  return turn_.command_->runner->await(action).stored;
 }
 
 void Load::fill_async(Value value, Callback<bool> done) {
-  const CallPtr call = turn_.call_;
-  const auto command = filling(call, value);
-  call->session->start(command, std::move(done));
+  const CommandPtr command = turn_.command_;
+  const auto action = filling(command, value);
+  command->runner->start(action, std::move(done));
 }
 
-Client::Client(ClientOptions options) : session_(std::make_shared<Session>(std::move(options))) {}
+Client::Client(ClientOptions options) : runner_(new_runner(std::move(options), std::nullopt)) {}
 
-Client::~Client() { session_->close(); }
+Client Runner::client_with_beacon(ClientOptions options, int beacon_socket) {
+  return Client(new_runner(std::move(options), beacon_socket));
+}
+
+Client::~Client() { runner_->close(); }
 
 Hold Client::lock(std::string name, LockOptions options) {
-  CallPtr call = new_call(session_, Call::Kind::kLock, std::move(name), std::move(options));
-  call->session->await(asking(call));
-  return Call::hold(std::move(call));
+  CommandPtr command =
+      new_command(runner_, Command::Message::kAcquire, std::move(name), std::move(options));
+  command->runner->await(asking(command));
+  return Command::hold(std::move(command));
 }
 
 std::optional<Hold> Client::try_lock(std::string name, LockOptions options) {
@@ -160,8 +179,9 @@ std::optional<Hold> Client::try_lock(std::string name, LockOptions options) {
 }
 
 void Client::lock_async(std::string name, LockOptions options, Callback<Hold> done) {
-  const CallPtr call = new_call(session_, Call::Kind::kLock, std::move(name), std::move(options));
-  call->session->start(asking(call), std::move(done));
+  const CommandPtr command =
+      new_command(runner_, Command::Message::kAcquire, std::move(name), std::move(options));
+  command->runner->start(asking(command), std::move(done));
 }
 
 Hold Client::campaign(std::string name, std::string label, std::stop_token cancel) {
@@ -181,24 +201,24 @@ Value Client::get_or_load(std::string key, const std::function<Value()>& loader,
 }
 
 Lookup Client::lookup(std::string key, LoadOptions options) {
-  CallPtr call = new_load(session_, std::move(key), std::move(options));
-  detail::Outcome outcome = call->session->await(asking(call));
-  return Call::lookup(std::move(call), std::move(outcome));
+  CommandPtr command = new_load(runner_, std::move(key), std::move(options));
+  detail::Outcome outcome = command->runner->await(asking(command));
+  return Command::lookup(std::move(command), std::move(outcome));
 }
 
 void Client::lookup_async(std::string key, LoadOptions options, Callback<Lookup> done) {
-  const CallPtr call = new_load(session_, std::move(key), std::move(options));
-  call->session->start(asking(call), std::move(done));
+  const CommandPtr command = new_load(runner_, std::move(key), std::move(options));
+  command->runner->start(asking(command), std::move(done));
 }
 
 void Client::invalidate(std::string key) {
-  const CallPtr call = new_invalidation(session_, std::move(key));
-  call->session->await(asking(call));
+  const CommandPtr command = new_invalidation(runner_, std::move(key));
+  command->runner->await(asking(command));
 }
 
 void Client::invalidate_async(std::string key, Callback<> done) {
-  const CallPtr call = new_invalidation(session_, std::move(key));
-  call->session->start(asking(call), std::move(done));
+  const CommandPtr command = new_invalidation(runner_, std::move(key));
+  command->runner->start(asking(command), std::move(done));
 }
 
 }  // namespace lockbroker

@@ -15,7 +15,7 @@ namespace lockbroker::detail {
 namespace {
 
 constexpr const char* kDefaultAddress = "127.0.0.1:7379";
-// Holds have their own timers. Pings only free waiters from a connection that has gone silent.
+// A Session has heartbeats. Pings free the other calls from a connection that has gone silent.
 constexpr int kKeepaliveMs = 20'000;
 
 void default_from_environment(std::string& option, const char* variable) {
@@ -98,7 +98,7 @@ std::shared_ptr<grpc::Channel> Endpoint::open_channel() const {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
-  // A broker trusts that a loopback stream ends only by its client's act: no proxy may intervene.
+  // A proxy in the environment is meant for other traffic than a sidecar's.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveMs);

@@ -2,7 +2,7 @@
 
 #include <condition_variable>
 
-#include "client/cpp/src/session.h"
+#include "client/cpp/src/runner.h"
 #include "client/cpp/src/utf8.h"
 #include "lockbroker/client.h"
 #include "lockbroker/v1/broker.grpc.pb.h"
@@ -38,7 +38,7 @@ Error watch(const detail::Endpoint& endpoint, const std::string& name, const std
 void Client::watch_leader(const std::string& name,
                           const std::function<void(const std::optional<Leader>&)>& changed,
                           const std::stop_token& stop) {
-  detail::Session::forbid_in_callback();
+  detail::Runner::forbid_in_callback();
   if (!detail::is_utf8(name)) throw Error(ErrorCode::kInvalid, "the name must be UTF-8");
   bool told = false;
   std::optional<Leader> last;
@@ -52,7 +52,7 @@ void Client::watch_leader(const std::string& name,
   std::unique_lock lock(mutex);
   std::condition_variable_any pause;
   while (!stop.stop_requested()) {
-    const Error error = watch(session_->endpoint(), name, stop, seen);
+    const Error error = watch(runner_->endpoint(), name, stop, seen);
     if (error.code() != ErrorCode::kUnavailable) error.raise();
     pause.wait_for(lock, stop, kRewatchPause, [] { return false; });
   }

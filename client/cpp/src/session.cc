@@ -1,286 +1,333 @@
 #include "client/cpp/src/session.h"
 
-#include <semaphore.h>
-
 #include <algorithm>
+
+#include "client/cpp/src/endpoint.h"
+#include "client/cpp/src/utf8.h"
 
 namespace lockbroker::detail {
 namespace {
 
 using namespace std::chrono_literals;
+using State = Command::State;
+using Message = Command::Message;
 
-// The broker needs fresh readings of our clock. It also bounds each poll, so that a timer that
-// another thread sets, always further off, needs no wake-up.
-constexpr Millis kHeartbeat = 1s;
-constexpr Millis kPark = 5ms;
-constexpr Millis kMinBackoff = 50ms;
-constexpr Millis kMaxBackoff = 1s;
-constexpr Millis kCloseGrace = 2s;
+// How long a release waits for its answer, and a client that has stalled for a renewal.
+constexpr Millis kPatience = 5s;
+// How long a release tries to reach a broker.
+constexpr Millis kEndingWait = 1min;
+constexpr int kSilentHeartbeats = 3;
 
-thread_local bool running_callbacks = false;
+Error closed_error() { return {ErrorCode::kCancelled, "the client was closed"}; }
+Error cancelled_error() { return {ErrorCode::kCancelled, "the call was cancelled"}; }
+
+Time end_of_wait(const Command& command, Time now) {
+  const Millis unset = command.message == Message::kGetOrLoad ? 0ms : Millis::max();
+  const Millis wait = command.options.wait.value_or(unset);
+  return wait.count() >= INT32_MAX ? Time::max() : now + std::max(wait, 0ms);
+}
 
 }  // namespace
 
-// A thread that waits for an outcome. Unlike std::binary_semaphore, a POSIX one does not spin,
-// and may be destroyed as soon as its wait returns.
-class Blocked {
- public:
-  Blocked() { sem_init(&semaphore_, 0, 0); }
-  Blocked(const Blocked&) = delete;
-  Blocked& operator=(const Blocked&) = delete;
-  ~Blocked() { sem_destroy(&semaphore_); }
-
-  void wake(Outcome outcome) {
-    outcome_ = std::move(outcome);
-    answered_ = true;
-    sem_post(&semaphore_);
+template <class Wanted>
+std::vector<CommandPtr> Session::select(Wanted wanted) const {
+  std::vector<CommandPtr> commands;
+  for (const auto& [id, command] : table_) {
+    if (wanted(*command)) commands.push_back(command);
   }
-  [[nodiscard]] bool answered() const { return answered_; }
-  Outcome wait() {
-    while (sem_wait(&semaphore_) != 0) {  // interrupted by a signal
+  std::ranges::sort(commands, {}, &Command::id);
+  return commands;
+}
+
+void Session::ask(const CommandPtr& command, Recipient recipient, Time now) {
+  expect(*command, std::move(recipient));
+  const LockOptions& options = command->options;
+  if (closed_) return finish(command, {closed_error()});
+  if (options.cancel.stop_requested()) return finish(command, {cancelled_error()});
+  // Protobuf refuses a whole request for one such string.
+  if (!is_utf8(command->name) || !is_utf8(options.label) || !is_utf8(options.reentry_key) ||
+      !std::ranges::all_of(options.extra_names, is_utf8)) {
+    return finish(command, {Error(ErrorCode::kInvalid, "names, keys and labels must be UTF-8")});
+  }
+  command->id = ++last_id_;
+  command->asked_at = now;
+  command->give_up_at = end_of_wait(*command, now);
+  table_.emplace(command->id, command);
+  send(command);
+}
+
+void Session::release(const CommandPtr& command, Millis keep, Recipient recipient, Time now) {
+  if (command->state == State::kHeld || command->state == State::kLost) {
+    command->keep = keep;
+    end(command, Message::kRelease, std::move(recipient), now);
+  } else if (recipient.index() != 0) {  // a repeat
+    news.for_callbacks.push_back({command, std::move(recipient), {}});
+  }
+}
+
+void Session::fill(const CommandPtr& command, Value value, Recipient recipient, Time now) {
+  command->value = std::move(value);
+  end(command, Message::kFill, std::move(recipient), now);
+}
+
+void Session::end(const CommandPtr& command, Message message, Recipient recipient, Time now) {
+  tick(now);
+  expect(*command, std::move(recipient));
+  if (command->lost) {
+    finish(command, message == Message::kFill ? Outcome() : Outcome{command->lost_error()});
+    if (closed_) return;
+    message = Message::kRelease;
+    command->overdue = true;
+    table_.emplace(command->id, command);
+  }
+  command->state = State::kEnding;
+  command->message = message;
+  command->asked_at = now;
+  command->give_up_at = now + kEndingWait;
+  send(command);
+}
+
+void Session::cancel(const Command& command, Time now) {
+  if (command.state != State::kAsking || command.id == 0) return;
+  withdraw(CommandPtr(table_.at(command.id)), cancelled_error(), now + kEndingWait);
+}
+
+void Session::close(Time now) {
+  closed_ = true;
+  timer_at_ = std::min(timer_at_, now);
+  for (const CommandPtr& command : select([](const Command&) { return true; })) {
+    if (command->state == State::kHeld) {
+      command->cause = closed_error().what();
+      lose(command);
+    } else if (command->lost || command->withdrawn) {
+      command->give_up_at = now;
+    } else if (command->state == State::kAsking && command->message != Message::kInvalidate) {
+      withdraw(command, closed_error(), now);
     }
-    return std::move(outcome_);
   }
-
- private:
-  sem_t semaphore_{};
-  std::atomic<bool> answered_ = false;
-  Outcome outcome_;
-};
-
-void Call::Cancel::operator()() const {
-  call->session->start([this](Ledger& ledger, const Recipient&, Time) { ledger.cancel(*call); },
-                       {});
 }
 
-Session::Session(ClientOptions options)
-    : endpoint_(std::move(options)), transport_(std::in_place, endpoint_) {
-  thread_ = std::thread([this] { run(); });
-}
-
-void Session::close() {
-  Lock lock(mutex_);
-  close_by_ = Clock::now() + kCloseGrace;
-  reconnect_at_ = {};
-  ledger_.close();
-  if (poller_waiting_) transport_->interrupt();
-  unpark();
-  lock.unlock();
-  thread_.join();
-}
-
-bool Session::in_callback() { return running_callbacks; }
-
-void Session::forbid_in_callback() {
-  if (running_callbacks) throw std::logic_error("a blocking lockbroker call inside a callback");
-}
-
-Outcome Session::await(const std::function<void(Ledger&, Recipient, Time)>& command) {
-  forbid_in_callback();
-  Blocked blocked;
-  Lock lock(mutex_);
-  const Time now = Clock::now();
-  command(ledger_, &blocked, now);
-  if (!has_poller_ && !close_by_ && ledger_.awaited() == 1 && ledger_.news().empty()) {
-    parked_until_ = now + kPark;
-    poll_for(blocked, lock);
-  } else {
-    dispatch(lock);
+void Session::read(v1::SessionResponse& response, Time now) {
+  unanswered_ = 0;
+  const Time sent_at = std::min(now, Time(Millis(response.client_time_ms())));
+  for (v1::SessionEvent& event : *response.mutable_events()) {
+    if (event.has_welcome()) on_welcome(event.welcome(), now);
+    if (event.has_cached() && !event.cached().repeat()) last_value_ = event.cached().value();
+    const auto found = table_.find(event.id());
+    if (found != table_.end()) on_event(CommandPtr(found->second), event, sent_at, now);
   }
-  lock.unlock();
-  Outcome outcome = blocked.wait();
-  if (outcome.error) outcome.error->raise();
-  return outcome;
 }
 
-std::stop_token Session::loss_token(Call& call) {
-  const Lock lock(mutex_);
-  if (!call.lost.stop_possible()) {
-    call.lost = std::stop_source();
-    if (call.loss != nullptr) call.lost.request_stop();  // no callback can be registered yet
+void Session::on_welcome(const v1::Welcome& welcome, Time now) {
+  welcome_ = welcome;
+  heartbeat_ = Millis(welcome.heartbeat_ms());
+  heartbeat_at_ = now + heartbeat_;
+  timer_at_ = std::min(timer_at_, heartbeat_at_);
+  for (const CommandPtr& command : select([](const Command&) { return true; })) {
+    ++command->generation;
+    command->again = true;
+    send(command);
   }
-  return call.lost.get_token();
 }
 
-Error Session::loss_error(const Call& call) {
-  const Lock lock(mutex_);
-  return lost_error(call);
+template <class Event>
+void Session::take_validity(Command& command, const Event& event, Time sent_at) {
+  const Time deadline = sent_at + Millis(event.valid_ms());
+  if (deadline < command.deadline.load()) return;
+  command.deadline = deadline;
+  command.grace = Millis(event.grace_ms());
+  command.reaches_max_hold = event.reaches_max_hold();
+  timer_at_ = std::min(timer_at_, due_at(command));
 }
 
-void Session::run() {
-  News batch;
-  Lock lock(mutex_);
-  while (has_poller_ || !finished()) {
-    if (Clock::now() < parked_until_) {
-      unparked_.wait_until(lock, Time(parked_until_));
-    } else if (has_poller_) {
-      standing_by_ = true;
-      unparked_.wait(lock);
-      standing_by_ = false;
+void Session::on_event(const CommandPtr& command, v1::SessionEvent& event, Time sent_at, Time now) {
+  const State state = command->state;
+  switch (event.kind_case()) {
+    case v1::SessionEvent::kGranted:
+      if (state == State::kAsking) on_grant(command, *event.mutable_granted(), sent_at, now);
+      return;
+    case v1::SessionEvent::kRenewed:
+      if (state == State::kHeld) take_validity(*command, event.renewed(), sent_at);
+      return;
+    case v1::SessionEvent::kLost:
+      if (state != State::kAsking && !command->lost) command->cause = event.lost().message();
+      if (state == State::kHeld) lose(command);
+      return;
+    case v1::SessionEvent::kReleased:
+      if (state != State::kEnding) return;
+      if (event.released().was_held() || command->lost || command->withdrawn) {
+        return finish(command, {});
+      }
+      if (command->cause.empty()) command->cause = "it had ended before its release";
+      report_loss(*command);
+      return finish(command, {command->lost_error()});
+    case v1::SessionEvent::kFailed:
+      return fail(command, status_error(event.failed().code(), event.failed().message(),
+                                        Millis(event.failed().opens_in_ms())));
+    case v1::SessionEvent::kCached:
+      if (state == State::kHeld) return;
+      if (event.cached().absent()) return finish(command, {});
+      if (event.cached().repeat()) return finish(command, {.value = last_value_});
+      return finish(command, {.value = std::move(*event.mutable_cached()->mutable_value())});
+    case v1::SessionEvent::kFilled:
+    case v1::SessionEvent::kInvalidated:
+      if (state != State::kHeld) finish(command, {.stored = event.filled().stored()});
+      return;
+    default:
+      return;
+  }
+}
+
+void Session::on_grant(const CommandPtr& command, v1::Grant& grant, Time sent_at, Time now) {
+  if (sent_at + Millis(grant.valid_ms()) <= now) {  // it may have passed to another
+    ++command->generation;
+    return send(command);
+  }
+  command->token = std::move(*grant.mutable_token());
+  command->fence = grant.fence();
+  for (const std::string& name : command->options.extra_names) {
+    const auto extra = grant.extra_fences().find(name);
+    command->extra_fences.push_back(extra == grant.extra_fences().end() ? grant.fence()
+                                                                        : extra->second);
+  }
+  command->state = State::kHeld;
+  take_validity(*command, grant, sent_at);
+  answer(command, {.granted = true});
+}
+
+void Session::broke(const Error& error, Time now) {
+  for (const CommandPtr& command : std::exchange(outbox, {})) command->queued = false;
+  if (std::exchange(welcome_, std::nullopt)) return;
+  const bool lasting = error.code() == ErrorCode::kDenied || error.code() == ErrorCode::kInvalid ||
+                       error.code() == ErrorCode::kRefused;
+  const auto hopeless = [&](const Command& command) {
+    return command.state != State::kHeld && (lasting || now >= command.give_up_at);
+  };
+  for (const CommandPtr& command : select(hopeless)) {
+    if (command->state == State::kAsking) {
+      withdraw(command, error, now + kEndingWait);
     } else {
-      has_poller_ = true;
-      if (ledger_.news().empty()) poll(lock);
-      run_callbacks(lock, batch);
-      flush(lock);
-      has_poller_ = false;
-      if (!ledger_.news().for_threads.empty()) park();
-      wake_threads(lock, batch.for_threads);
+      leave_unconfirmed(command, error);
+      finish(command, {error});
     }
   }
-  unparked_.wait(lock, [this] { return writers_ == 0; });
-  ledger_.abandon();
-  while (!ledger_.news().empty()) {
-    run_callbacks(lock, batch);
-    wake_threads(lock, batch.for_threads);
-  }
-  transport_.reset();
 }
 
-bool Session::finished() const {
-  if (!close_by_) return false;
-  if (Clock::now() >= *close_by_) return true;
-  const bool gave_up = last_failure_ + kCloseGrace >= *close_by_;
-  return !transport_->has_stream() && (gave_up || !ledger_.has_calls());
-}
-
-void Session::poll_for(const Blocked& blocked, Lock& lock) {
-  thread_local std::vector<Answer> batch;
-  has_poller_ = true;
-  reconnect_at_ = std::min(reconnect_at_, last_failure_ + kMinBackoff);
-  while (!blocked.answered() && !ledger_.news().runs_user_code() && !close_by_) {
-    flush(lock);
-    if (ledger_.news().empty()) poll(lock);
-    wake_threads(lock, batch);
+void Session::tick(Time now) {
+  if (now < timer_at_) return;
+  if (now > timer_at_ + heartbeat_) excused_until_ = now + kPatience;
+  if (now >= heartbeat_at_) {
+    heartbeat_at_ = now + heartbeat_;
+    heartbeat_due = true;
+    unanswered_ = std::min(unanswered_, kSilentHeartbeats) + 1;
   }
-  has_poller_ = false;
-  if (!ledger_.news().empty() || !park()) {
-    unpark();
-  } else if (standing_by_) {
-    unparked_.notify_one();
-  }
-}
-
-void Session::poll(Lock& lock) {
-  Time now = Clock::now();
-  if (!transport_->has_stream() && ledger_.has_commands() && now >= reconnect_at_) {
-    try {
-      transport_->connect();
-    } catch (const Error& error) {
-      return on_stream_end(Error(ErrorCode::kUnavailable, error.what()), now);
+  timer_at_ = heartbeat_at_;
+  const auto is_due = [&](const Command& command) {
+    const Time due = due_at(command);
+    if (due > now) timer_at_ = std::min(timer_at_, due);
+    return due <= now;
+  };
+  for (const CommandPtr& command : select(is_due)) {
+    if (command->state == State::kHeld) {
+      lose(command);
+      command->message = Message::kAbandon;
+      send(command);
+      continue;
     }
-  }
-  const Time deadline = next_deadline(now);
-  poller_waiting_ = true;
-  lock.unlock();
-  const auto completion = transport_->wait(deadline);
-  lock.lock();
-  poller_waiting_ = false;
-  now = Clock::now();
-  switch (completion ? transport_->complete(*completion) : Transport::Event::kNothing) {
-    case Transport::Event::kOpened:
-      ledger_.stream_opened();
-      break;
-    case Transport::Event::kResponse:
-      backoff_ = 0ms;
-      ledger_.read(transport_->response(), now);
-      break;
-    case Transport::Event::kEnded:
-      on_stream_end(transport_->end_error(), now);
-      break;
-    case Transport::Event::kNothing:
-      break;
-  }
-  ledger_.run_timers(now);
-}
-
-void Session::on_stream_end(const Error& error, Time now) {
-  ledger_.stream_ended(error, now);
-  backoff_ = std::clamp(backoff_ * 2, kMinBackoff, kMaxBackoff);
-  last_failure_ = now;
-  reconnect_at_ = now + backoff_;
-}
-
-Time Session::next_deadline(Time now) const {
-  Time deadline =
-      std::min({now + kHeartbeat, ledger_.next_timer(), close_by_.value_or(Time::max())});
-  if (transport_->writable() && ledger_.has_commands()) return now;
-  if (transport_->writable() && close_by_ && !ledger_.has_calls()) return now;
-  if (transport_->writable() && ledger_.has_calls()) return std::min(deadline, heartbeat_due_);
-  if (!transport_->has_stream() && ledger_.has_commands()) return std::min(deadline, reconnect_at_);
-  return deadline;
-}
-
-void Session::dispatch(Lock& lock) {
-  if (corked_) return;
-  if (!transport_) {
-    News batch;
-    run_callbacks(lock, batch);
-    return wake_threads(lock, batch.for_threads);
-  }
-  const bool must_connect = !transport_->has_stream() && ledger_.has_commands();
-  if (must_connect) reconnect_at_ = std::min(reconnect_at_, last_failure_ + kMinBackoff);
-  if (poller_waiting_ && (must_connect || !ledger_.news().empty())) transport_->interrupt();
-  if (!has_poller_) unpark();
-  if (!close_by_) flush(lock);  // while closing, only the session's thread uses the transport
-}
-
-void Session::flush(Lock& lock) {
-  if (!transport_->writable()) return;
-  const Time now = Clock::now();
-  if (ledger_.has_commands() || (ledger_.has_calls() && now >= heartbeat_due_)) {
-    ledger_.write(transport_->begin_write(), now);
-    heartbeat_due_ = now + kHeartbeat;
-    ++writers_;
-    lock.unlock();
-    transport_->write();
-    lock.lock();
-    if (--writers_ == 0 && close_by_) unparked_.notify_one();
-  } else if (close_by_ && !ledger_.has_calls() && ledger_.news().empty()) {
-    // This frees the holds, so the application has been told of their loss first.
-    transport_->half_close();
+    const Error silence(ErrorCode::kUnavailable, "no broker answered in time");
+    if (command->state == State::kEnding) leave_unconfirmed(command, silence);
+    if (closed_) finish(command, {silence});
   }
 }
 
-void Session::run_callbacks(Lock& lock, News& batch) {
-  if (!ledger_.news().runs_user_code()) return;
-  batch.losses.swap(ledger_.news().losses);
-  batch.for_callbacks.swap(ledger_.news().for_callbacks);
-  corked_ = transport_.has_value();
-  lock.unlock();
-  const bool outer = std::exchange(running_callbacks, true);
-  for (const std::stop_source& loss : batch.losses) loss.request_stop();
-  for (Answer& answer : batch.for_callbacks) answer.deliver();
-  batch.losses.clear();
-  batch.for_callbacks.clear();
-  running_callbacks = outer;
-  lock.lock();
-  corked_ = false;
+bool Session::broker_is_silent() const { return unanswered_ > kSilentHeartbeats; }
+
+Time Session::due_at(const Command& command) const {
+  const State state = command.state;
+  const Time deadline = command.deadline;
+  if (state == State::kHeld) return std::clamp(excused_until_, deadline, deadline + command.grace);
+  const bool limited = closed_ || (state == State::kEnding && !command.overdue);
+  return limited ? command.asked_at + kPatience : Time::max();
 }
 
-void Session::wake_threads(Lock& lock, std::vector<Answer>& batch) {
-  if (ledger_.news().for_threads.empty()) return;
-  batch.swap(ledger_.news().for_threads);
-  lock.unlock();
-  for (Answer& answer : batch) {
-    answer.call->on_cancel.reset();
-    std::get<Blocked*>(answer.recipient)->wake(std::move(answer.outcome));
+void Session::send(const CommandPtr& command) {
+  if (!welcome_) return;
+  const bool is_new = command->state == State::kAsking || command->message == Message::kFill;
+  // gRPC would refuse it by ending the stream, and each stream after it.
+  if (const int most = welcome_->max_request_bytes();
+      is_new && std::cmp_greater(command->bytes(), most)) {
+    command->message = Message::kRelease;
+    const std::string why = "the request, with its value, is larger than " + std::to_string(most);
+    return withdraw(command, {ErrorCode::kInvalid, why + " bytes"}, command->give_up_at);
   }
-  batch.clear();
-  lock.lock();
+  if (!std::exchange(command->queued, true)) outbox.push_back(command);
 }
 
-bool Session::park() {
-  if (close_by_ || ledger_.awaited() > 0 || ledger_.has_commands() ||
-      ledger_.news().runs_user_code()) {
-    return false;
+void Session::withdraw(const CommandPtr& command, Error error, Time give_up_at) {
+  answer(command, {std::move(error)});
+  if (!command->sent || command->message == Message::kInvalidate) {
+    command->queued = false;
+    return finish(command, {});
   }
-  parked_until_ = std::min(Clock::now() + kPark, ledger_.next_timer());
-  return true;
+  command->state = State::kEnding;
+  command->withdrawn = command->overdue = true;
+  command->give_up_at = give_up_at;
+  send(command);
 }
 
-void Session::unpark() {
-  parked_until_ = {};
-  unparked_.notify_one();
+void Session::fail(const CommandPtr& command, Error error) {
+  if (command->state == State::kHeld) {
+    command->cause = error.what();
+    return lose(command);
+  }
+  if (command->state == State::kEnding && error.code() == ErrorCode::kUnavailable) {
+    leave_unconfirmed(command, error);
+  }
+  finish(command, {std::move(error)});
+}
+
+void Session::leave_unconfirmed(const CommandPtr& command, const Error& error) {
+  if (std::exchange(command->overdue, true)) return;
+  if (command->message == Message::kFill) return answer(command, {error});
+  if (command->asked_at >= command->deadline.load()) {
+    report_loss(*command);
+    return answer(command, {command->lost_error()});
+  }
+  news.warnings.push_back(
+      "the release of " + command->name +
+      " is not confirmed, so it may last until its lease ends: " + error.what());
+  answer(command, {});
+}
+
+void Session::lose(const CommandPtr& command) {
+  command->state = State::kLost;
+  table_.erase(command->id);
+  report_loss(*command);
+}
+
+void Session::report_loss(Command& command) {
+  command.lost = true;
+  news.warnings.emplace_back(command.lost_error().what());
+  if (command.on_loss.stop_possible()) news.losses.push_back(command.on_loss);
+}
+
+void Session::expect(Command& command, Recipient recipient) {
+  command.recipient = std::move(recipient);
+  if (command.recipient.index() != 0) ++awaited_;
+}
+
+void Session::answer(const CommandPtr& command, Outcome outcome) {
+  if (command->recipient.index() == 0) return;
+  --awaited_;
+  const bool blocked = std::holds_alternative<Blocked*>(command->recipient);
+  auto& answers = blocked ? news.for_threads : news.for_callbacks;
+  answers.push_back({command, std::exchange(command->recipient, {}), std::move(outcome)});
+}
+
+void Session::finish(const CommandPtr& command, Outcome outcome) {
+  answer(command, std::move(outcome));
+  command->state = State::kDone;
+  table_.erase(command->id);
 }
 
 }  // namespace lockbroker::detail

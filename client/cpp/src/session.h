@@ -1,85 +1,98 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
-#include <thread>
+#include <absl/container/flat_hash_map.h>
 
-#include "client/cpp/src/call.h"
-#include "client/cpp/src/endpoint.h"
-#include "client/cpp/src/ledger.h"
-#include "client/cpp/src/transport.h"
+#include <deque>
+
+#include "client/cpp/src/command.h"
+#include "lockbroker/v1/broker.pb.h"
 
 namespace lockbroker::detail {
 
-// Joins a Ledger to a Transport, for any number of threads.
-//
-// One thread at a time polls the transport. As a rule that is the session's own, which alone runs
-// the application's callbacks. But waking a thread costs as much as the rest of a call, so a
-// blocking caller that is the only one polls for its own answer, and the session's thread stays
-// parked for a moment afterwards, in case that caller returns.
+// What the application has yet to be told.
+struct News {
+  std::vector<Answer> for_threads;
+  std::vector<Answer> for_callbacks;
+  std::vector<std::stop_source> losses;
+  std::vector<std::string> warnings;  // there is one for each loss
+
+  [[nodiscard]] bool runs_user_code() const { return !for_callbacks.empty() || !warnings.empty(); }
+  [[nodiscard]] bool empty() const { return for_threads.empty() && !runs_user_code(); }
+};
+
+// The table of a client's commands across its streams, under the rules of docs/sessions.md.
+// It has no clock, socket or thread, and never runs the application's code.
 class Session {
  public:
-  explicit Session(ClientOptions options);
-  // Must be called, once, before the last owner goes. Later commands fail at once.
-  void close();
+  explicit Session(Time now) : timer_at_(now) {}
 
-  [[nodiscard]] const Endpoint& endpoint() const { return endpoint_; }
-  [[nodiscard]] static bool in_callback();
-  // Throws std::logic_error where blocking would stop the thread that has to answer.
-  static void forbid_in_callback();
+  // From the application. Each recipient gets exactly one answer.
+  void ask(const CommandPtr& command, Recipient recipient, Time now);
+  void release(const CommandPtr& command, Millis keep, Recipient recipient, Time now);
+  void fill(const CommandPtr& command, Value value, Recipient recipient, Time now);
+  void cancel(const Command& command, Time now);
+  // Cancels the waits and loses the holds. All else leaves the table within a release's wait.
+  void close(Time now);
 
-  // Runs `command(ledger, recipient, now)` under the mutex.
-  template <class Command>
-  void start(const Command& command, Recipient&& recipient) {
-    std::unique_lock lock(mutex_);
-    command(ledger_, std::move(recipient), Clock::now());
-    dispatch(lock);
-  }
+  // From the Link.
+  void opened() { unanswered_ = 0; }
+  void read(v1::SessionResponse& response, Time now);
+  void broke(const Error& error, Time now);
+  // Does nothing before timer_at().
+  void tick(Time now);
 
-  // The same, with this thread as the recipient. Throws the outcome's error.
-  Outcome await(const std::function<void(Ledger&, Recipient, Time)>& command);
+  [[nodiscard]] Time timer_at() const { return timer_at_; }
+  [[nodiscard]] bool empty() const { return table_.empty(); }
+  [[nodiscard]] bool closed() const { return closed_; }
+  // Set while the stream has been welcomed.
+  [[nodiscard]] const std::optional<v1::Welcome>& welcome() const { return welcome_; }
+  // Whether the stream must be given up.
+  [[nodiscard]] bool broker_is_silent() const;
+  // How many recipients have no answer yet.
+  [[nodiscard]] size_t awaited() const { return awaited_; }
 
-  [[nodiscard]] std::stop_token loss_token(Call& call);
-  [[nodiscard]] Error loss_error(const Call& call);
+  // For others to take.
+  std::deque<CommandPtr> outbox;
+  bool heartbeat_due = false;
+  News news;
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  // These take a reference that must not be the one in the table, which they may erase.
+  void on_event(const CommandPtr& command, v1::SessionEvent& event, Time sent_at, Time now);
+  void on_grant(const CommandPtr& command, v1::Grant& grant, Time sent_at, Time now);
+  void on_welcome(const v1::Welcome& welcome, Time now);
+  void end(const CommandPtr& command, Command::Message message, Recipient recipient, Time now);
+  void send(const CommandPtr& command);
+  // Fails the command, and has the broker drop whatever it holds or awaits.
+  void withdraw(const CommandPtr& command, Error error, Time give_up_at);
+  void fail(const CommandPtr& command, Error error);
+  void leave_unconfirmed(const CommandPtr& command, const Error& error);
+  void lose(const CommandPtr& command);
+  void report_loss(Command& command);
+  void expect(Command& command, Recipient recipient);
+  void answer(const CommandPtr& command, Outcome outcome);
+  void finish(const CommandPtr& command, Outcome outcome);
 
-  void run();
-  void poll_for(const Blocked& blocked, Lock& lock);
-  // Waits for one completion or timer, and handles it.
-  void poll(Lock& lock);
-  void on_stream_end(const Error& error, Time now);
-  [[nodiscard]] Time next_deadline(Time now) const;
-  // Sends what the application has just queued, and has some thread attend to the rest.
-  void dispatch(Lock& lock);
-  void flush(Lock& lock);
-  void run_callbacks(Lock& lock, News& batch);
-  void wake_threads(Lock& lock, std::vector<Answer>& batch);
-  // True if that was possible: nothing is awaited or unsent.
-  bool park();
-  void unpark();
-  [[nodiscard]] bool finished() const;
+  template <class Event>
+  void take_validity(Command& command, const Event& event, Time sent_at);
+  // When the timer has to act on the command.
+  [[nodiscard]] Time due_at(const Command& command) const;
+  // Those for which `wanted` is true, oldest first.
+  template <class Wanted>
+  [[nodiscard]] std::vector<CommandPtr> select(Wanted wanted) const;
 
-  const Endpoint endpoint_;
-  std::mutex mutex_;
-  Ledger ledger_;
-  std::optional<Transport> transport_;  // unset once closed
+  absl::flat_hash_map<int64_t, CommandPtr> table_;
+  int64_t last_id_ = 0;
+  size_t awaited_ = 0;
+  bool closed_ = false;
+  std::optional<v1::Welcome> welcome_;
+  std::string last_value_;  // for Cached.repeat
 
-  bool has_poller_ = false;
-  bool poller_waiting_ = false;  // inside Transport::wait
-  int writers_ = 0;              // threads inside Transport::write
-  bool corked_ = false;          // callbacks are running, and their commands leave together
-  bool standing_by_ = false;     // the session's thread sleeps until a polling caller is done
-  Time parked_until_;
-  std::condition_variable unparked_;
-
-  Time heartbeat_due_;
-  Time last_failure_;
-  Time reconnect_at_;
-  Millis backoff_{0};
-  std::optional<Time> close_by_;
-  std::thread thread_;
+  Millis heartbeat_{1000};
+  int unanswered_ = 0;  // heartbeats that have come due since the last response
+  Time heartbeat_at_;
+  Time timer_at_;
+  Time excused_until_;
 };
 
 }  // namespace lockbroker::detail

@@ -121,11 +121,37 @@ TEST_CASE("Bad input fails its own call and no other hold", "[.live]") {
   CHECK_THROWS_WITH(client.lock("\xff"), Catch::Contains("UTF-8"));
   CHECK_THROWS_WITH(client.lock(""), Catch::Contains("name"));
   CHECK_THROWS_WITH(client.get_or_load("huge", [] { return std::string(20 << 20, 'x'); }),
-                    Catch::Contains("4 MiB"));
+                    Catch::Contains("is larger than"));
   CHECK(client.get_or_load("huge", [] { return "small"; }, {.wait = 20s}) == "small");
   CHECK_THROWS_WITH(client.lock("kept").release(-1s), Catch::Contains("keep_ms"));
   CHECK(client.try_lock("kept", {.wait = 20s}));
   CHECK_NOTHROW(hold.release());
+}
+
+TEST_CASE("A burst that no one request can hold is split, and breaks no stream", "[.live]") {
+  constexpr int kCalls = 10'000;
+  std::latch answered(kCalls);
+  std::atomic<int> refused = 0;
+  Client client;
+  const std::string label(GENERATE(0, 2000), 'x');
+  // All that a callback issues leaves together.
+  client.invalidate_async("burst", [&](const Result<>&) {
+    for (int n = 0; n < kCalls; ++n) {
+      client.lock_async("", {.label = label}, [&](const Result<Hold>& result) {
+        refused += result.error().code() == ErrorCode::kInvalid;
+        answered.count_down();
+      });
+    }
+  });
+  answered.wait();
+  CHECK(refused == kCalls);
+}
+
+TEST_CASE("A loss that nobody asks about is still logged", "[.live]") {
+  std::promise<std::string> warning;
+  Client client({.warn = [&](std::string_view text) { warning.set_value(std::string(text)); }});
+  const Hold hold = client.lock("unwatched", {.max_hold = 1s});
+  CHECK_THAT(warning.get_future().get(), Catch::Matches("lost the lock unwatched: .*max.hold.*"));
 }
 
 TEST_CASE("The cache works through callbacks, with any bytes", "[.live]") {

@@ -20,17 +20,22 @@
 namespace lockbroker {
 
 namespace detail {
-struct Call;
-class Session;
+struct Command;
+class Runner;
 }  // namespace detail
 
-// Each empty field is read from the environment variable beside it.
+// Logs a warning. It runs as a callback does, so it must not block or throw.
+using Warn = std::function<void(std::string_view message)>;
+
+// Each empty string is read from the environment variable beside it.
 struct ClientOptions {
   std::string address;    // LOCKBROKER_ADDRESS: host:port or unix:/path; else 127.0.0.1:7379
   std::string token;      // LOCKBROKER_TOKEN
   std::string ca_file;    // LOCKBROKER_CA: a PEM file; it turns TLS on
   std::string cert_file;  // LOCKBROKER_CERT: with key_file, for mutual TLS
   std::string key_file;   // LOCKBROKER_KEY
+  // Told of each loss and each unconfirmed release. Unset, they go to standard error.
+  Warn warn;
 };
 
 enum class Mode { kExclusive, kShared, kSemaphore };
@@ -71,7 +76,9 @@ class Hold {
   // The fence of any of the hold's names. Throws std::out_of_range for another name.
   [[nodiscard]] int64_t fence(std::string_view name) const;
 
-  // False once released or lost. It reads the clock, so it is right in a process just thawed.
+  // False once released or lost, and past the hold's deadline. It reads the clock, so it is right
+  // in a process just thawed or on a host just woken. A hold with a longer lease than the broker's
+  // is then held again, if the broker confirms that it was never interrupted.
   [[nodiscard]] bool held() const;
   // Throws LostError, with the cause, unless held().
   void check() const;
@@ -79,17 +86,17 @@ class Hold {
   [[nodiscard]] std::stop_token lost() const;
 
   // Ends the hold, and keeps others out for `keep` longer. Repeating it does nothing.
-  // Throws LostError if the hold had been lost, and UnavailableError if the release is not
-  // confirmed; it is then still carried out as soon as it can be.
+  // Throws LostError if the hold had been lost, and Error if `keep` is refused. A release that is
+  // not confirmed within five seconds is only logged, and is still carried out when it can be.
   void release(std::chrono::milliseconds keep = {});
   void release_async(Callback<> done = {}, std::chrono::milliseconds keep = {});
 
  private:
-  friend struct detail::Call;
+  friend struct detail::Command;
   friend class Load;
-  explicit Hold(std::shared_ptr<detail::Call> call) : call_(std::move(call)) {}
+  explicit Hold(std::shared_ptr<detail::Command> command) : command_(std::move(command)) {}
 
-  std::shared_ptr<detail::Call> call_;
+  std::shared_ptr<detail::Command> command_;
 };
 
 // A cached value. Unset means that the loader found no such thing.
@@ -131,8 +138,8 @@ struct Leader {
   bool operator==(const Leader&) const = default;
 };
 
-// One stream to a broker, shared by any number of threads, and one thread that reads it.
-// It connects on first use and again whenever the stream breaks, which loses its holds.
+// One stream to a broker, shared by any number of threads. It connects on first use. Whenever the
+// stream breaks it connects again, and goes on with the same holds and waits.
 // Blocking calls throw Error, or std::logic_error if they are made inside a callback.
 class Client {
  public:
@@ -140,7 +147,7 @@ class Client {
   explicit Client(ClientOptions options = {});
   Client(const Client&) = delete;
   Client& operator=(const Client&) = delete;
-  // Cancels what is pending, loses what is held, and gives releases a moment to be confirmed.
+  // Cancels what is pending, loses what is held, and gives releases five seconds to be confirmed.
   // It must not run inside a callback.
   ~Client();
 
@@ -171,7 +178,10 @@ class Client {
   void invalidate_async(std::string key, Callback<> done = {});
 
  private:
-  std::shared_ptr<detail::Session> session_;
+  friend class detail::Runner;
+  explicit Client(std::shared_ptr<detail::Runner> runner) : runner_(std::move(runner)) {}
+
+  std::shared_ptr<detail::Runner> runner_;
 };
 
 }  // namespace lockbroker

@@ -1,6 +1,7 @@
 // The C++ driver of the conformance suite. tests/clients/README.md has its protocol.
 
 #include <lockbroker/client.h>
+#include <malloc.h>
 
 #include <fstream>
 #include <future>
@@ -114,6 +115,8 @@ class Driver {
     if (verb == "return-absent") return task.loaded.set_value(std::nullopt);
     if (verb == "throw") return task.loaded.set_exception(std::make_exception_ptr(LoaderFailure{}));
     if (verb == "sell") return sell(command, task);
+    if (verb == "neglect") return neglect(command);
+    if (verb == "memory") return memory(command);
     if (verb != "invalidate") throw std::invalid_argument("unknown command " + verb);
     client_->invalidate(command.words.at(2));
     emit("invalidated", command.id());
@@ -151,8 +154,14 @@ class Driver {
     std::string fences;
     for (const std::string& name : names) fences += " " + std::to_string(hold.fence(name));
     emit("granted", id, fences.substr(1));
-    task.on_loss.emplace(hold.lost(), [id] { emit("lost", id); });
-    task.hold = std::move(hold);
+    const lockbroker::Hold& kept = task.hold.emplace(std::move(hold));
+    task.on_loss.emplace(kept.lost(), [id, &kept] {
+      try {
+        kept.check();
+      } catch (const lockbroker::LostError& error) {
+        emit("lost", id, error.what());
+      }
+    });
   }
 
   static void check(const Command& command, Task& task) {
@@ -220,7 +229,24 @@ class Driver {
     emit("sold", command.id(), std::to_string(sales));
   }
 
+  void neglect(const Command& command) {
+    const lockbroker::LockOptions options{.max_hold = Millis(std::stoi(command.words.at(4)))};
+    const std::scoped_lock lock(neglected_mutex_);
+    for (int n = 1; n <= std::stoi(command.words.at(3)); ++n) {
+      neglected_.push_back(client_->lock(command.words.at(2) + std::to_string(n), options));
+    }
+    emit("neglected", command.id());
+  }
+
+  void memory(const Command& command) {
+    const std::scoped_lock lock(neglected_mutex_);
+    neglected_ = std::vector<lockbroker::Hold>();
+    emit("memory", command.id(), std::to_string(mallinfo2().uordblks));
+  }
+
   std::optional<lockbroker::Client> client_{std::in_place};
+  std::mutex neglected_mutex_;
+  std::vector<lockbroker::Hold> neglected_;
   std::map<std::string, Task> tasks_;
   std::vector<std::future<void>> running_;
 };

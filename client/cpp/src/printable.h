@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "client/cpp/src/utf8.h"
+
+namespace lockbroker::detail {
+
+// Spells out whatever could act on a terminal or reorder a line, as \x1b or \u202e.
+// The characters of `spared` are left alone.
+std::string printable(std::string_view text, std::string_view spared = {});
+
+// Takes the first character off `text`. A stray byte has `bytes` 0 and is its own value.
+CodePoint take(std::string_view& text, std::string_view& spelling);
+// Whether printable() leaves it alone.
+bool is_safe(CodePoint point);
+std::string hex(char32_t value, size_t digits);
+
+}  // namespace lockbroker::detail
