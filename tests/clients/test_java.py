@@ -9,27 +9,43 @@ import pytest
 
 from tests.clients.driver import BUILT, needs
 from tests.clients.snippets import check_bare_hold, snippet
-from tests.support import BIN, HOST, ROOT, Broker, Redis, Server, environment, free_port, spawn
+from tests.support import (
+    BIN,
+    HOST,
+    ROOT,
+    Broker,
+    Redis,
+    Server,
+    environment,
+    eventually,
+    free_port,
+    spawn,
+)
 
 pytestmark = needs("java")
 
-APPLICATION_POM = """
-<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>example</groupId><artifactId>application</artifactId><version>0</version>
-  <dependencies>
-    <dependency>
-      <groupId>lockbroker</groupId><artifactId>lockbroker-client</artifactId>
-      <version>0.1.0</version>
-    </dependency>
-  </dependencies>
-</project>
+PLAIN = "lockbroker:lockbroker-client:0.1.0"
+SHADED = "lockbroker:lockbroker-client-shaded:0.1.0"
+SPRING_GRPC = "org.springframework.grpc:spring-grpc-core:0.12.0"
+PROTOBUF = "com.google.protobuf:protobuf-java"
+
+COOLDOWN = """
+public class Main {
+  public static void main(String[] name) throws Exception {
+    lockbroker.LockClient client = lockbroker.LockClient.create();
+    client.getLock(name[0] + ":fixed").lock(1, java.util.concurrent.TimeUnit.HOURS);
+    client.lock(name[0] + ":renewed");
+    System.out.println("holding");
+    System.in.read();
+  }
+}
 """
 
 
 def test_the_library(own, redis):
     broker = own(Broker(redis, lease=None))
-    classes = ["--select-class=BrokerLockTest", "--select-class=LockClientTest"]
+    tests = (ROOT / "tests/clients/drivers/java").glob("*Test.java")
+    classes = [f"--select-class={each.stem}" for each in tests]
     result = subprocess.run(
         [BUILT / "java/junit", "execute", "--fail-if-no-tests", "--disable-ansi-colors", *classes],
         env=environment({"LOCKBROKER_ADDRESS": broker.address}),
@@ -37,6 +53,18 @@ def test_the_library(own, redis):
         text=True,
     )
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_fixed_lease_outlives_a_killed_process(broker, redis, name, tmp_path):
+    (tmp_path / "Main.java").write_text(COOLDOWN)
+    library = (BUILT / "java/classpath").read_text().strip()
+    command = ["java", "-XX:TieredStopAtLevel=1", "-cp", library, tmp_path / "Main.java", name]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with spawn(command, {"LOCKBROKER_ADDRESS": broker.address}, **pipes) as holder:
+        assert holder.stdout.readline() == b"holding\n"
+        holder.kill()
+    eventually(lambda: not redis.client.exists(f"{name}:renewed"))
+    assert redis.client.ttl(f"{name}:fixed") > 3000
 
 
 def test_the_bare_stub_snippet(broker, redis):
@@ -106,17 +134,64 @@ class TestShop:
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_the_artifact_works_outside_the_checkout(broker, tmp_path):
-    for folder in ("client/java", "proto"):
-        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("target"))
-    (tmp_path / "pom.xml").write_text(APPLICATION_POM)
-    (tmp_path / "Main.java").write_text(snippet("java.md", "Taking a lock"))
-    variables = environment({"LOCKBROKER_ADDRESS": broker.address})
+@pytest.mark.xdist_group("java-artifacts")
+class TestTheArtifactsOutsideTheCheckout:
+    @pytest.fixture(scope="class", autouse=True)
+    @classmethod
+    def installed(cls, tmp_path_factory):
+        copy = tmp_path_factory.mktemp("checkout")
+        for folder in ("client/java", "proto"):
+            shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("target"))
+        for project in ("client/java", "client/java/shaded"):
+            subprocess.run(["mvn", "--batch-mode", "--file", copy / project, "install"], check=True)
 
-    def run(*command):
-        return subprocess.check_output(command, cwd=tmp_path, env=variables)
+    @pytest.fixture
+    def application(self, broker, tmp_path):
+        """Runs the manual's first program, with the dependencies that Maven resolves for it."""
 
-    run("mvn", "--batch-mode", "--file", "client/java", "install")
-    plugin = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0"
-    run("mvn", "--batch-mode", f"{plugin}:copy-dependencies", "-DoutputDirectory=jars")
-    assert int(run("java", "-cp", "jars/*", "Main.java").split()[-1]) > 0
+        def run(*artifacts, **variables):
+            tags = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>"
+            listed = (f"<dependency>{tags.format(*a.split(':'))}</dependency>" for a in artifacts)
+            (tmp_path / "pom.xml").write_text(
+                f"<project><modelVersion>4.0.0</modelVersion>{tags.format('example', 'app', 0)}"
+                f"<dependencies>{''.join(listed)}</dependencies></project>"
+            )
+            (tmp_path / "Main.java").write_text(snippet("java.md", "Taking a lock"))
+            goal = "org.apache.maven.plugins:maven-dependency-plugin:3.11.0:copy-dependencies"
+            subprocess.run(["mvn", "-B", goal, "-DoutputDirectory=jars"], cwd=tmp_path, check=True)
+            return subprocess.run(
+                ["java", "-cp", "jars/*", "Main.java"],
+                cwd=tmp_path,
+                env=environment({"LOCKBROKER_ADDRESS": broker.address} | variables),
+                capture_output=True,
+                text=True,
+            )
+
+        return run
+
+    @pytest.mark.parametrize(
+        "artifacts",
+        [
+            [PLAIN],
+            [PLAIN, f"{PROTOBUF}:3.21.12"],
+            [PLAIN, f"{PROTOBUF}:3.24.4"],
+            [PLAIN, f"{PROTOBUF}:4.36.2"],
+            [SHADED, SPRING_GRPC, f"{PROTOBUF}:3.21.12"],
+        ],
+        ids=" ".join,
+    )
+    def test_it_locks_beside(self, application, artifacts):
+        result = application(*artifacts)
+        assert result.returncode == 0, result.stderr
+        assert int(result.stdout.split()[-1]) > 0
+
+    def test_a_clash_of_grpc_versions_names_its_cure(self, application):
+        assert "depend on lockbroker-client-shaded" in application(PLAIN, SPRING_GRPC).stderr
+
+    def test_the_shaded_one_does_tls_alone(self, application, own, redis, certificates):
+        cert, key = certificates.server
+        settings = {"lockbroker.tls.cert": cert, "lockbroker.tls.key": key}
+        broker = own(Broker(redis, settings, wait="listening"))
+        address = f"localhost:{broker.port}"
+        result = application(SHADED, LOCKBROKER_ADDRESS=address, LOCKBROKER_CA=certificates.ca)
+        assert result.returncode == 0, result.stderr

@@ -121,6 +121,45 @@ class BrokerLockTest extends AgainstBroker {
   }
 
   @Test
+  void anyoneSeesThatItIsLockedAndMayForceItOpen() throws Exception {
+    assertFalse(lock.isLocked());
+    assertEquals(-2, lock.remainTimeToLive());
+    assertFalse(lock.forceUnlock());
+    lock.lock();
+    assertTrue(elsewhere(lock::isLocked).get());
+    assertTrue(elsewhere(lock::remainTimeToLive).get() > 0);
+
+    assertTrue(elsewhere(lock::forceUnlock).get());
+    assertFalse(lock.isLocked());
+    assertThrows(LockLostException.class, lock::unlock);
+  }
+
+  @Test
+  void aThreadThatForcesItsOwnLockOpenStartsAfresh() {
+    lock.lock();
+    lock.lock();
+    long fence = lock.hold().fence();
+    Thread.currentThread().interrupt();
+    assertTrue(lock.forceUnlock());
+    assertTrue(Thread.interrupted());
+    lock.lock();
+    assertEquals(1, lock.getHoldCount());
+    assertTrue(lock.hold().fence() > fence);
+  }
+
+  @Test
+  void eachModeSeesAndForcesOnlyItsOwnHolders() throws Exception {
+    BrokerLock reading = client.getReadWriteLock(name).readLock();
+    reading.lock();
+    assertTrue(elsewhere(reading::tryLock).get());
+    assertTrue(reading.isLocked());
+    assertFalse(lock.isLocked());
+    assertFalse(lock.forceUnlock());
+    assertTrue(reading.forceUnlock());
+    assertEquals(0, state(name).getHolderCount());
+  }
+
+  @Test
   void aWriterMayDowngradeAndAReaderMayNotUpgrade() throws Exception {
     BrokerReadWriteLock both = client.getReadWriteLock(name);
     both.writeLock().lock();

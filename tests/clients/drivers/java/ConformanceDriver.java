@@ -4,6 +4,8 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryType;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
@@ -74,6 +76,8 @@ final class ConformanceDriver extends Thread {
           OUT.println("invalidated " + words[1]);
         }
         case "sell" -> sell(words[2], Path.of(words[3]), Integer.parseInt(words[4]));
+        case "neglect" -> neglect(words[2], Integer.parseInt(words[3]), Long.parseLong(words[4]));
+        case "memory" -> say("memory", liveBytes());
         default -> throw new IllegalArgumentException("unknown verb " + words[0]);
       }
     } catch (ExecutionException e) {
@@ -122,7 +126,7 @@ final class ConformanceDriver extends Thread {
   private void serve(Hold hold, String... names) throws InterruptedException {
     say("granted", Arrays.stream(names).map(name -> Long.toString(hold.fence(name)))
         .collect(Collectors.joining(" ")));
-    hold.lost().thenRun(() -> OUT.println("lost " + words[1]));
+    hold.lost().thenAccept(cause -> say("lost", cause.getMessage()));
     try (hold) {
       String[] order = orders.take();
       for (; order[0].equals("check"); order = orders.take()) {
@@ -173,6 +177,21 @@ final class ConformanceDriver extends Thread {
       }
     }
     say("sold", sales);
+  }
+
+  private void neglect(String prefix, int count, long maxHoldMs) throws InterruptedException {
+    for (int i = 1; i <= count; i++) {
+      client.lock(prefix + i, LockOptions.defaults().maxHold(Duration.ofMillis(maxHoldMs)));
+    }
+    OUT.println("neglected " + words[1]);
+  }
+
+  /** As of the last collection, since what is in use now counts each thread's spare buffer. */
+  private static long liveBytes() {
+    System.gc();
+    return ManagementFactory.getMemoryPoolMXBeans().stream()
+        .filter(pool -> pool.getType() == MemoryType.HEAP)
+        .mapToLong(pool -> pool.getCollectionUsage().getUsed()).sum();
   }
 
   private static Map<String, String> options(String[] line) {

@@ -7,6 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.grpc.Status;
+import java.lang.reflect.Proxy;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
@@ -18,8 +19,12 @@ import java.util.concurrent.Phaser;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeoutException;
 import java.util.stream.IntStream;
+import lockbroker.BrokerLock;
+import lockbroker.BrokerSemaphore;
+import lockbroker.BrokerUnavailableException;
 import lockbroker.Hold;
 import lockbroker.LockBusyException;
+import lockbroker.LockClient;
 import lockbroker.LockLostException;
 import lockbroker.LockOptions;
 import lockbroker.LockbrokerException;
@@ -112,6 +117,21 @@ class LockClientTest extends AgainstBroker {
     assertArrayEquals(small, client.getOrLoad(name, () -> Optional.of(small)).orElseThrow());
     assertArrayEquals(small, client.getOrLoad(name, Optional::empty).orElseThrow());
     bystander.close();
+  }
+
+  @Test
+  void anApplicationCanMockItAndThrowItsExceptions() {
+    for (Class<?> type : List.of(Hold.class, BrokerLock.class, BrokerSemaphore.class)) {
+      assertTrue(type.isInterface());
+    }
+    for (LockbrokerException error : List.of(new LockBusyException("a"), new LockLostException("b"),
+        new BrokerUnavailableException("c"), new LockbrokerException("d"))) {
+      LockClient mock = (LockClient) Proxy.newProxyInstance(
+          getClass().getClassLoader(), new Class<?>[] {LockClient.class}, (self, method, given) -> {
+            throw error;
+          });
+      assertEquals(error, assertThrows(LockbrokerException.class, () -> mock.lock(name)));
+    }
   }
 
   @Test

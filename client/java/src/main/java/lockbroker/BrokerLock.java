@@ -1,161 +1,68 @@
 package lockbroker;
 
-import java.time.Duration;
-import java.util.HashMap;
-import java.util.Map;
-import java.util.UUID;
 import java.util.concurrent.TimeUnit;
-import java.util.concurrent.locks.Condition;
 import java.util.concurrent.locks.Lock;
-import lockbroker.v1.LockMode;
 
 /**
- * A lock that a thread owns and may re-enter. All objects that one client makes for one name and
- * mode are the same lock. Any method that locks may throw {@link LockbrokerException}, and throws
- * {@link LockLostException} rather than re-enter a hold that was lost unnoticed.
+ * A fair lock that a thread owns and may re-enter, through any object that the same client makes
+ * for the name. Any method that asks the broker may throw {@link LockbrokerException}. One that
+ * locks throws {@link LockLostException} rather than re-enter a hold that was lost unnoticed.
+ *
+ * <p>The broker renews the lock until it is unlocked, unless a positive lease is given. Such a
+ * fixed lease ends by itself, need not be unlocked, and outlives the client and its process.
  */
-public final class BrokerLock implements Lock {
-  /** What one thread holds. Its key lets it take the read lock under its own write lock. */
-  static final class Owner {
-    private final String reentryKey = UUID.randomUUID().toString();
-    private final Map<String, Entry> exclusive = new HashMap<>();
-    private final Map<String, Entry> shared = new HashMap<>();
-  }
+public interface BrokerLock extends Lock {
+  /** The name of the lock; of a multi-lock, the first in sorted order. */
+  String getName();
 
-  private static final class Entry {
-    private final Hold hold;
-    private int count = 1;
-    /** The thread has been told of the loss, and may never unlock. */
-    private boolean disowned;
+  /** Like {@link #lock()}, for a fixed lease. With -1 the broker renews the lock instead. */
+  void lock(long lease, TimeUnit unit);
 
-    Entry(Hold hold) {
-      this.hold = hold;
-    }
-  }
+  /** Like {@link #lockInterruptibly()}, for a fixed lease or -1. */
+  void lockInterruptibly(long lease, TimeUnit unit) throws InterruptedException;
 
-  private final Session session;
-  private final ThreadLocal<Owner> owner;
-  private final String name;
-  private final LockOptions options;
-
-  BrokerLock(Session session, ThreadLocal<Owner> owner, String name, LockOptions options) {
-    this.session = session;
-    this.owner = owner;
-    this.name = name;
-    this.options = options;
-  }
-
-  @Override
-  public void lock() {
-    if (!reenter()) {
-      enter(Session.join(ask(-1).asked));
-    }
-  }
-
-  @Override
-  public void lockInterruptibly() throws InterruptedException {
-    LockClient.checkInterrupt();
-    if (!reenter()) {
-      enter(session.await(ask(-1)));
-    }
-  }
-
-  @Override
-  public boolean tryLock() {
-    try {
-      return reenter() || enter(Session.join(ask(0).asked));
-    } catch (LockBusyException e) {
-      return false;
-    }
-  }
-
-  @Override
-  public boolean tryLock(long time, TimeUnit unit) throws InterruptedException {
-    LockClient.checkInterrupt();
-    int waitMs = LockOptions.millis(Duration.ofNanos(unit.toNanos(time)));
-    try {
-      return reenter() || enter(session.await(ask(waitMs)));
-    } catch (LockBusyException e) {
-      return false;
-    }
-  }
+  /** Like {@link #tryLock(long, TimeUnit)}, for a fixed lease or -1. */
+  boolean tryLock(long wait, long lease, TimeUnit unit) throws InterruptedException;
 
   /**
-   * Undoes one lock call; the last one closes the hold, lost or not.
+   * Undoes one lock call; the last one frees the lock.
    *
-   * @throws IllegalMonitorStateException if this thread has no lock call to undo
+   * @throws IllegalMonitorStateException if this thread has no lock call to undo, as after its
+   *     fixed lease has run out
    * @throws LockLostException from the last one, if the hold had been lost
    */
   @Override
-  public void unlock() {
-    Entry entry = ownEntry();
-    if (--entry.count == 0) {
-      entries().remove(name);
-      entry.hold.close();
-    }
-  }
+  void unlock();
 
   /**
-   * Whether this thread holds the lock, validly. It asks no broker. Seeing a loss here lets go of
-   * the hold, so that {@code if (lock.isHeldByCurrentThread()) lock.unlock();} leaks nothing.
+   * Whether this thread holds the lock, validly. Seeing a loss here lets go of the hold, so that
+   * {@code if (lock.isHeldByCurrentThread()) lock.unlock();} leaks nothing.
    */
-  public boolean isHeldByCurrentThread() {
-    Entry entry = entries().get(name);
-    if (entry != null && !entry.hold.isValid()) {
-      entry.disowned = true;
-      entry.hold.releaseAsync();
-    }
-    return entry != null && !entry.disowned;
-  }
+  boolean isHeldByCurrentThread();
 
-  /** How many unlock calls this thread owes, whether or not the hold has been lost. */
-  public int getHoldCount() {
-    Entry entry = entries().get(name);
-    return entry == null ? 0 : entry.count;
-  }
+  /** How many lock calls this thread has yet to undo. The end of a fixed lease undoes them all. */
+  int getHoldCount();
 
-  /** This thread's hold, for its fence and its loss. End it with {@link #unlock}. */
-  public Hold hold() {
-    return ownEntry().hold;
-  }
+  /**
+   * This thread's hold, for its fence and its loss. End it with {@link #unlock}. Re-entering a
+   * fixed lease for longer replaces the hold.
+   */
+  Hold hold();
 
-  @Override
-  public Condition newCondition() {
-    throw new UnsupportedOperationException("a distributed lock has no conditions");
-  }
+  /** Whether anyone, anywhere, holds the lock in this mode; for a multi-lock, any of its names. */
+  boolean isLocked();
 
-  private Call ask(int waitMs) {
-    return session.acquire(options.request.toBuilder()
-        .setName(name).setWaitMs(waitMs).setReentryKey(owner.get().reentryKey), Session.DIRECT);
-  }
+  /**
+   * The milliseconds for which the lock is held if nobody renews or unlocks it: -2 if it is not
+   * locked, and -1 if its key is that of another lock client, such as Redisson.
+   */
+  long remainTimeToLive();
 
-  private boolean enter(Hold hold) {
-    entries().put(name, new Entry(hold));
-    return true;
-  }
-
-  private boolean reenter() {
-    Entry entry = entries().get(name);
-    if (entry == null || entry.disowned) {
-      return false;
-    }
-    if (!entry.hold.isValid()) {
-      throw new LockLostException("cannot re-enter " + name + ": its hold has ended");
-    }
-    entry.count++;
-    return true;
-  }
-
-  private Entry ownEntry() {
-    Entry entry = entries().get(name);
-    if (entry == null) {
-      throw new IllegalMonitorStateException("this thread has not locked " + name);
-    }
-    return entry;
-  }
-
-  private Map<String, Entry> entries() {
-    return options.request.getMode() == LockMode.LOCK_MODE_SHARED
-        ? owner.get().shared : owner.get().exclusive;
-  }
+  /**
+   * Evicts whoever holds the lock in this mode, though they may still be working. Beyond loopback
+   * the client needs the broker's admin token. Another lock client's key is left alone.
+   *
+   * @return whether anyone was evicted
+   */
+  boolean forceUnlock();
 }

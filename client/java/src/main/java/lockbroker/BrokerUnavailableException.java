@@ -6,7 +6,7 @@ import io.grpc.Status;
 public final class BrokerUnavailableException extends LockbrokerException {
   private static final long serialVersionUID = 1;
 
-  BrokerUnavailableException(String message) {
+  public BrokerUnavailableException(String message) {
     super(Status.Code.UNAVAILABLE, message);
   }
 }

@@ -15,6 +15,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * One thread takes a whole batch, which costs one wake-up. When it is held up, another joins it.
  */
 final class Callbacks implements Executor {
+  private static final System.Logger LOG = System.getLogger("lockbroker");
   private static final long STALL_MS = 2;
 
   final Executor threads;
@@ -39,6 +40,11 @@ final class Callbacks implements Executor {
         threads.execute(this::drain);
       }
     }
+  }
+
+  /** Logs off the loop, since a logger may block. Names in the text cannot forge a line. */
+  void warn(String text) {
+    execute(() -> LOG.log(System.Logger.Level.WARNING, text.replaceAll("[\\p{Cc}\\p{Zl}]", "?")));
   }
 
   private void start() {

@@ -48,8 +48,15 @@ public final class ClientBuilder {
   }
 
   /** Makes a client. It connects when it is first used, and again whenever it needs to. */
-  @SuppressWarnings("deprecation") // NioEventLoopGroup's successor is missing from older gRPCs
   public LockClient build() {
+    try {
+      return assemble();
+    } catch (LinkageError e) {
+      throw LockbrokerException.clash(e);
+    }
+  }
+
+  private LockClient assemble() {
     NettyChannelBuilder channel = address.startsWith("unix:") ? unixChannel() : tcpChannel();
     channel.flowControlWindow(FLOW_WINDOW).keepAliveTime(10, TimeUnit.SECONDS).disableRetry();
     if (!token.isEmpty()) {
@@ -58,8 +65,9 @@ public final class ClientBuilder {
           Metadata.Key.of("authorization", Metadata.ASCII_STRING_MARSHALLER), "Bearer " + token);
       channel.intercept(MetadataUtils.newAttachHeadersInterceptor(headers));
     }
+    // Its successor is missing from older gRPCs.
     EventLoopGroup loop = new NioEventLoopGroup(1, daemons("lockbroker-session"));
-    return new LockClient(channel.eventLoopGroup(loop).build(), loop,
+    return new SessionClient(channel.eventLoopGroup(loop).build(), loop,
         new Callbacks(loop.next(), daemons("lockbroker-callback")));
   }
 

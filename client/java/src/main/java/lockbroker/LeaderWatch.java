@@ -32,11 +32,10 @@ final class LeaderWatch implements Runnable {
     try {
       while (!done.isDone() && !channel.isShutdown()) {
         context.run(this::follow);
-        Stream.forgetBackoff(channel);
-        Thread.sleep(Session.REST_MS);
+        Inspector.pauseBeforeRetry(channel);
       }
       done.complete(null);
-    } catch (InterruptedException | RuntimeException | Error e) {
+    } catch (RuntimeException | Error e) {
       done.completeExceptionally(e);
     }
   }

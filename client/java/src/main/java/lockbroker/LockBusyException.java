@@ -6,7 +6,7 @@ import io.grpc.Status;
 public final class LockBusyException extends LockbrokerException {
   private static final long serialVersionUID = 1;
 
-  LockBusyException(String message) {
+  public LockBusyException(String message) {
     super(Status.Code.ABORTED, message);
   }
 }

@@ -6,7 +6,7 @@ import io.grpc.Status;
 public final class LockLostException extends LockbrokerException {
   private static final long serialVersionUID = 1;
 
-  LockLostException(String message) {
+  public LockLostException(String message) {
     super(Status.Code.NOT_FOUND, message);
   }
 }

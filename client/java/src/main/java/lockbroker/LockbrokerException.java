@@ -1,6 +1,7 @@
 package lockbroker;
 
 import io.grpc.Status;
+import lockbroker.v1.Failed;
 
 /** A refusal or a failure. Busy, lost and unavailable each have a subclass. */
 public class LockbrokerException extends RuntimeException {
@@ -8,7 +9,12 @@ public class LockbrokerException extends RuntimeException {
 
   private final Status.Code code;
 
-  LockbrokerException(Status.Code code, String message) {
+  /** With the code {@code UNKNOWN}. */
+  public LockbrokerException(String message) {
+    this(Status.Code.UNKNOWN, message);
+  }
+
+  public LockbrokerException(Status.Code code, String message) {
     super(message);
     this.code = code;
   }
@@ -16,6 +22,10 @@ public class LockbrokerException extends RuntimeException {
   /** The status that the broker gave, or would have given. */
   public Status.Code code() {
     return code;
+  }
+
+  static LockbrokerException of(Failed failed) {
+    return of(Status.fromCodeValue(failed.getCode()).getCode(), failed.getMessage());
   }
 
   static LockbrokerException of(Status.Code code, String message) {
@@ -28,15 +38,32 @@ public class LockbrokerException extends RuntimeException {
 
   /** Why a stream ended: unavailable, if another stream may fare better. */
   static LockbrokerException ofStream(Status status) {
+    if (status.getCause() instanceof LinkageError error) {
+      return clash(error);
+    }
     String message = status.getDescription() == null ? "the stream ended" : status.getDescription();
     if (status.getCause() != null) {
       message += ": " + status.getCause().getMessage();
     }
+    return isLasting(status) || status.getCode() == Status.Code.RESOURCE_EXHAUSTED
+        ? of(status.getCode(), message) : new BrokerUnavailableException(message);
+  }
+
+  /** Whether every later stream would end the same way. */
+  static boolean isLasting(Status status) {
     return switch (status.getCode()) {
       case UNAUTHENTICATED, PERMISSION_DENIED, INVALID_ARGUMENT, FAILED_PRECONDITION,
-          RESOURCE_EXHAUSTED, UNIMPLEMENTED -> of(status.getCode(), message);
-      default -> new BrokerUnavailableException(message);
+          UNIMPLEMENTED -> true;
+      default -> status.getCause() instanceof LinkageError;
     };
+  }
+
+  static LockbrokerException clash(LinkageError error) {
+    LockbrokerException clash = of(Status.Code.FAILED_PRECONDITION, "the gRPC or Protobuf jars on"
+        + " the class path do not match: align them with grpc-bom, or depend on"
+        + " lockbroker-client-shaded");
+    clash.initCause(error);
+    return clash;
   }
 
   static LockbrokerException closed() {

@@ -2,355 +2,318 @@ package lockbroker;
 
 import io.grpc.ManagedChannel;
 import io.grpc.Status;
-import java.util.ArrayList;
 import java.util.LinkedHashMap;
-import java.util.Locale;
+import java.util.List;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CompletionException;
-import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Executor;
 import java.util.concurrent.Future;
 import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
-import lockbroker.Call.State;
-import lockbroker.v1.AcquireRequest;
+import lockbroker.Command.State;
+import lockbroker.v1.Abandon;
 import lockbroker.v1.Cached;
-import lockbroker.v1.FillRequest;
+import lockbroker.v1.Grant;
+import lockbroker.v1.Renewed;
 import lockbroker.v1.SessionCommand;
 import lockbroker.v1.SessionEvent;
-import lockbroker.v1.SessionResponse;
 
 /**
- * Tracks calls from their first command to their last event. Its state belongs to the thread that
- * owns the socket, which never runs the application's code. Times are milliseconds of {@link #now}.
+ * The table of commands, and the rules of docs/sessions.md. Its state belongs to the loop, the
+ * thread that owns the socket and never runs the application's code. Any thread may ask, cancel,
+ * end and close. Times are the {@link Clock}'s.
  */
-final class Session implements Stream.Owner {
-  /** For futures that only a blocked thread awaits. */
-  static final Executor DIRECT = Runnable::run;
-  /** How long an answer may be overdue. */
-  static final long PATIENCE_MS = 4000;
-  static final long REST_MS = 250;
-
-  /** Longer, since a cold JVM spends seconds on its first connection. */
-  private static final long CONNECT_MS = 10_000;
-  private static final String NO_ANSWER = "the broker did not answer in time";
-  private static final String GONE = "gone";
+final class Session {
+  /** How long a release is awaited, and a stalled process excused. */
+  static final long PATIENCE_MS = 5000;
+  private static final long ENDING_MS = 60_000;
 
   final Callbacks callbacks;
+  final FixedLeases fixedLeases;
   private final ScheduledExecutorService loop;
-  private final Stream stream;
-  private final long start = System.nanoTime();
+  private final Link link;
   private final AtomicLong lastId = new AtomicLong();
-  private final Map<Long, Call> calls = new LinkedHashMap<>();
-  private boolean closed;
+  private final Map<Long, Command> table = new LinkedHashMap<>();
   private Cached lastCached;
+  private boolean closed;
   private Future<?> timer = CompletableFuture.completedFuture(null);
-  /** When the timer fires: no later than any call is due. */
-  private long alarm = Call.NEVER;
+  private long alarm = Command.NEVER;
+  private long beatAt;
+  private long excusedUntil;
 
-  Session(ManagedChannel channel, ScheduledExecutorService loop, Callbacks callbacks) {
+  Session(ManagedChannel channel, ScheduledExecutorService loop, Beacon beacon, Callbacks calls) {
     this.loop = loop;
-    this.callbacks = callbacks;
-    stream = new Stream(channel, loop, this);
+    callbacks = calls;
+    link = new Link(channel, loop, beacon, this);
+    fixedLeases = new FixedLeases(loop, link, callbacks, lastId::incrementAndGet);
+    post(this::scheduleBeat);
   }
 
-  @Override
-  public long now() {
-    return (System.nanoTime() - start) / 1_000_000 + 1; // the broker takes 0 for no clock
+  /** A negative wait has no limit. */
+  Command ask(String name, SessionCommand.Builder message, int waitMs, Executor answerer) {
+    message.setId(lastId.incrementAndGet()).setAskedAtMs(Clock.now());
+    Command command = new Command(name, message.build(), waitMs, answerer);
+    post(() -> enter(command));
+    return command;
   }
 
-  /** Sends a call's first command. A negative wait has no limit. */
-  Call ask(SessionCommand.Builder command, int waitMs, Executor answerer) {
-    Call call = new Call(command.setId(lastId.incrementAndGet()).build(),
-        waitMs < 0 ? Call.NEVER : now() + waitMs, answerer);
-    if (!Stream.fits(call.command)) {
-      call.asked.completeExceptionally(Stream.tooLarge());
-    } else if (!post(() -> start(call))) {
-      call.asked.completeExceptionally(LockbrokerException.closed());
-    }
-    return call;
+  /** Gives up a command whose caller will not take its answer. */
+  void cancel(Command command) {
+    post(() -> {
+      if (command.state == State.ASKING) {
+        withdraw(command, LockbrokerException.of(Status.Code.CANCELLED, "by the caller"));
+      } else if (command.state == State.HELD) {
+        startEnding(command, command.release().setAskedAtMs(Clock.now()));
+      }
+    });
   }
 
-  Call acquire(AcquireRequest.Builder request, Executor answerer) {
-    return ask(SessionCommand.newBuilder().setAcquire(request), request.getWaitMs(), answerer);
-  }
-
-  /** Blocks for the answer. An interrupt leaves nothing held. */
-  Hold await(Call call) throws InterruptedException {
-    try {
-      return call.asked.get();
-    } catch (InterruptedException e) {
-      cancel(call);
-      throw e;
-    } catch (ExecutionException e) {
-      throw (LockbrokerException) e.getCause().fillInStackTrace();
-    }
-  }
-
-  static <T> T join(CompletableFuture<T> future) {
-    try {
-      return future.join();
-    } catch (CompletionException e) {
-      throw (LockbrokerException) e.getCause().fillInStackTrace();
-    }
-  }
-
-  void cancel(Call call) {
-    post(() -> abandon(call, LockbrokerException.of(Status.Code.CANCELLED, "by the caller")));
-  }
-
-  /** Releases a hold, or fills a load. The answer waits for the broker only if it is valid. */
-  CompletableFuture<Void> end(Call call, int keepMs, FillRequest fill, Executor answerer) {
-    SessionCommand filling = fill == null
-        ? null : SessionCommand.newBuilder().setId(call.command.getId()).setFill(fill).build();
-    if (filling != null && !Stream.fits(filling)) {
-      return CompletableFuture.failedFuture(Stream.tooLarge());
-    }
+  /** Ends a granted command with a release or a fill. Call it only once. */
+  CompletableFuture<Void> end(Command command, SessionCommand.Builder message, Executor answerer) {
     CompletableFuture<Void> ended = new CompletableFuture<>();
-    boolean first = call.letGo(this);
-    LockLostException loss = call.loss();
-    if (loss != null) {
-      ended.completeExceptionally(new LockLostException(loss.getMessage()));
-    }
-    if (!first || !post(() -> startEnding(call, keepMs, filling, ended, answerer))) {
-      ended.complete(null);
-    }
+    message.setId(command.id()).setAskedAtMs(Clock.now());
+    post(() -> {
+      command.awaited = ended;
+      command.answerer = answerer;
+      if (command.state == State.LOST) {
+        command.answer(new LockLostException(command.loss));
+      }
+      startEnding(command, message);
+    });
     return ended;
   }
 
-  /** Gives up every call. The future completes when the broker has heard so, or cannot. */
-  CompletableFuture<Void> close() {
-    post(() -> {
+  /** Ends everything, and returns once the broker has heard so, or cannot. */
+  void close() {
+    CompletableFuture.supplyAsync(() -> {
       closed = true;
-      new ArrayList<>(calls.values()).forEach(call -> abandon(call, LockbrokerException.closed()));
-      stream.close();
-    });
-    return stream.done;
+      for (Command command : List.copyOf(table.values())) {
+        if (command.state == State.HELD) {
+          lose(command, "the client was closed");
+        } else if (command.state == State.ASKING) {
+          finish(command, LockbrokerException.closed());
+        }
+      }
+      return table.values().stream().filter(Command::awaitsEnd).map(command -> command.awaited)
+          .toArray(CompletableFuture<?>[]::new);
+    }, this::post).thenCompose(CompletableFuture::allOf).whenCompleteAsync((nothing, error) -> {
+      table.clear();
+      link.close();
+    }, this::post);
+    link.closed.join();
   }
 
-  @Override
-  public boolean isIdle() {
-    return calls.isEmpty();
+  boolean isEmpty() {
+    return table.isEmpty();
   }
 
-  @Override
-  public void onOpen() {
-    long now = now();
-    for (Call call : calls.values()) {
-      if (call.state == State.ASKING) {
-        sendAsk(call, call.repeat(now));
-      } else if (call.state == State.OWED) {
-        stream.send(call.release());
+  void onWelcome() {
+    for (Command command : List.copyOf(table.values())) {
+      send(command, command.again());
+      if (command.isWithdrawn()) {
+        link.send(command.release().build());
+      }
+    }
+    scheduleBeat();
+  }
+
+  /** A stream has broken with no welcome. */
+  void onRefusal(Status status) {
+    for (Command command : List.copyOf(table.values())) {
+      boolean over = Clock.now() >= command.giveUpAt || LockbrokerException.isLasting(status);
+      if (over && command.state == State.ASKING) {
+        withdraw(command, LockbrokerException.ofStream(status));
+      } else if (over && command.state == State.ENDING) {
+        finish(command, unconfirmed(command, LockbrokerException.ofStream(status).getMessage()));
       }
     }
   }
 
-  @Override
-  public void onResponse(SessionResponse response) {
-    for (SessionEvent event : response.getEventsList()) {
-      if (event.hasCached() && !event.getCached().getRepeat()) {
-        lastCached = event.getCached();
-      }
-      Call call = calls.get(event.getId());
-      if (call != null) {
-        onEvent(call, event, response.getClientTimeMs());
-      }
+  void onEvent(SessionEvent event, long sent) {
+    if (event.hasCached() && !event.getCached().getRepeat()) {
+      lastCached = event.getCached();
+    }
+    Command command = table.get(event.getId());
+    switch (command == null ? State.DONE : command.state) {
+      case ASKING -> onAskingEvent(command, event, sent);
+      case HELD -> onHeldEvent(command, event, sent);
+      case ENDING -> onEndingEvent(command, event);
+      default -> { }
     }
   }
 
-  /** Loses every hold. Calls with time left, and releases, stay for the next stream. */
-  @Override
-  public void onEnd(Status status) {
-    long now = now();
-    LockbrokerException why = LockbrokerException.ofStream(status);
-    for (Call call : new ArrayList<>(calls.values())) {
-      if (call.state == State.GRANTED) {
-        call.severed = true;
-        call.lose(this, "the stream broke: " + why.getMessage());
-      } else if (why.code() != Status.Code.UNAVAILABLE
-          || call.isWaiting() && now >= call.waitEnds) {
-        finish(call, LockbrokerException.ofStream(status));
-      } else if (call.state == State.ENDING) {
-        stopAwaiting(call, LockbrokerException.ofStream(status));
+  private void onAskingEvent(Command command, SessionEvent event, long sent) {
+    Grant grant = event.getGranted();
+    if (event.hasGranted() && sent + grant.getValidMs() <= Clock.now()) {
+      send(command, command.again()); // the lock may have passed to another by now
+    } else if (event.hasGranted()) {
+      command.grant = grant;
+      command.takeValidity(
+          sent + grant.getValidMs(), grant.getGraceMs(), grant.getReachesMaxHold());
+      command.state = State.HELD;
+      command.awaited = null;
+      if (fixedLeases.adopt(command)) {
+        table.remove(command.id());
+      } else {
+        wakeBy(command.deadline);
       }
+      command.answerer.execute(() -> command.asked.complete(new GrantedHold(this, command)));
+    } else if (event.hasFailed()) {
+      finish(command, LockbrokerException.of(event.getFailed()));
+    } else if (event.hasCached() || event.hasInvalidated()) {
+      command.cached = lastCached;
+      finish(command, null);
     }
   }
 
-  private boolean post(Runnable task) {
+  private void onHeldEvent(Command command, SessionEvent event, long sent) {
+    if (event.hasRenewed()) {
+      Renewed renewed = event.getRenewed();
+      command.takeValidity(
+          sent + renewed.getValidMs(), renewed.getGraceMs(), renewed.getReachesMaxHold());
+    } else if (event.hasLost()) {
+      lose(command, event.getLost().getMessage());
+    } else if (event.hasFailed()) {
+      lose(command, event.getFailed().getMessage());
+    }
+  }
+
+  private void onEndingEvent(Command command, SessionEvent event) {
+    if (event.hasLost()) {
+      command.cause = event.getLost().getMessage();
+    } else if (event.hasReleased()) {
+      finish(command, event.getReleased().getWasHeld() ? null : noteLoss(command, command.cause));
+    } else if (event.hasFilled() || event.hasCached() || event.hasInvalidated()) {
+      finish(command, null);
+    } else if (event.hasGranted()) {
+      fixedLeases.giveBack(command, event.getGranted());
+    } else if (event.hasFailed()) {
+      LockbrokerException error = LockbrokerException.of(event.getFailed());
+      boolean unavailable = error instanceof BrokerUnavailableException;
+      finish(command, unavailable ? unconfirmed(command, error.getMessage()) : error);
+    }
+  }
+
+  private void onTimer() {
+    long now = Clock.now();
+    if (now - alarm > link.welcome.getHeartbeatMs()) {
+      excusedUntil = now + PATIENCE_MS;
+    }
+    long next = Command.NEVER;
+    for (Command command : List.copyOf(table.values())) {
+      long due = command.dueAt(excusedUntil);
+      if (due > now) {
+        next = Math.min(next, due);
+      } else if (command.state == State.HELD) {
+        link.send(command.release().setAbandon(Abandon.getDefaultInstance()).build());
+        lose(command, command.cause);
+      } else {
+        command.answer(unconfirmed(command, Link.SILENCE));
+      }
+    }
+    alarm = Command.NEVER;
+    if (now >= beatAt) {
+      link.beat();
+      scheduleBeat();
+    }
+    wakeBy(Math.min(next, beatAt));
+  }
+
+  private void scheduleBeat() {
+    beatAt = Clock.now() + link.welcome.getHeartbeatMs();
+    wakeBy(beatAt);
+  }
+
+  private void wakeBy(long time) {
+    if (time < alarm) {
+      alarm = time;
+      timer.cancel(false);
+      timer = loop.schedule(this::onTimer, time - Clock.now(), TimeUnit.MILLISECONDS);
+    }
+  }
+
+  /** Once the loop has stopped, the table is empty and a task can only give its caller an error. */
+  private void post(Runnable task) {
     try {
       loop.execute(task);
-      return true;
-    } catch (RejectedExecutionException e) {
-      return false;
+    } catch (RejectedExecutionException stopped) {
+      task.run();
     }
   }
 
-  private void start(Call call) {
+  private void enter(Command command) {
     if (closed) {
-      finish(call, LockbrokerException.closed());
+      finish(command, LockbrokerException.closed());
     } else {
-      calls.put(call.command.getId(), call);
-      sendAsk(call, call.command);
+      table.put(command.id(), command);
+      send(command, command.message);
+      link.open();
     }
   }
 
-  private void sendAsk(Call call, SessionCommand command) {
-    // Only the broker knows how long a load waits by default.
-    boolean endless = call.waitEnds == Call.NEVER
-        || command.hasGetOrLoad() && !command.getGetOrLoad().hasWaitMs();
-    call.state = State.ASKING;
-    long patience = stream.isOpen() ? PATIENCE_MS : CONNECT_MS;
-    setDue(call, endless ? Call.NEVER : Math.max(call.waitEnds, now()) + patience);
-    stream.send(command);
-  }
-
-  private void startEnding(
-      Call call, int keepMs, SessionCommand fill, CompletableFuture<Void> ended, Executor by) {
-    if (call.state != State.GRANTED) { // the client closed meanwhile, and released it
-      by.execute(() -> ended.complete(null));
-      return;
-    }
-    call.keepMs = keepMs;
-    call.ended = ended;
-    call.answerer = by;
-    if (call.loss() != null) {
-      owe(call);
-    } else if (call.severed) {
-      stopAwaiting(call, new BrokerUnavailableException("the stream broke during the release"));
-      owe(call);
-    } else {
-      call.state = State.ENDING;
-      long giveUp = now() + PATIENCE_MS;
-      setDue(call, call.due == Call.NEVER ? giveUp : Math.max(call.due, giveUp));
-      stream.send(fill == null ? call.release() : fill);
+  private void send(Command command, SessionCommand message) {
+    command.wasSent |= link.isWelcomed();
+    if (!link.send(fixedLeases.withAllowance(message))) {
+      link.send(command.release().build()); // passes on the turn of a load
+      finish(command, LockbrokerException.of(Status.Code.INVALID_ARGUMENT,
+          "the request is larger than " + link.welcome.getMaxRequestBytes() + " bytes"));
     }
   }
 
-  private void onEvent(Call call, SessionEvent event, long sent) {
-    switch (event.getKindCase()) {
-      case GRANTED -> {
-        if (call.state == State.ASKING) {
-          call.state = State.GRANTED;
-          call.grant = event.getGranted();
-          extend(call, sent + call.grant.getValidMs());
-          Hold hold = new Hold(this, call);
-          call.answerer.execute(() -> call.asked.complete(hold));
-        }
-      }
-      case RENEWED -> {
-        if (call.state == State.GRANTED && call.isValid(this)) {
-          extend(call, sent + event.getRenewed().getValidMs());
-        }
-      }
-      case LOST -> {
-        String why = event.getLost().getReason().name().replace("REASON_", "");
-        call.lose(this, why.toLowerCase(Locale.ROOT));
-        if (call.state == State.ENDING) {
-          stopAwaiting(call, call.lossBecause(why.toLowerCase(Locale.ROOT)));
-        }
-      }
-      case RELEASED -> {
-        if (call.state == State.GRANTED) { // someone else released its token
-          call.lose(this, GONE);
-        }
-        boolean missed = call.state == State.ENDING && !event.getReleased().getWasHeld();
-        finish(call, missed ? call.lossBecause(GONE) : null);
-      }
-      case FAILED -> {
-        Status.Code code = Status.fromCodeValue(event.getFailed().getCode()).getCode();
-        long again = now() + REST_MS;
-        if (code == Status.Code.UNAVAILABLE && call.isWaiting() && again < call.waitEnds) {
-          call.state = State.RESTING;
-          setDue(call, again);
-        } else {
-          finish(call, LockbrokerException.of(code, event.getFailed().getMessage()));
-        }
-      }
-      case CACHED -> {
-        call.cached = lastCached;
-        finish(call, null);
-      }
-      case FILLED, INVALIDATED -> finish(call, null);
-      default -> { } // from a newer broker
+  /** Answers its caller, and stays to free a grant that the client has not read. */
+  private void withdraw(Command command, LockbrokerException error) {
+    finish(command, error);
+    if (command.wasSent) {
+      command.state = State.ENDING;
+      command.giveUpAt = Clock.now() + ENDING_MS;
+      table.put(command.id(), command);
+      link.send(command.release().build());
     }
   }
 
-  private void onAlarm() {
-    long now = now();
-    long next = Call.NEVER;
-    alarm = 0; // keeps setDue from moving the timer during the walk
-    for (Call call : new ArrayList<>(calls.values())) {
-      if (call.due <= now) {
-        call.due = Call.NEVER;
-        switch (call.state) {
-          case ASKING -> abandon(call, new BrokerUnavailableException(NO_ANSWER));
-          case RESTING -> sendAsk(call, call.repeat(now));
-          case GRANTED -> call.isValid(this); // signals the loss
-          case ENDING -> stopAwaiting(call, new BrokerUnavailableException(NO_ANSWER));
-          default -> { }
-        }
-      }
-      next = Math.min(next, call.due);
+  private void startEnding(Command command, SessionCommand.Builder message) {
+    if (!table.containsKey(command.id())) { // the broker may not know the id either
+      message.getReleaseBuilder().setToken(command.grant.getToken());
+      fixedLeases.forget(command);
     }
-    alarm = Call.NEVER;
-    setAlarm(next);
-  }
-
-  /** Gives up whatever a call has or may yet get. */
-  private void abandon(Call call, LockbrokerException why) {
-    if (call.isWaiting()) {
-      stream.send(call.release()); // also ends a grant that is on its way
-      finish(call, why);
-    } else if (call.state == State.GRANTED) {
-      call.lose(this, why.getMessage());
-      owe(call);
+    if (message.getAskedAtMs() < command.deadline) {
+      command.cause = "Redis no longer had it";
     }
+    command.state = State.ENDING;
+    command.message = message.setGeneration(command.generation).build();
+    command.giveUpAt = message.getAskedAtMs() + ENDING_MS;
+    enter(command);
   }
 
-  private void owe(Call call) {
-    call.state = State.OWED;
-    stream.send(call.release());
+  private void lose(Command command, String cause) {
+    noteLoss(command, cause);
+    command.lose(callbacks);
+    table.remove(command.id());
   }
 
-  private void stopAwaiting(Call call, LockbrokerException why) {
-    answer(call.ended, call.answerer, why);
-    call.state = State.OWED;
-  }
-
-  private void finish(Call call, LockbrokerException error) {
-    if (call.isWaiting()) {
-      answer(call.asked, call.answerer, error);
-    } else if (call.state == State.ENDING) {
-      answer(call.ended, call.answerer, error);
+  private LockLostException noteLoss(Command command, String cause) {
+    if (command.loss == null && !command.isWithdrawn()) {
+      command.loss = "lost " + command.name + ": " + cause;
+      callbacks.warn(command.loss);
     }
-    call.state = State.FINISHED;
-    call.due = Call.NEVER;
-    calls.remove(call.command.getId());
+    return new LockLostException(command.loss);
   }
 
-  private static void answer(CompletableFuture<?> future, Executor by, LockbrokerException error) {
-    by.execute(
-        error == null ? () -> future.complete(null) : () -> future.completeExceptionally(error));
-  }
-
-  private void extend(Call call, long deadline) {
-    call.validUntil(deadline);
-    setDue(call, deadline);
-  }
-
-  private void setDue(Call call, long due) {
-    call.due = due;
-    setAlarm(due);
-  }
-
-  private void setAlarm(long due) {
-    if (due < alarm) {
-      alarm = due;
-      timer.cancel(false);
-      timer = loop.schedule(this::onAlarm, due - now(), TimeUnit.MILLISECONDS);
+  /** What the caller of an unconfirmed release is told: nothing, if its work was protected. */
+  private LockbrokerException unconfirmed(Command command, String why) {
+    if (command.message.getAskedAtMs() >= command.deadline) {
+      return noteLoss(command, command.cause);
+    } else if (command.awaitsEnd()) {
+      callbacks.warn("the release of " + command.name + " is unconfirmed: " + why);
     }
+    return null;
+  }
+
+  private void finish(Command command, LockbrokerException error) {
+    command.answer(error);
+    command.state = State.DONE;
+    table.remove(command.id());
   }
 }

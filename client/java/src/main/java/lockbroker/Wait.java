@@ -1,0 +1,40 @@
+package lockbroker;
+
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CompletionException;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Executor;
+
+/** How a thread blocks for the answer to a command: its hold, or null if it grants nothing. */
+interface Wait<E extends Exception> {
+  /** Completes a future that only a blocked thread awaits. */
+  Executor DIRECT = Runnable::run;
+  /** An interrupt leaves nothing held. */
+  Wait<InterruptedException> INTERRUPTIBLY = (session, command) -> {
+    try {
+      return command.asked.get();
+    } catch (InterruptedException e) {
+      session.cancel(command);
+      throw e;
+    } catch (ExecutionException e) {
+      throw (LockbrokerException) e.getCause().fillInStackTrace();
+    }
+  };
+  Wait<RuntimeException> THROUGH_INTERRUPTS = (session, command) -> join(command.asked);
+
+  Hold on(Session session, Command command) throws E;
+
+  static <T> T join(CompletableFuture<T> future) {
+    try {
+      return future.join();
+    } catch (CompletionException e) {
+      throw (LockbrokerException) e.getCause().fillInStackTrace();
+    }
+  }
+
+  static void checkInterrupt() throws InterruptedException {
+    if (Thread.interrupted()) {
+      throw new InterruptedException();
+    }
+  }
+}
