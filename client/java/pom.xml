@@ -13,8 +13,8 @@
     <maven.compiler.release>17</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <grpc.version>1.85.1</grpc.version>
-    <!-- The runtime that grpc-protobuf asks for. Stubs made by it also run on Protobuf 4. -->
-    <protobuf.version>3.25.9</protobuf.version>
+    <!-- Stubs run on the Protobuf that made them and on later ones, so an old one makes them. -->
+    <protoc.version>3.21.12</protoc.version>
   </properties>
 
   <dependencies>
@@ -42,7 +42,7 @@
         <artifactId>protobuf-maven-plugin</artifactId>
         <version>3.10.3</version>
         <configuration>
-          <protocVersion>${protobuf.version}</protocVersion>
+          <protocVersion>${protoc.version}</protocVersion>
           <sourceDirectories>
             <sourceDirectory>${project.basedir}/../../proto</sourceDirectory>
           </sourceDirectories>
@@ -67,7 +67,8 @@
         <version>3.16.0</version>
         <configuration>
           <compilerArgs>
-            <arg>-Xlint:all</arg>
+            <!-- The stubs use what the newer runtime deprecates. -->
+            <arg>-Xlint:all,-deprecation</arg>
           </compilerArgs>
           <failOnWarning>true</failOnWarning>
         </configuration>
