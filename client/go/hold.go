@@ -69,7 +69,8 @@ func (h *Hold) Err() error {
 	s.mu.Lock()
 	defer s.unlock()
 	now := s.now()
-	if s.loseIfPastHope(h.command, now); now < h.validUntil.Load() {
+	s.loseIfPastHope(h.command, now)
+	if now < h.validUntil.Load() {
 		return nil // a renewal has just come
 	}
 	return cmp.Or(h.ended, errInDoubt)
@@ -108,7 +109,8 @@ func (h *Hold) UnlockAndKeep(keep time.Duration) error {
 // stop needs session.mu.
 func (h *Hold) stop(why error) {
 	h.validUntil.Store(0)
-	if h.ended = why; h.context != nil {
+	h.ended = why
+	if h.context != nil {
 		h.context.cancel(why)
 	}
 }

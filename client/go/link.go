@@ -53,7 +53,8 @@ func (l *link) run(dial func() (*grpc.ClientConn, error)) {
 		s.mu.Lock()
 		for len(s.commands) == 0 {
 			closed := s.closed
-			if s.mu.Unlock(); closed {
+			s.mu.Unlock()
+			if closed {
 				return
 			}
 			<-l.wake
@@ -136,7 +137,8 @@ func (l *link) write(call pb.Broker_SessionClient, ended <-chan struct{}) {
 		for _, request := range requests {
 			_ = call.SendMsg(merge(request, &pb.SessionRequest{ClientTimeMs: s.now(), TakesRepeats: true}))
 		}
-		if clear(requests); cap(spare) > mostKept {
+		clear(requests)
+		if cap(spare) > mostKept {
 			spare = nil
 		}
 		if last {
@@ -181,7 +183,8 @@ func (l *link) send(message *pb.SessionCommand) (queued bool) {
 	l.part.Commands = append(l.part.Commands[:0], message)
 	before := len(l.filling)
 	l.filling = merge(l.filling, &l.part)
-	if l.count++; before > 0 && (l.count > l.welcome.MaxCommands || len(l.filling)+clockBytes > int(l.welcome.MaxRequestBytes)) {
+	l.count++
+	if before > 0 && (l.count > l.welcome.MaxCommands || len(l.filling)+clockBytes > int(l.welcome.MaxRequestBytes)) {
 		l.ready, l.filling, l.count = append(l.ready, l.filling[:before:before]), l.filling[before:], 1
 	}
 	if l.waking.Load() == 0 || l.count == eagerBatch {
@@ -205,7 +208,8 @@ func (l *link) beat() {
 // closeIfIdle ends the stream of a closed session that has nothing left: if it was welcomed, by a half-close.
 func (l *link) closeIfIdle() {
 	if l.session.closed && len(l.session.commands) == 0 {
-		if l.signal(); l.cancel != nil && l.welcome == nil {
+		l.signal()
+		if l.cancel != nil && l.welcome == nil {
 			l.cancel(ErrClosed)
 		}
 	}

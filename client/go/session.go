@@ -64,7 +64,8 @@ func (s *session) ask(ctx context.Context, c *command, waitMs int32) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if c.awaited, c.giveUpAt = true, math.MaxInt64; waitMs >= 0 {
+	c.awaited, c.giveUpAt = true, math.MaxInt64
+	if waitMs >= 0 {
 		c.message.AskedAtMs = s.now()
 		c.giveUpAt = c.message.AskedAtMs + int64(waitMs)
 	}
@@ -94,18 +95,21 @@ func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand_Fill) error
 	s.mu.Lock()
 	s.loseIfPastHope(h.command, now)
 	c, err := h.command, h.ended
-	if h.command = nil; err == nil {
+	h.command = nil
+	if err == nil {
 		h.stop(ErrUnlocked)
 		c.awaited = true
 	}
 	if c != nil {
 		s.letGo(c, now, keepMs, fill)
 	}
-	if s.unlock(); err == ErrUnlocked {
+	s.unlock()
+	if err == ErrUnlocked {
 		return nil
 	} else if err == nil {
 		c.await(nil, s.link)
-		if err = c.err; c.final {
+		err = c.err
+		if c.final {
 			c.recycle()
 		}
 	}
@@ -147,12 +151,14 @@ func (s *session) onTimer() {
 		case c.state == held:
 			s.abandon(c)
 		default:
-			if s.unconfirmed(c, errNoAnswer); s.closed {
+			s.unconfirmed(c, errNoAnswer)
+			if s.closed {
 				s.finish(c, nil)
 			}
 		}
 	}
-	if s.alarm = math.MaxInt64; len(s.commands) > 0 || s.link.cancel != nil {
+	s.alarm = math.MaxInt64
+	if len(s.commands) > 0 || s.link.cancel != nil {
 		s.setAlarm(next)
 	}
 }
@@ -245,7 +251,8 @@ func (s *session) onEvent(event *pb.SessionEvent, sent, now int64) {
 }
 
 func (s *session) sendAgain(c *command) {
-	if c.message.Generation++; c.token != "" {
+	c.message.Generation++
+	if c.token != "" {
 		c.message.Resume = &pb.Resume{Token: c.token, DeadlineMs: c.deadline}
 	}
 	c.sent = s.link.send(&c.message)
@@ -259,7 +266,8 @@ func (s *session) sendAgain(c *command) {
 func (s *session) withdraw(c *command, why error) {
 	c.state, c.giveUpAt = ending, s.now()+releaseRetryMs
 	s.answer(c, why)
-	if s.link.send(c.withdrawal()); !c.sent || s.closed || c.message.GetInvalidate() != nil {
+	s.link.send(c.withdrawal())
+	if !c.sent || s.closed || c.message.GetInvalidate() != nil {
 		s.finish(c, nil)
 	}
 }
