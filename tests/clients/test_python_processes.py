@@ -175,6 +175,23 @@ def test_sigterm_releases_a_hold_while_the_process_sleeps(start, redis, name):
     eventually(lambda: not redis.client.exists(name))
 
 
+def test_finalizers_at_exit_do_not_wait_for_the_stopped_thread(start, broker, name):
+    process = start("""
+        lockbroker._sync._LONGEST_END = 600
+        def hold_and_lock_again():
+            try:
+                with lock():
+                    yield
+            finally:
+                lock().acquire()
+        unfinished = hold_and_lock_again()
+        next(unfinished)
+        say("exiting")
+    """)
+    assert output_of(process) == ["exiting"]
+    assert broker.acquire(name, wait_ms=30_000).fence
+
+
 class TestEventLoops:
     @pytest.fixture
     def client(self, broker):

@@ -48,6 +48,8 @@ class Cancellation:
 
 def _ask(link: RelayLink, command: Command, cancel: Cancellation | None) -> None:
     """Waits for the answer. Any exception, KeyboardInterrupt too, leaves nothing held."""
+    if not link.can_be_awaited:
+        raise RuntimeError("cannot wait in the client's own thread, in gevent's hub, or at exit")
     answered = _gate()
     try:
         link.post(link.session.start, command, answered)

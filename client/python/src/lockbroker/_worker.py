@@ -44,10 +44,10 @@ class Worker(ABC):
 
     @property
     def can_be_awaited(self) -> bool:
-        """False in a finalizer or signal handler that has interrupted what would do the work."""
+        """False in a finalizer or signal handler that holds the thread up, and at exit."""
         gevent = sys.modules.get("gevent.hub")
         in_hub = gevent and hasattr(gevent, "Hub") and isinstance(gevent.getcurrent(), gevent.Hub)
-        return not in_hub and threading.get_ident() != self._thread_id
+        return not (in_hub or sys.is_finalizing() or threading.get_ident() == self._thread_id)
 
     def post(self, step: Callable[..., None], *arguments: object) -> None:
         self.inbox.append((step, arguments))
@@ -60,7 +60,7 @@ class Worker(ABC):
         if self._asleep:
             self._asleep = False
             self._clapper.send(b"\0")
-        elif not self._running.locked():
+        elif not (self._running.locked() or sys.is_finalizing()):
             threading.Thread(target=self._run, name="lockbroker", daemon=True).start()
 
     @abstractmethod
