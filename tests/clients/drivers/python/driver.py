@@ -29,7 +29,7 @@ printing = threading.Lock()
 
 def say(*words):
     with printing:
-        print(*words, flush=True)
+        print(" ".join(map(str, words)) + "\n", end="", flush=True)  # whole, even if killed
 
 
 def say_error(id, error):
