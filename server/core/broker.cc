@@ -71,7 +71,8 @@ void Broker::run(Caller caller, Command&& command, Time now) {
   context_.sweep();
   const auto found = caller.stream->tasks.find(caller.id);
   if (found != caller.stream->tasks.end() && address(*found->second, caller, command, now)) return;
-  if (auto refusal = refusal_of(command, now)) command = std::move(*refusal);
+  if (is_futile(command, now)) return refuse_futile(caller, std::move(command), now);
+  if (auto refusal = refusal_of(command)) command = std::move(*refusal);
   start(caller, std::move(command), now);
 }
 
@@ -95,7 +96,7 @@ bool Broker::address(Task& task, Caller caller, Command& command, Time now) {
     task.orphan(Ending::kLetGo, now);
   } else if (generation_of(command) > 0) {
     // The client read a grant too late to use it. The new command takes over what is left of it.
-    task.orphan(is_futile(command, now) ? Ending::kLetGo : Ending::kCut, now);
+    task.orphan(Ending::kCut, now);
   } else if (!task.is_over()) {
     command = Failed{Refusal::kMalformed, "id is that of a command still pending or held"};
     return false;
@@ -105,15 +106,11 @@ bool Broker::address(Task& task, Caller caller, Command& command, Time now) {
   return false;
 }
 
-std::optional<Failed> Broker::refusal_of(const Command& command, Time now) const {
+std::optional<Failed> Broker::refusal_of(const Command& command) const {
   const config::Limits& limits = context_.settings.limits;
   if (std::holds_alternative<Acquire>(command) &&
       context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
     return too_many("holds");
-  }
-  if (is_futile(command, now)) {
-    return Failed{Refusal::kUnavailable,
-                  "the wait is over, and no grant reached the client in time"};
   }
   if (uses_cache(command) && context_.cache == nullptr) {
     return Failed{Refusal::kImpossible,
@@ -186,6 +183,16 @@ void Broker::start(Caller caller, Command&& command, Time now) {
           },
       },
       command);
+}
+
+void Broker::refuse_futile(Caller caller, Command&& command, Time now) {
+  Failed refusal{Refusal::kUnavailable,
+                 "the wait is over, and no grant reached the client in time"};
+  auto* acquire = std::get_if<Acquire>(&command);
+  if (acquire == nullptr) return context_.tell(caller, std::move(refusal), true);
+  context_.start<Release>(
+      context_.new_serial(), now, caller, std::move(acquire->hold),
+      Release::Terms{.answer = std::make_unique<Event::Body>(std::move(refusal))});
 }
 
 void Broker::release_token(Caller caller, Free&& free, Time now) {

@@ -90,10 +90,12 @@ class Broker {
   [[nodiscard]] Duration oldest_hold(Time now) const;
 
  private:
-  [[nodiscard]] std::optional<Failed> refusal_of(const Command& command, Time now) const;
+  [[nodiscard]] std::optional<Failed> refusal_of(const Command& command) const;
   // Deals with a command whose id a task has. False if the command is yet to be started.
   bool address(Task& task, Caller caller, Command& command, Time now);
   void start(Caller caller, Command&& command, Time now);
+  // Frees what its earlier sendings have left, and fails it.
+  void refuse_futile(Caller caller, Command&& command, Time now);
   void release_token(Caller caller, Free&& free, Time now);
   void start_cache_command(Caller caller, store::CacheOp op, Time now);
 
