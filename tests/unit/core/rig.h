@@ -56,6 +56,55 @@ class Rig : private store::Locks {
     settle();
   }
 
+  // The client's greeting, or a heartbeat.
+  void hear() {
+    client.resumable = true;
+    broker_.hear(client, now + settings_.lease, now);
+    settle();
+  }
+
+  // An acquire of the id 1, granted at once.
+  Granted take(Acquire command) {
+    run(1, std::move(command));
+    answer(store::Verb::kAcquire);
+    return client.expect<Granted>();
+  }
+
+  // A hold from another stream, whose deadline is so far ahead.
+  [[nodiscard]] Resume resume(std::initializer_list<const char*> keys, Duration left) const {
+    Resume command{acquire(keys).hold};
+    for (Member& member : command.hold.members) member.fence = 7;
+    command.hold.generation = 1;
+    command.hold.valid_until = now + left;
+    return command;
+  }
+
+  void notify(store::Notice notice, store::Serial serial) {
+    events_.notice(notice, serial, now);
+    settle();
+  }
+
+  void shut_down() {
+    Broker::shut_down(client, now);
+    settle();
+  }
+
+  // Lets time pass, while Redis confirms every renewal at once.
+  void pass_renewing(Duration duration) {
+    for (const Time until = now + duration; now < until;) {
+      pass(std::min<Duration>(10ms, until - now));
+      while (!sent.empty()) answer(store::Verb::kRenew);
+    }
+  }
+
+  // Checks that nothing is sent before `time`, and answers the release that is sent then.
+  store::Op expect_release_at(Time time, store::Result result = {}) {
+    pass(time - now - 1ms);
+    CHECK(sent.empty());
+    pass(1ms);
+    return answer(store::Verb::kRelease, std::move(result));
+  }
+
   // Answers the oldest operation, which must have this verb, and returns it.
   store::Op answer(store::Verb verb, store::Result result = {}) {
     REQUIRE(!sent.empty());
@@ -90,6 +139,10 @@ class Rig : private store::Locks {
     pass(0s);
   }
 
+  void end_quiet_period() { closed_ = false; }
+
+  [[nodiscard]] Broker& broker() { return broker_; }
+  [[nodiscard]] const config::Settings& settings() const { return settings_; }
   [[nodiscard]] bool is_idle() const { return !broker_.is_in_use() && !broker_.is_releasing(); }
 
   Time now{1000s};
