@@ -14,9 +14,10 @@ from tests.support.streams import Beacon
 channel = grpc.insecure_channel(sys.argv[1], [("grpc.enable_http_proxy", 0)])
 method = getattr(broker_pb2_grpc.BrokerStub(channel), sys.argv[2])
 request = broker_pb2.AcquireRequest if sys.argv[2] == "Hold" else broker_pb2.GetOrLoadRequest
+metadata = Beacon().metadata if sys.argv[4] == "True" else []
 asked = time.monotonic()
 try:
-    for event in method(request(**json.loads(sys.argv[3])), metadata=Beacon().metadata):
+    for event in method(request(**json.loads(sys.argv[3])), metadata=metadata):
         if not event.HasField("renewed"):
             until = asked + (event.granted.waited_ms + event.granted.valid_ms) / 1000
             print(event.WhichOneof("kind"), until if event.HasField("granted") else 0, flush=True)
@@ -26,10 +27,18 @@ except grpc.RpcError as error:
 
 
 class Holder(Closing):
-    """Calls Hold or GetOrLoad with proof of death, and returns once granted unless `queued`."""
+    """Calls Hold or GetOrLoad with those fields, and returns once granted unless `queued`."""
 
-    def __init__(self, broker, method="Hold", *, queued=False, **fields):
-        command = [sys.executable, "-c", _PROGRAM, broker.address, method, json.dumps(fields)]
+    def __init__(self, broker, method="Hold", *, queued=False, proof=True, **fields):
+        command = [
+            sys.executable,
+            "-c",
+            _PROGRAM,
+            broker.address,
+            method,
+            json.dumps(fields),
+            proof,
+        ]
         self.process = spawn(
             command,
             {"PYTHONPATH": f"{ROOT}:{ROOT}/client/python/src"},

@@ -14,7 +14,7 @@ from tests.integration.claims import (
     labels,
 )
 from tests.support import RIGS, Beacon, Broker, Client, Proxy, eventually, pb, refused, throughout
-from tests.support.streams import clock_ms
+from tests.support.streams import clock_ms, take
 
 LEASE = 4
 
@@ -44,12 +44,6 @@ def one(brokers):
 @pytest.fixture
 def two(brokers):
     return brokers[1]
-
-
-def take(session, name, **fields):
-    held = session.acquire(name, **fields)
-    held.grant = held.expect("granted")
-    return held
 
 
 def holders(broker, name):

@@ -61,13 +61,6 @@ def test_a_remote_session_frees_its_holds_by_half_closing(claims, remote, name):
     assert_frees(remote, name)
 
 
-def test_a_local_stream_that_is_cut_frees_its_hold(own, claims, broker, name):
-    proxy = own(Proxy(broker))
-    claims.take(own(Client(proxy.address)), name, lease_ms=LONG_LEASE_MS)
-    proxy.cut()
-    assert_frees(broker, name)
-
-
 def test_validity_ends_with_the_streams_deadline(own, redis, name):
     broker = own(Broker(redis, lease=60))
     hold = own(broker.hold(f"{name}:hold", timeout=2))

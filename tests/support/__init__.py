@@ -5,6 +5,7 @@ from lockbroker.v1 import broker_pb2_grpc as rpc
 
 from .broker import Broker, Client
 from .certificates import Certificates
+from .grpc_proxy import GrpcProxy
 from .ports import HOST, free_port
 from .process import BIN, ROOT, Closing, Server, environment, spawn
 from .proxy import DOWN, UP, Proxy
@@ -28,6 +29,7 @@ __all__ = [
     "Client",
     "Closing",
     "ClusterRig",
+    "GrpcProxy",
     "Proxy",
     "Redis",
     "RedlockRig",

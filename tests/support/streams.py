@@ -258,6 +258,13 @@ class Session(Closing):
         self.call.cancel()
 
 
+def take(session, name, **fields):
+    """Returns an acquire of the Session once it has its `grant`."""
+    held = session.acquire(name, **fields)
+    held.grant = held.expect("granted")
+    return held
+
+
 class Beacon(Closing):
     """A client's proof of death. To a broker, closing it is that death."""
 

@@ -1,0 +1,38 @@
+"""A proxy that ends HTTP/2 itself, as HAProxy and Envoy do: it answers the broker's pings."""
+
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from .broker import Client
+from .ports import HOST, free_port
+from .process import Closing
+
+
+class GrpcProxy(Closing, grpc.GenericRpcHandler):
+    """Forwards calls from `address` to a broker, all on one connection, and passes on cancels."""
+
+    def __init__(self, broker):
+        self.port = free_port()
+        self.address = f"{HOST}:{self.port}"
+        self._broker = Client(broker.address)
+        self._server = grpc.server(ThreadPoolExecutor(8), [self])
+        self._server.add_insecure_port(self.address)
+        self._server.start()
+
+    def service(self, details):
+        def forward(requests, context):
+            metadata = [each for each in details.invocation_metadata if each.key != "user-agent"]
+            call = self._broker.channel.stream_stream(details.method)(requests, metadata=metadata)
+            context.add_callback(call.cancel)
+            with contextlib.suppress(grpc.RpcError):
+                yield from call
+            context.set_code(call.code())
+            context.set_details(call.details() or "")
+
+        return grpc.stream_stream_rpc_method_handler(forward)
+
+    def close(self):
+        self._server.stop(0).wait()
+        self._broker.close()
