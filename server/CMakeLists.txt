@@ -1,5 +1,5 @@
 # A command passes through many small functions in several libraries.
-if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
+if(CMAKE_BUILD_TYPE STREQUAL Release AND NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
   set(CMAKE_INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
   add_compile_options(-O3 -fno-plt)
 endif()

@@ -12,8 +12,7 @@ template <class Message>
 class Scratch {
  public:
   Scratch()  // NOLINT(cppcoreguidelines-pro-type-member-init): the block is raw memory
-      : arena_(block_.data(), block_.size()),
-        message_(google::protobuf::Arena::CreateMessage<Message>(&arena_)) {}
+      : arena_(block_.data(), block_.size()), message_(Message::default_instance().New(&arena_)) {}
 
   Message& operator*() { return *message_; }
   Message* operator->() { return message_; }

@@ -1,6 +1,5 @@
 #include "server/ops/logging.h"
 
-#include <grpc/support/log.h>
 #include <poll.h>
 #include <spdlog/sinks/sink.h>
 #include <spdlog/spdlog.h>
@@ -13,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "server/ops/library_log.h"
 #include "server/ops/log_line.h"
 
 namespace lockbroker::ops {
@@ -100,13 +100,6 @@ std::shared_ptr<spdlog::logger>& lasting_logger() {
   return *logger;
 }
 
-void log_for_grpc(gpr_log_func_args* line) {
-  // What gRPC calls an error is mostly a peer's doing, such as a failed handshake.
-  const auto level =
-      line->severity == GPR_LOG_SEVERITY_ERROR ? spdlog::level::warn : spdlog::level::debug;
-  lasting_logger()->log(level, "grpc: {}", line->message);
-}
-
 }  // namespace
 
 void start_logging(const config::Log& settings) {
@@ -116,7 +109,7 @@ void start_logging(const config::Log& settings) {
   lasting_logger() = std::make_shared<spdlog::logger>("lockbroker", sink);
   lasting_logger()->set_level(spdlog::level::from_str(settings.level));
   spdlog::set_default_logger(lasting_logger());
-  gpr_set_log_function(log_for_grpc);
+  capture_library_logs(*lasting_logger());
 }
 
 void stop_logging() { spdlog::default_logger()->flush(); }
