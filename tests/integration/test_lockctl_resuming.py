@@ -10,7 +10,6 @@ import pytest
 
 from tests.integration.lockctl import (
     FAMILY,
-    LOST,
     Lockctl,
     Output,
     alive,
@@ -114,17 +113,6 @@ def test_a_load_survives_a_restart_of_its_broker(own, doomed, name):
     doomed.restart()
     assert loading.finish(b"value\n").out == "value\n"
     assert lockctl(doomed.address, *get, "false").out == "value\n"
-
-
-def test_with_its_broker_gone_for_good_the_family_dies_before_another_is_granted(own, name):
-    redis = own(Redis(opened=True))
-    near, far = (own(Broker(redis, lease=3)) for _ in range(2))
-    running, _, family = start_family(own, near.address, name)
-    successor = queue_behind(own, far, name)
-    near.kill()
-    successor.expect("granted")
-    assert not alive(family)
-    assert running.finish().code == LOST
 
 
 def test_a_long_lease_outlasts_a_freeze_of_lockctl_and_its_keeper(own, name):

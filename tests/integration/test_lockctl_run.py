@@ -139,11 +139,12 @@ def test_max_hold_ends_a_hung_command(shared, name):
     )
 
 
-def test_with_its_broker_frozen_the_family_dies_before_another_is_granted(own, redis, name):
+@pytest.mark.parametrize("fault", [Broker.freeze, Broker.kill], ids=["frozen", "dead"])
+def test_without_its_broker_the_family_dies_before_another_is_granted(own, redis, name, fault):
     near, far = (own(Broker(redis, lease=5)) for _ in range(2))
     running, _, family = start_family(own, near.address, name)
     successor = queue_behind(own, far, name)
-    near.freeze()
+    fault(near)
     successor.expect("granted")
     assert not alive(family)
     assert running.finish().code == LOST
