@@ -56,8 +56,8 @@ void Waiter::release(const Parting& parting, Time now) {
 }
 
 void Waiter::orphan(Ending ending, Time now) {
-  meanwhile_.cut =
-      ending != Ending::kLetGo && stream()->resumable && (meanwhile_.cut || !meanwhile_.cancelled);
+  meanwhile_.cut = ending != Ending::kLetGo && stream() != nullptr && stream()->resumable &&
+                   (meanwhile_.cut || !meanwhile_.cancelled);
   if (!meanwhile_.cut) leave_stream();
   release({}, now);
 }

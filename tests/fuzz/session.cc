@@ -186,6 +186,8 @@ class Run {
   }
 
   void reconnect(std::unique_ptr<Client>& client, bool frees) {
+    if (input_.ConsumeBool()) core::Broker::shut_down(*client, now_);
+    if (input_.ConsumeBool()) core::Broker::close(*client, core::Ending::kSilent, now_);
     core::Broker::close(*client, frees ? core::Ending::kLetGo : core::Ending::kCut, now_);
     check(!frees || client->tasks.empty(), "a stream that has let go has no commands");
     core::Broker::forget(*client);

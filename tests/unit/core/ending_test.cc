@@ -222,6 +222,22 @@ SCENARIO("A stream is cut while it waits") {
   CHECK(rig.is_idle());
 }
 
+SCENARIO("The broker shuts down while a stream waits") {
+  Rig rig;
+  const bool greeted = GENERATE(false, true);
+  if (greeted) rig.hear();
+  rig.run(1, rig.acquire({"a"}, 1h));
+  rig.answer(Verb::kAcquire, {.outcome = Outcome::kQueued});
+  rig.shut_down();
+  if (!greeted) {
+    CHECK(rig.client.expect<Failed>().refusal == Refusal::kUnavailable);
+    rig.answer(Verb::kRelease);
+  }
+  CHECK_FALSE(rig.client.has_events());
+  CHECK(rig.sent.empty());
+  CHECK(rig.is_idle());
+}
+
 SCENARIO("A wait that was cancelled keeps no place through a cut") {
   Rig rig;
   rig.hear();
