@@ -1,10 +1,13 @@
 """The Java client's own tests, its manual's code and its Spring Boot example."""
 
+import queue
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from http.client import HTTPConnection
 
+import grpc
 import pytest
 
 from tests.clients.driver import BUILT, needs
@@ -12,6 +15,7 @@ from tests.clients.snippets import check_bare_hold, snippet
 from tests.support import (
     BIN,
     HOST,
+    PATIENCE,
     ROOT,
     Broker,
     Redis,
@@ -19,6 +23,8 @@ from tests.support import (
     environment,
     eventually,
     free_port,
+    pb,
+    rpc,
     spawn,
 )
 
@@ -30,16 +36,44 @@ SPRING_GRPC = "org.springframework.grpc:spring-grpc-core:0.12.0"
 PROTOBUF = "com.google.protobuf:protobuf-java"
 
 COOLDOWN = """
-public class Main {
-  public static void main(String[] name) throws Exception {
-    lockbroker.LockClient client = lockbroker.LockClient.create();
-    client.getLock(name[0] + ":fixed").lock(1, java.util.concurrent.TimeUnit.HOURS);
-    client.lock(name[0] + ":renewed");
+    client.getLock(name + ":fixed").lock(1, HOURS);
+    client.lock(name + ":renewed");
     System.out.println("holding");
-    System.in.read();
-  }
-}
 """
+INTERRUPTED = """
+    var asking = java.util.concurrent.Executors.newSingleThreadExecutor()
+        .submit(() -> client.getLock(name).tryLock(1, 1, HOURS));
+    System.in.read();
+    asking.cancel(true);
+"""
+
+
+@pytest.fixture
+def program(tmp_path, name):
+    """Starts Java statements that use `client` and `name`. It is killed as its block ends."""
+
+    @contextmanager
+    def start(statements, address):
+        (tmp_path / "Main.java").write_text(f"""
+            import static java.util.concurrent.TimeUnit.HOURS;
+            public class Main {{
+              public static void main(String[] arguments) throws Exception {{
+                var client = lockbroker.LockClient.create();
+                var name = "{name}";
+                {statements}
+                System.in.read();
+              }}
+            }}""")
+        library = (BUILT / "java/classpath").read_text().strip()
+        command = ["java", "-XX:TieredStopAtLevel=1", "-cp", library, tmp_path / "Main.java"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        with spawn(command, {"LOCKBROKER_ADDRESS": address}, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    return start
 
 
 def test_the_library(own, redis):
@@ -55,16 +89,48 @@ def test_the_library(own, redis):
     assert result.returncode == 0, result.stdout + result.stderr
 
 
-def test_a_fixed_lease_outlives_a_killed_process(broker, redis, name, tmp_path):
-    (tmp_path / "Main.java").write_text(COOLDOWN)
-    library = (BUILT / "java/classpath").read_text().strip()
-    command = ["java", "-XX:TieredStopAtLevel=1", "-cp", library, tmp_path / "Main.java", name]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with spawn(command, {"LOCKBROKER_ADDRESS": broker.address}, **pipes) as holder:
+def test_a_fixed_lease_outlives_a_killed_process(program, broker, redis, name):
+    with program(COOLDOWN, broker.address) as holder:
         assert holder.stdout.readline() == b"holding\n"
-        holder.kill()
     eventually(lambda: not redis.client.exists(f"{name}:renewed"))
     assert redis.client.ttl(f"{name}:fixed") > 3000
+
+
+class CrossingBroker(rpc.BrokerServicer):
+    """Grants a fixed lease just as it is cancelled, and breaks the stream at its release."""
+
+    def __init__(self):
+        self.seen = queue.SimpleQueue()
+
+    def Session(self, requests, context):
+        welcome = pb.Welcome(heartbeat_ms=1000, max_commands=10, max_request_bytes=1000)
+        for request in requests:
+            events = []
+            for command in request.commands:
+                if command.HasField("greeting"):
+                    events.append({"welcome": welcome})
+                elif command.HasField("acquire_fixed"):
+                    self.seen.put("acquire")
+                elif command.release.token:
+                    self.seen.put(f"release {command.release.token}")
+                    context.abort(grpc.StatusCode.UNAVAILABLE, "a break")
+                else:
+                    events.append({"id": command.id, "granted": {"token": "T", "valid_ms": 9000}})
+                    events.append({"id": command.id, "released": {}})
+            yield pb.SessionResponse(events=events, client_time_ms=request.client_time_ms)
+
+
+def test_a_fixed_lease_that_crossed_its_cancel_is_released_through_a_break(program, request):
+    address, broker = f"{HOST}:{free_port()}", CrossingBroker()
+    server = grpc.server(ThreadPoolExecutor(4))
+    rpc.add_BrokerServicer_to_server(broker, server)
+    server.add_insecure_port(address)
+    server.start()
+    request.addfinalizer(lambda: server.stop(0).wait())
+    with program(INTERRUPTED, address) as caller:
+        assert broker.seen.get(timeout=3 * PATIENCE) == "acquire"
+        caller.stdin.write(b"!")
+        assert [broker.seen.get(timeout=PATIENCE) for _ in range(2)] == ["release T"] * 2
 
 
 def test_the_bare_stub_snippet(broker, redis):

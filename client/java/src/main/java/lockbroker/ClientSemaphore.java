@@ -123,13 +123,11 @@ final class ClientSemaphore implements BrokerSemaphore {
     SessionCommand.Builder message = SessionCommand.newBuilder().setAcquire(
         AcquireRequest.newBuilder().setName(name).setWaitMs(waitMs)
             .setMode(LockMode.LOCK_MODE_SEMAPHORE).setCapacity(capacity()).setPermits(permits));
-    try {
-      Hold hold = wait.on(session, session.ask(name, message, waitMs, Wait.DIRECT));
+    Hold hold = wait.unlessBusy(session, session.ask(name, message, waitMs, Wait.DIRECT), waitMs);
+    if (hold != null) {
       ledger.add(name, new Permits(hold, permits));
-      return true;
-    } catch (LockBusyException e) {
-      return false;
     }
+    return hold != null;
   }
 
   private int capacity() {

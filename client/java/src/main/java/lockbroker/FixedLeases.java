@@ -5,9 +5,6 @@ import java.util.Map;
 import java.util.concurrent.Future;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
-import java.util.function.LongSupplier;
-import lockbroker.v1.Grant;
-import lockbroker.v1.ReleaseRequest;
 import lockbroker.v1.SessionCommand;
 
 /**
@@ -18,14 +15,12 @@ final class FixedLeases {
   private final ScheduledExecutorService loop;
   private final Link link;
   private final Callbacks callbacks;
-  private final LongSupplier ids;
   private final Map<Command, Future<?>> timers = new HashMap<>();
 
-  FixedLeases(ScheduledExecutorService loop, Link link, Callbacks callbacks, LongSupplier ids) {
+  FixedLeases(ScheduledExecutorService loop, Link link, Callbacks callbacks) {
     this.loop = loop;
     this.link = link;
     this.callbacks = callbacks;
-    this.ids = ids;
   }
 
   /**
@@ -61,14 +56,6 @@ final class FixedLeases {
     Future<?> timer = timers.remove(command);
     if (timer != null) {
       timer.cancel(false);
-    }
-  }
-
-  /** A cancel comes too late for a fixed lease whose grant is on its way. Its token ends it. */
-  void giveBack(Command withdrawn, Grant grant) {
-    if (withdrawn.message.hasAcquireFixed()) {
-      link.send(SessionCommand.newBuilder().setId(ids.getAsLong())
-          .setRelease(ReleaseRequest.newBuilder().setToken(grant.getToken())).build());
     }
   }
 

@@ -47,7 +47,7 @@ final class Session {
     this.loop = loop;
     callbacks = calls;
     link = new Link(channel, loop, beacon, this);
-    fixedLeases = new FixedLeases(loop, link, callbacks, lastId::incrementAndGet);
+    fixedLeases = new FixedLeases(loop, link, callbacks);
     post(this::scheduleBeat);
   }
 
@@ -187,8 +187,13 @@ final class Session {
       finish(command, event.getReleased().getWasHeld() ? null : noteLoss(command, command.cause));
     } else if (event.hasFilled() || event.hasCached() || event.hasInvalidated()) {
       finish(command, null);
-    } else if (event.hasGranted()) {
-      fixedLeases.giveBack(command, event.getGranted());
+    } else if (event.hasGranted() && command.message.hasAcquireFixed()) {
+      // The grant crossed the cancel and ended the id, so only a release by token frees it.
+      SessionCommand.Builder release = command.release().setId(lastId.incrementAndGet());
+      release.getReleaseBuilder().setToken(event.getGranted().getToken());
+      table.remove(command.id());
+      command.message = release.build();
+      enter(command);
     } else if (event.hasFailed()) {
       LockbrokerException error = LockbrokerException.of(event.getFailed());
       boolean unavailable = error instanceof BrokerUnavailableException;

@@ -173,10 +173,8 @@ final class ThreadLock implements BrokerLock {
       entry.count++;
       return true;
     }
-    GrantedHold hold;
-    try {
-      hold = (GrantedHold) wait.on(session, ask(owner, waitMs, leaseMs));
-    } catch (LockBusyException e) {
+    GrantedHold hold = (GrantedHold) wait.unlessBusy(session, ask(owner, waitMs, leaseMs), waitMs);
+    if (hold == null) {
       return false;
     }
     if (entry == null || entry.disowned || !entry.fixed.isValid()) {

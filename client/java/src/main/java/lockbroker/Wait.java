@@ -24,6 +24,18 @@ interface Wait<E extends Exception> {
 
   Hold on(Session session, Command command) throws E;
 
+  /** Null if the lock stayed busy for the whole wait. A wait with no limit never gives that. */
+  default Hold unlessBusy(Session session, Command command, int waitMs) throws E {
+    try {
+      return on(session, command);
+    } catch (LockBusyException e) {
+      if (waitMs < 0) {
+        throw e;
+      }
+      return null;
+    }
+  }
+
   static <T> T join(CompletableFuture<T> future) {
     try {
       return future.join();
