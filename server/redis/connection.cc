@@ -324,8 +324,8 @@ class Connection::Socket : public std::enable_shared_from_this<Socket> {
   Alarm login_alarm_;
 };
 
-Connection::Connection(Loop& loop, const Endpoint& endpoint, Events events)
-    : loop_(loop), endpoint_(endpoint), events_(std::move(events)) {
+Connection::Connection(Loop& loop, Endpoint endpoint, Events events)
+    : loop_(loop), endpoint_(std::move(endpoint)), events_(std::move(events)) {
   auto [first, spare] = endpoint_.entrance->choices();
   endpoint_.login = std::move(first.login);
   endpoint_.tls = std::move(first.tls);

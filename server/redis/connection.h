@@ -26,7 +26,7 @@ class Connection {
     std::function<void(const std::string& why)> failed;
   };
 
-  Connection(Loop& loop, const Endpoint& endpoint, Events events);
+  Connection(Loop& loop, Endpoint endpoint, Events events);
   ~Connection();
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;

@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 
-from tests.support import HOST, Closing, free_port
+from tests.support import HOST, Proxy
 
 
 def _read(stream):
@@ -21,11 +21,7 @@ def _read(stream):
     return line + b"".join(raw for raw, _ in items), [content for _, content in items]
 
 
-def _background(work, *arguments):
-    threading.Thread(target=work, args=arguments, daemon=True).start()
-
-
-class Facade(Closing):
+class Facade(Proxy):
     """Stands in front of `redis`, and is a Broker's source in its place.
 
     hides        fields that are cut from INFO
@@ -33,27 +29,17 @@ class Facade(Closing):
     """
 
     def __init__(self, redis, *, hides=(), hangs_up_at=()):
-        self._redis = redis
         self._hidden = {field.encode() for field in hides}
         self._fatal = {command.encode() for command in hangs_up_at}
-        port = free_port()
-        self.settings = redis.settings | {"spring.data.redis.port": port}
-        self._listener = socket.create_server((HOST, port))
-        _background(self._accept)
-
-    def close(self):
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-
-    def _accept(self):
-        with contextlib.suppress(OSError):
-            while True:
-                _background(self._serve, self._listener.accept()[0])
+        super().__init__(redis)
+        self.settings = redis.settings | self.settings
 
     def _serve(self, client):
         with client, socket.socket() as server, contextlib.suppress(OSError):
-            server.connect((HOST, self._redis.port))
-            _background(self._pump, server, client, self._reply)
+            server.connect((HOST, self.target.port))
+            threading.Thread(
+                target=self._pump, args=(server, client, self._reply), daemon=True
+            ).start()
             self._pump(client, server, self._command)
 
     @staticmethod
