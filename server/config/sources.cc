@@ -84,8 +84,9 @@ class Pass {
     if (!file_) return;
     layout_ = layout_around(*file_);
     // This variable takes the place of Spring's search.
-    if (properties_.locate("spring.config.location") != nullptr) {
+    for (const Property& location : properties_.list("spring.config.location")) {
       layout_.folders = {{file_->parent_path()}};
+      if (location.value.ends_with(file_->filename().native())) one_extension_ = true;
     }
   }
 
@@ -102,6 +103,11 @@ class Pass {
     const std::set<fs::path> in_bootstrap = std::exchange(added_, {});
     if (file_) {
       Found found = search(layout_.name, layout_.folders);
+      for (Files* files : {&found.plain, &found.variants}) {
+        std::erase_if(*files, [this](const File& file) {
+          return one_extension_ && file.path.extension() != file_->extension();
+        });
+      }
       // It may be a pipe, have another extension, or be missing.
       if (std::ranges::find(found.plain, *file_, &File::path) == found.plain.end() &&
           !in_bootstrap.contains(normal(*file_))) {
@@ -298,6 +304,7 @@ class Pass {
 
   const std::optional<fs::path> file_;
   Layout layout_;
+  bool one_extension_ = false;  // Spring was given the file, and not its folder
   const Profiles* profiles_ = nullptr;
   Texts& texts_;
   Budget budget_{kMaxNodes};

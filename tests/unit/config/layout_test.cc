@@ -56,6 +56,8 @@ TEST_CASE_METHOD(Folder,
   CHECK(host_from(write("resources/application.yml", host_is("a"))) == "a");
   write("config/application.yml", host_is("b"));
   CHECK(host(host_is("a"), {{"SPRING_CONFIG_LOCATION", path.string() + "/"}}) == "a");
+  write("application.properties", host_is("c"));
+  CHECK(host(host_is("a"), {{"SPRING_CONFIG_LOCATION", path / "application.yml"}}) == "a");
 }
 
 TEST_CASE_METHOD(Folder, "bootstrap.yml chooses profiles, and is the weakest file") {
