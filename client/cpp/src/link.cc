@@ -20,7 +20,7 @@ class Reused {
   Message& get() { return *message_; }
   Message& renew() {
     arena_.Reset();
-    message_ = google::protobuf::Arena::CreateMessage<Message>(&arena_);
+    message_ = Message::default_instance().New(&arena_);
     return *message_;
   }
 
