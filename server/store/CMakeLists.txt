@@ -1,4 +1,4 @@
-file(GLOB scripts CONFIGURE_DEPENDS scripts/*.lua)
+file(GLOB scripts CONFIGURE_DEPENDS scripts/*.lua scripts/header.def)
 set(embedded ${CMAKE_CURRENT_BINARY_DIR}/scripts.cc)
 add_custom_command(
   OUTPUT ${embedded}
@@ -7,6 +7,6 @@ add_custom_command(
   DEPENDS ${scripts} embed.cmake)
 
 add_library(lockbroker_store STATIC
-  ${embedded} ballot.cc batch.cc gate.cc gates.cc ids.cc layout.cc quiet_period.cc redis_cache.cc
-  redis_locks.cc redlock.cc site.cc storage.cc)
+  ${embedded} ballot.cc batch.cc deployment.cc dispatcher.cc failure.cc gate.cc gates.cc ids.cc
+  layout.cc quiet_period.cc redis_cache.cc redis_locks.cc redlock.cc scan.cc storage.cc)
 target_link_libraries(lockbroker_store PUBLIC lockbroker_base lockbroker_redis)

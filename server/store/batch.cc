@@ -43,6 +43,24 @@ enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
 using Flag = BigEndian<1>;
 
+struct WireHeader {
+#define NUMBER(name, width) int64_t name = 0;
+#define TEXT(name) std::string_view name;
+#include "server/store/scripts/header.def"
+#undef NUMBER
+#undef TEXT
+
+  void append_to(std::string& out) const {
+#define NUMBER(name, width) , BigEndian<width>(name)
+#define TEXT(name) , BigEndian<2>((name).size()), name
+    put_all(out
+#include "server/store/scripts/header.def"
+    );
+#undef NUMBER
+#undef TEXT
+  }
+};
+
 Section section_of(const Op& op) {
   if (op.has_place) return kQueuedAcquires;
   // A plain operation trusts the id, which a request_id can give to a later hold.
@@ -216,33 +234,38 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   // In Cluster a call with one key still runs while its slot is moving.
   const bool has_counter = takes_fences || !header.cluster;
   const std::string_view tag = header.cluster ? redis::tag_of(header.slot) : "";
-  // Asking who listens costs a step for each channel, and saves two PUBLISHes for each operation.
-  const bool survey = ops_.size() > 2 && header.channels < 8 * std::ssize(ops_);
-  std::string arguments;
-  arguments.reserve(128 + ops_.size() * 52);
-  for (const bool flag : {has_counter, !header.cluster, takes_fences, header.closed, header.quorum,
-                          header.sharded, survey}) {
-    put<1>(arguments, flag ? 1 : 0);
-  }
-  put<6>(arguments, header.opens_at);
-  put<6>(arguments, header.void_after);
-  put<7>(arguments, fence_floor);
-  for (const Section plain : {kPlainReleases, kPlainRenewals, kPlainAcquires, kPlainFences}) {
-    put<2>(arguments, counts[plain]);
-  }
-  put<5>(arguments, leases[kPlainRenewals].value_or(Millis(0)).count());
-  put<5>(arguments, leases[kPlainAcquires].value_or(Millis(0)).count());
-  put<4>(arguments, header.queue_limit);
-  arguments += layout.instance();
-  for (const std::string_view text : {std::string_view(layout.channel_prefix()), tag}) {
-    put<1>(arguments, text.size());
-    arguments += text;
-  }
-  put<2>(arguments, layout.broker_name().size());
-  arguments += layout.broker_name();
+  std::string acquire_waits;
   for (const uint16_t index : order_) {
-    if (sections[index] == kPlainAcquires) put<1>(arguments, ops_[index].waits ? 1 : 0);
+    if (sections[index] == kPlainAcquires) acquire_waits += ops_[index].waits ? '\1' : '\0';
   }
+  std::string arguments;
+  arguments.reserve(160 + ops_.size() * 52);
+  WireHeader{
+      .has_counter = has_counter,
+      .needs_counter = !header.cluster,
+      .takes_fences = takes_fences,
+      .closed = header.closed,
+      .quorum = header.quorum,
+      .sharded = header.sharded,
+      // Asking costs a step for each channel, and saves two PUBLISHes for each operation.
+      .asks_who_listens = ops_.size() > 2 && header.channels < 8 * std::ssize(ops_),
+      .opens_at = header.opens_at,
+      .void_after = header.void_after,
+      .fence_floor = fence_floor,
+      .releases = counts[kPlainReleases],
+      .renewals = counts[kPlainRenewals],
+      .acquires = counts[kPlainAcquires],
+      .fences = counts[kPlainFences],
+      .renewal_lease = leases[kPlainRenewals].value_or(Millis(0)).count(),
+      .acquire_lease = leases[kPlainAcquires].value_or(Millis(0)).count(),
+      .queue_limit = header.queue_limit,
+      .own_instance = layout.instance(),
+      .channel_prefix = layout.channel_prefix(),
+      .slot_tag = tag,
+      .broker_name = layout.broker_name(),
+      .acquire_waits = acquire_waits,
+  }
+      .append_to(arguments);
 
   std::vector<size_t> ends{arguments.size()};
   ends.reserve(ops_.size() + 1);

@@ -1,11 +1,32 @@
 # Writes OUTPUT, a C++ source that holds the Lua scripts in DIRECTORY and their SHA-1s.
 
+# Sets `source` to a Lua statement that reads each field of header.def into a local.
+function(read_header)
+  file(READ ${DIRECTORY}/header.def text)
+  string(REGEX MATCHALL "\n(NUMBER|TEXT)\\([a-z_0-9, ]+\\)" fields "${text}")
+  foreach(field IN LISTS fields)
+    string(REGEX MATCH "\\(([a-z_]+)(, ([0-9]))?" unused "${field}")
+    list(APPEND names ${CMAKE_MATCH_1})
+    if(CMAKE_MATCH_3)
+      string(APPEND widths I${CMAKE_MATCH_3})
+    else()
+      string(APPEND widths I2c0)
+    endif()
+  endforeach()
+  list(JOIN names ", " names)
+  set(source "local ${names} = struct.unpack('>${widths}', ARGV[1])\n" PARENT_SCOPE)
+endfunction()
+
 # Sets `source` to a file's text, with each `--include NAME` replaced by that file's.
 function(read_script file)
   file(READ ${DIRECTORY}/${file}.lua text)
   while(text MATCHES "--include ([a-z]+)\n")
     set(directive "${CMAKE_MATCH_0}")
-    read_script(${CMAKE_MATCH_1})
+    if(CMAKE_MATCH_1 STREQUAL header)
+      read_header()
+    else()
+      read_script(${CMAKE_MATCH_1})
+    endif()
     string(REPLACE "${directive}" "${source}" text "${text}")
   endwhile()
   set(source "${text}" PARENT_SCOPE)

@@ -26,11 +26,11 @@ bool never_promoted(std::string_view info) {
 
 }  // namespace
 
-std::string describe(const Closure& closure, Time now) {
+std::string describe(const QuietPeriod& quiet, Time now) {
   return fmt::format(
       "quiet period: {}, and may have forgotten locks that are still held; granting resumes in "
       "{:.1f}s",
-      closure.cause, std::chrono::duration<double>(closure.until - now).count());
+      quiet.cause, std::chrono::duration<double>(quiet.until - now).count());
 }
 
 bool Identity::continues_in(std::string_view info) const {
@@ -85,9 +85,9 @@ int64_t Gate::redis_time(Time time) const {
 }
 
 std::string Gate::record_key() const {
-  if (!context_.site.is_cluster()) return Layout::record_key("", "");
+  if (!context_.deployment.is_cluster()) return Layout::record_key("", "");
   for (redis::Slot slot = 0; slot < redis::kSlots; ++slot) {
-    if (context_.site.topology().master_of(slot) == node_.get()) {
+    if (context_.deployment.topology().master_of(slot) == node_.get()) {
       return Layout::record_key(redis::tag_of(slot), node_->cluster_id());
     }
   }
@@ -96,7 +96,8 @@ std::string Gate::record_key() const {
 
 void Gate::read_info(const redis::Response& response, Time sent) {
   if (!response.failure.empty()) return fail(failure(Outcome::kUnavailable, response.failure));
-  if (response[0].is_error()) return fail(failure_of(response[0].text(), context_.site, *node_));
+  if (response[0].is_error())
+    return fail(failure_of(response[0].text(), context_.deployment, *node_));
   const std::string_view info = response[0].text();
   const auto refuse = [&](Outcome outcome, std::string_view why) {
     fail(failure(outcome, fmt::format("Redis at {} {}", node_->address(), why)));
@@ -110,17 +111,17 @@ void Gate::read_info(const redis::Response& response, Time sent) {
   if (identity.run_id.empty()) {
     return refuse(Outcome::kImpossible, "has no run_id in INFO, so a restart would go unnoticed");
   }
-  if (info_field(info, "cluster_enabled") == "1" && !context_.site.is_cluster()) {
+  if (info_field(info, "cluster_enabled") == "1" && !context_.deployment.is_cluster()) {
     return refuse(Outcome::kImpossible, "is a Cluster node; set spring.data.redis.cluster.nodes");
   }
   if (info_field(info, "role") != "master") {
     // The address may name another server by now.
     node_->reconnect();
-    context_.site.topology().refresh();
+    context_.deployment.topology().refresh();
     return refuse(Outcome::kUnavailable, "is not a master");
   }
   note_eviction(info);
-  has_shard_channels_ = context_.site.is_cluster() && info_number(info, "redis_version") >= 7;
+  has_shard_channels_ = context_.deployment.is_cluster() && info_number(info, "redis_version") >= 7;
   channels_ = info_number(info, has_shard_channels_ ? "pubsubshard_channels" : "pubsub_channels");
 
   Check check{sent, Clock::now(), std::move(identity), record_key(), false, {}};
@@ -134,7 +135,7 @@ void Gate::read_info(const redis::Response& response, Time sent) {
     check.cause = "Redis was flushed";
     // Resharding has moved the record's slot, and lost nothing.
     if (check.record_key != record_key_) {
-      if_missing = if_other = Millis(closure_.opens_at - redis_time(sent));
+      if_missing = if_other = Millis(quiet_.opens_at - redis_time(sent));
     }
   } else if (remembers || !never_promoted(info)) {
     check.cause = "Redis restarted or failed over";
@@ -153,7 +154,7 @@ void Gate::read_info(const redis::Response& response, Time sent) {
                            std::to_string(quiet_period(if_other).count()),
                            std::to_string(context_.highest_fence)};
   std::vector<std::string_view> words{"EVAL", kMasterScript.source, "1", check.record_key};
-  if (!context_.site.is_cluster()) {
+  if (!context_.deployment.is_cluster()) {
     words[2] = "2";
     words.emplace_back(counter);
   }
@@ -172,7 +173,7 @@ void Gate::read_record(const redis::Response& response, const Check& check) {
   if (!response.failure.empty()) return fail(failure(Outcome::kUnavailable, response.failure));
   const redis::Reply reply = response[0];
   const Time now = Clock::now();
-  Closure closure{.cause = check.cause};
+  QuietPeriod quiet{.cause = check.cause};
   if (!reply.is_error()) {
     if (reply[0].integer() != kLayoutVersion) {
       return fail(failure(Outcome::kImpossible,
@@ -181,18 +182,18 @@ void Gate::read_record(const redis::Response& response, const Check& check) {
                                       node_->address(), reply[0].integer(), kLayoutVersion)));
     }
     note_clock(reply[1].integer(), check.record_sent);
-    closure.opens_at = reply[2].integer();
-    if (closure.opens_at > clock_) closure.until = now + Millis(closure.opens_at - clock_);
+    quiet.opens_at = reply[2].integer();
+    if (quiet.opens_at > clock_) quiet.until = now + Millis(quiet.opens_at - clock_);
     context_.highest_fence = std::max(context_.highest_fence, reply[3].integer());
     record_key_ = check.record_key;
   } else if (const Fault fault = fault_of(reply.text());
              check.same_master && (fault == Fault::kAsk || fault == Fault::kMoved)) {
     // The record's slot is moving, and INFO alone has shown that nothing was lost.
-    context_.site.topology().follow(reply.text());
+    context_.deployment.topology().follow(reply.text());
     record_key_.clear();
   } else {
-    context_.site.topology().refresh();
-    Result failed = failure_of(reply.text(), context_.site, *node_);
+    context_.deployment.topology().refresh();
+    Result failed = failure_of(reply.text(), context_.deployment, *node_);
     if (failed.outcome != Outcome::kImpossible) failed.outcome = Outcome::kUnavailable;
     return fail(std::move(failed));
   }
@@ -201,23 +202,23 @@ void Gate::read_record(const redis::Response& response, const Check& check) {
     spdlog::info("using Redis at {}", node_->address());
   }
   // A record that was written again for a moved slot differs by the trip to Redis.
-  const bool closes = closure.until > now &&
-                      (!check.same_master ||
-                       closure.opens_at > closure_.opens_at + context_.timing.lease.count() / 20);
+  const bool closes =
+      quiet.until > now &&
+      (!check.same_master || quiet.opens_at > quiet_.opens_at + context_.timing.lease.count() / 20);
   if (closes) {
-    closure_ = closure;
+    quiet_ = quiet;
     reopening_logged_ = false;
     ++context_.stats.quiet_periods;
-    spdlog::warn("{} ({})", describe(closure, now), node_->address());
-  } else if (closure.until > now && closure.opens_at > closure_.opens_at) {
-    closure_.until = closure.until;
-    closure_.opens_at = closure.opens_at;
-  } else if (!reopening_logged_ && now >= closure_.until) {
+    spdlog::warn("{} ({})", describe(quiet, now), node_->address());
+  } else if (quiet.until > now && quiet.opens_at > quiet_.opens_at) {
+    quiet_.until = quiet.until;
+    quiet_.opens_at = quiet.opens_at;
+  } else if (!reopening_logged_ && now >= quiet_.until) {
     reopening_logged_ = true;
     spdlog::info("the quiet period on {} is over", node_->address());
   }
   identity_ = check.identity;
-  context_.knew_a_master = !context_.site.is_cluster();
+  context_.knew_a_master = !context_.deployment.is_cluster();
   checked_at_ = check.sent;
   fault_ = {};
   end_check(closes);

@@ -6,23 +6,23 @@
 #include <string>
 #include <string_view>
 
-#include "server/store/site.h"
+#include "server/store/failure.h"
 
 namespace lockbroker::store {
 
 // A span in which nothing is granted, and holds are restored.
-struct Closure {
+struct QuietPeriod {
   Time until = Time::min();  // never earlier than opens_at
   int64_t opens_at = 0;      // by Redis's clock, in ms
   std::string_view cause;
 
-  void include(const Closure& other) {
+  void include(const QuietPeriod& other) {
     if (other.until > until) *this = other;
   }
 };
 
 // "quiet period: …", with the cause and the time left.
-[[nodiscard]] std::string describe(const Closure& closure, Time now);
+[[nodiscard]] std::string describe(const QuietPeriod& quiet, Time now);
 
 // Which Redis process a master is, and which history of its data.
 struct Identity {
@@ -33,10 +33,10 @@ struct Identity {
   [[nodiscard]] bool continues_in(std::string_view info) const;
 };
 
-// What the gates of one site have in common.
+// What the gates of one deployment have in common.
 struct GateContext {
   Loop& loop;
-  Site& site;
+  Deployment& deployment;
   Timing timing;
   bool allow_eviction = false;
   bool trust_first_master = false;  // --dev: nothing can have been held on it before
@@ -66,7 +66,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
   [[nodiscard]] const Result& fault() const { return fault_; }
   // If not empty, why only renewals and releases can.
   [[nodiscard]] const std::string& eviction() const { return eviction_; }
-  [[nodiscard]] const Closure& closure() const { return closure_; }
+  [[nodiscard]] const QuietPeriod& quiet() const { return quiet_; }
   [[nodiscard]] const Identity& identity() const { return identity_; }
   // When the last check that succeeded was sent.
   [[nodiscard]] Time checked_at() const { return checked_at_; }
@@ -95,7 +95,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
   std::string eviction_;
   Identity identity_;
   std::string record_key_;
-  Closure closure_;
+  QuietPeriod quiet_;
   Time checked_at_ = Time::min();
   Time clock_read_;
   int64_t clock_ = 0;

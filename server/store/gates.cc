@@ -13,7 +13,7 @@ Gates::Gates(GateContext context) : context_(std::move(context)) {
     note_check();
     tell(closed);
   };
-  context_.site.on_change([this] {
+  context_.deployment.on_change([this] {
     follow_topology();
     context_.checked(false);
   });
@@ -27,7 +27,7 @@ std::shared_ptr<Gate> Gates::find(const redis::Node* node) const {
 
 void Gates::follow_topology() {
   std::vector<std::shared_ptr<Gate>> gates;
-  for (const auto& node : context_.site.topology().masters()) {
+  for (const auto& node : context_.deployment.topology().masters()) {
     auto gate = find(node.get());
     if (!gate) {
       gate = std::make_shared<Gate>(context_, node);
@@ -39,7 +39,7 @@ void Gates::follow_topology() {
   for (const auto& gate : gates) {
     if (!find(&gate->node())) gate->retire();
   }
-  if (context_.site.is_cluster()) note_moves(Clock::now());
+  if (context_.deployment.is_cluster()) note_moves(Clock::now());
 }
 
 void Gates::note_moves(Time now) {
@@ -47,7 +47,7 @@ void Gates::note_moves(Time now) {
                  [&](auto& move) { return move.second.at + 2 * context_.timing.lease < now; });
   owners_.resize(redis::kSlots);
   for (redis::Slot slot = 0; slot < redis::kSlots; ++slot) {
-    const redis::Node* master = context_.site.topology().master_of(slot);
+    const redis::Node* master = context_.deployment.topology().master_of(slot);
     auto& owner = owners_[slot];
     if (master == nullptr || (owner && &owner->node() == master)) continue;
     if (owner) {
@@ -61,20 +61,26 @@ void Gates::note_moves(Time now) {
 void Gates::note_check() {
   if (!starting_ || gates_.empty() || std::ranges::any_of(gates_, &Gate::is_doubted)) return;
   starting_ = false;
-  if (!context_.site.is_cluster()) return;
-  for (const auto& gate : gates_) at_start_.include(gate->closure());
+  if (!context_.deployment.is_cluster()) return;
+  for (const auto& gate : gates_) at_start_.include(gate->quiet());
 }
 
-Closure Gates::closure(const Gate& gate, redis::Slot slot) const {
-  Closure closure = gate.closure();
-  closure.include(at_start_);
+QuietPeriod Gates::quiet(const Gate& gate, redis::Slot slot) const {
+  QuietPeriod quiet = gate.quiet();
+  quiet.include(at_start_);
   if (const auto move = moves_.find(slot); move != moves_.end()) {
-    closure.include(move->second.from->closure());
+    quiet.include(move->second.from->quiet());
     if (Clock::now() < move->second.at + context_.timing.lease) {
-      for (const auto& other : gates_) closure.include(other->closure());
+      for (const auto& other : gates_) quiet.include(other->quiet());
     }
   }
-  return closure;
+  return quiet;
+}
+
+bool Gates::is_closed(std::string_view key, Time now) const {
+  const redis::Slot slot = context_.deployment.slot_of(key);
+  const auto gate = find(context_.deployment.topology().master_of(slot));
+  return !gate || now < quiet(*gate, slot).until;
 }
 
 bool Gates::came_unchecked(redis::Slot slot, Time now) const {
@@ -98,14 +104,14 @@ Result Gates::obstacle(const Gate& gate, Time now) const {
   if (trusted_until(gate) < now + context_.timing.lease / 3) {
     return failure(Outcome::kUnavailable,
                    fmt::format("no majority has lately named {} a master. {}",
-                               gate.node().address(), context_.site.topology().trouble()));
+                               gate.node().address(), context_.deployment.topology().trouble()));
   }
   return {};
 }
 
 Readiness Gates::readiness(Time now) const {
-  if (gates_.empty()) return {.detail = context_.site.no_master()};
-  Closure closure = at_start_;
+  if (gates_.empty()) return {.detail = context_.deployment.no_master()};
+  QuietPeriod quiet = at_start_;
   for (const auto& gate : gates_) {
     if (Result result = obstacle(*gate, now); result.outcome != Outcome::kDone) {
       return {.detail = std::move(result.detail)};
@@ -113,11 +119,10 @@ Readiness Gates::readiness(Time now) const {
     if (gate->checked_at() == Time::min()) {
       return {.detail = fmt::format("connecting to Redis at {}", gate->node().address())};
     }
-    closure.include(gate->closure());
+    quiet.include(gate->quiet());
   }
-  if (now >= closure.until) return {.granting = true};
-  return {.detail = describe(closure, now),
-          .opens_in = std::chrono::ceil<Millis>(closure.until - now)};
+  if (now >= quiet.until) return {.granting = true};
+  return {.detail = describe(quiet, now), .opens_in = std::chrono::ceil<Millis>(quiet.until - now)};
 }
 
 }  // namespace lockbroker::store

@@ -9,7 +9,7 @@
 
 namespace lockbroker::store {
 
-// The gate of each master of a site, and the quiet periods that slots carry between them.
+// The gate of each master of a deployment, and the quiet periods that slots carry between them.
 class Gates {
  public:
   explicit Gates(GateContext context);
@@ -21,7 +21,8 @@ class Gates {
 
   // True until every master of the first map has been asked, or has failed to answer.
   [[nodiscard]] bool is_starting() const { return starting_; }
-  [[nodiscard]] Closure closure(const Gate& gate, redis::Slot slot) const;
+  [[nodiscard]] QuietPeriod quiet(const Gate& gate, redis::Slot slot) const;
+  [[nodiscard]] bool is_closed(std::string_view key, Time now) const;
   // Whether the slot came, less than a lease ago, from a master not yet seen to have kept its data.
   [[nodiscard]] bool came_unchecked(redis::Slot slot, Time now) const;
 
@@ -47,7 +48,7 @@ class Gates {
   absl::flat_hash_map<redis::Slot, Move> moves_;
   bool starting_ = true;
   // Any slot may have moved before the broker started.
-  Closure at_start_;
+  QuietPeriod at_start_;
 };
 
 }  // namespace lockbroker::store

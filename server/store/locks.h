@@ -49,10 +49,6 @@ class Locks {
   // Operations on one lock run in the order submitted, unless a fault comes between, or
   // Op::has_place says otherwise.
   virtual void submit(Op&& op) = 0;
-  // How many batches a new operation would wait for, if Redis is so near that each takes a moment.
-  [[nodiscard]] virtual size_t short_trips_ahead() const { return 0; }
-  // Only if there are some: runs `work` when one has come back, or within a few milliseconds.
-  virtual void after_trip(const std::function<void()>& /*work*/) {}
   // `heard` is also called whenever a message may have been missed.
   [[nodiscard]] virtual Subscription listen(Topic topic, std::string_view key,
                                             std::function<void(Time)> heard) = 0;

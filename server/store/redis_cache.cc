@@ -4,6 +4,7 @@
 
 #include "server/base/bytes.h"
 #include "server/base/loop.h"
+#include "server/store/failure.h"
 #include "server/store/scripts.h"
 
 namespace lockbroker::store {
@@ -20,13 +21,13 @@ Result wrong_type(std::string_view type) {
 
 }  // namespace
 
-RedisCache::RedisCache(Loop& loop, Site& site, size_t value_limit)
+RedisCache::RedisCache(Loop& loop, Deployment& deployment, size_t value_limit)
     : loop_(loop),
-      site_(site),
+      deployment_(deployment),
       value_limit_(value_limit),
-      channel_prefix_(site.layout().channel_prefix() + "loads:"),
-      notices_(site.listen(channel_prefix_ + std::string(site.layout().instance()), false,
-                           [this](std::string_view message) { deliver(message); })) {}
+      channel_prefix_(deployment.layout().channel_prefix() + "loads:"),
+      notices_(deployment.listen(channel_prefix_ + std::string(deployment.layout().instance()),
+                                 false, [this](std::string_view message) { deliver(message); })) {}
 
 void RedisCache::enqueue(Command command) {
   const CacheOp& op = command.op;
@@ -50,17 +51,17 @@ void RedisCache::flush(Queue& queue) {
     Command command = std::move(queue.commands.front());
     queue.commands.pop_front();
     redis::Node* node = command.asked.empty()
-                            ? site_.topology().master_of(site_.slot_of(command.op.key))
-                            : site_.topology().follow(command.asked);
+                            ? deployment_.topology().master_of(deployment_.slot_of(command.op.key))
+                            : deployment_.topology().follow(command.asked);
     if (node == nullptr) {
-      command.op.done({failure(Outcome::kUnavailable, site_.no_master())});
+      command.op.done({failure(Outcome::kUnavailable, deployment_.no_master())});
       continue;
     }
     by_node[node].push_back(std::move(command));
     ++queue.in_flight;
   }
   // A copy, which keeps each node alive until its reply, and which sending cannot change.
-  for (const auto& node : std::vector(site_.topology().masters())) {
+  for (const auto& node : std::vector(deployment_.topology().masters())) {
     const auto found = by_node.find(node.get());
     if (found == by_node.end()) continue;
     redis::Request request;
@@ -93,12 +94,12 @@ void RedisCache::write(const Command& command, redis::Request& request) const {
     return request.add(
         {"GETRANGE", op.key, "0", std::to_string(command.whole ? value_limit_ : kSmallValue)});
   }
-  const std::string_view tag = site_.tag_of(op.key);
+  const std::string_view tag = deployment_.tag_of(op.key);
   const std::string turn = Layout::turn_key(tag, op.key);
   const std::string absent = Layout::absent_key(tag, op.key);
   const std::string ttl = std::to_string(op.ttl.count());
   std::string ticket;
-  put_all(ticket, site_.layout().instance(), BigEndian<kSerialBytes>(op.serial));
+  put_all(ticket, deployment_.layout().instance(), BigEndian<kSerialBytes>(op.serial));
   std::vector<std::string_view> words{command.with_source ? "EVAL" : "EVALSHA",
                                       command.with_source ? kCacheScript.source : kCacheScript.sha,
                                       "1", turn};
@@ -121,9 +122,9 @@ void RedisCache::read(Command command, redis::Reply reply, redis::Node& node, Ti
     if (reply.text().starts_with("WRONGTYPE")) return done({wrong_type("another type")});
     const Fault fault = fault_of(reply.text());
     const bool follows = (fault == Fault::kMoved || fault == Fault::kAsk) &&
-                         site_.topology().follow(reply.text()) != nullptr;
+                         deployment_.topology().follow(reply.text()) != nullptr;
     if ((!follows && fault != Fault::kNoScript) || command.redirects++ >= kMostRedirects) {
-      return done({failure_of(reply.text(), site_, node)});
+      return done({failure_of(reply.text(), deployment_, node)});
     }
     command.with_source = command.with_source || fault == Fault::kNoScript;
     command.asked = fault == Fault::kAsk ? reply.text() : "";

@@ -4,14 +4,14 @@
 #include <vector>
 
 #include "server/store/cache.h"
-#include "server/store/site.h"
+#include "server/store/deployment.h"
 
 namespace lockbroker::store {
 
-// Cached values on one site. It needs no gate: a forgotten turn costs only a second load.
+// Cached values on one deployment. It needs no gate: a forgotten turn costs only a second load.
 class RedisCache final : public Cache {
  public:
-  RedisCache(Loop& loop, Site& site, size_t value_limit);
+  RedisCache(Loop& loop, Deployment& deployment, size_t value_limit);
 
   void set_notice_handler(std::function<void(Notice, Serial, Time)> handler) override {
     notice_ = std::move(handler);
@@ -43,7 +43,7 @@ class RedisCache final : public Cache {
   void deliver(std::string_view notices);
 
   Loop& loop_;
-  Site& site_;
+  Deployment& deployment_;
   size_t value_limit_;
   std::string channel_prefix_;
   std::function<void(Notice, Serial, Time)> notice_;

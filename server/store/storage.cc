@@ -9,18 +9,19 @@ namespace lockbroker::store {
 Storage::Storage(Loop& loop, const config::Settings& settings, const Timing& timing, bool dev,
                  Stats& stats)
     : redlock_(!settings.redlock_nodes.empty()) {
-  const auto add_site = [&](const config::Redis& redis) -> Site& {
-    return *sites_.emplace_back(std::make_unique<Site>(loop, redis, settings.id, timing));
+  const auto add_deployment = [&](const config::Redis& redis) -> Deployment& {
+    return *deployments_.emplace_back(
+        std::make_unique<Deployment>(loop, redis, settings.id, timing));
   };
-  const RedisLocks::Options options{.timing = timing,
-                                    .allow_eviction = settings.allow_eviction,
-                                    .trust_first_master = dev && !redlock_,
-                                    .quorum = redlock_,
-                                    .queue_limit = static_cast<uint32_t>(settings.limits.queue)};
+  const LockOptions options{.timing = timing,
+                            .allow_eviction = settings.allow_eviction,
+                            .trust_first_master = dev && !redlock_,
+                            .quorum = redlock_,
+                            .queue_limit = static_cast<uint32_t>(settings.limits.queue)};
   if (settings.redis) {
-    Site& site = add_site(*settings.redis);
-    cache_ = std::make_unique<RedisCache>(loop, site, settings.limits.value_bytes);
-    if (!options.quorum) locks_ = std::make_unique<RedisLocks>(loop, site, options, stats);
+    Deployment& deployment = add_deployment(*settings.redis);
+    cache_ = std::make_unique<RedisCache>(loop, deployment, settings.limits.value_bytes);
+    if (!options.quorum) locks_ = std::make_unique<RedisLocks>(loop, deployment, options, stats);
   }
   if (!options.quorum) return;
 
@@ -30,7 +31,7 @@ Storage::Storage(Loop& loop, const config::Settings& settings, const Timing& tim
     redis.server = server;
     redis.sentinel.reset();
     redis.cluster_nodes.clear();
-    nodes.push_back(std::make_unique<RedisLocks>(loop, add_site(redis), options, stats));
+    nodes.push_back(std::make_unique<RedisLocks>(loop, add_deployment(redis), options, stats));
   }
   locks_ = std::make_unique<Redlock>(loop, std::move(nodes), timing);
 }
@@ -40,9 +41,9 @@ Storage::~Storage() = default;
 void Storage::describe(Snapshot& snapshot) const {
   constexpr std::array kNames{"standalone", "sentinel", "cluster"};
   snapshot.topology =
-      redlock_ ? "redlock" : kNames[static_cast<size_t>(sites_.front()->topology().kind())];
-  for (const auto& site : sites_) {
-    const redis::PoolUse use = site->topology().pool_use();
+      redlock_ ? "redlock" : kNames[static_cast<size_t>(deployments_.front()->topology().kind())];
+  for (const auto& deployment : deployments_) {
+    const redis::PoolUse use = deployment->topology().pool_use();
     snapshot.connections_open += use.open;
     snapshot.connections_busy += use.busy;
   }

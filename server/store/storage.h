@@ -14,7 +14,7 @@ class Loop;
 
 namespace lockbroker::store {
 
-class Site;
+class Deployment;
 
 // All of Redis that the settings name. Make it within a turn, and destroy it after the loop stops.
 class Storage {
@@ -32,7 +32,7 @@ class Storage {
 
  private:
   bool redlock_;
-  std::vector<std::unique_ptr<Site>> sites_;
+  std::vector<std::unique_ptr<Deployment>> deployments_;
   std::unique_ptr<Locks> locks_;
   std::unique_ptr<Cache> cache_;
 };

@@ -3,10 +3,14 @@ std = 'lua51'
 max_line_length = 110
 read_globals = {
   'redis', 'struct', 'KEYS', 'ARGV',
+  -- header.def
+  'has_counter', 'needs_counter', 'takes_fences', 'closed', 'quorum', 'sharded', 'asks_who_listens',
+  'opens_at', 'void_after', 'fence_floor', 'releases', 'renewals', 'acquires', 'fences',
+  'renewal_lease', 'acquire_lease', 'queue_limit', 'own_instance', 'channel_prefix', 'slot_tag',
+  'broker_name', 'acquire_waits',
   -- batch.lua
   'LAYOUT', 'STAMP', 'OPERATION', 'WATCHED', 'AGREED', 'keys', 'call', 'try', 'pack', 'sub', 'format',
-  'closed', 'quorum', 'opens_at', 'void_after', 'queue_limit', 'own_instance', 'channel_prefix',
-  'broker_name', 'now', 'first_fence', 'out_of_memory', 'rest',
+  'now', 'first_fence', 'out_of_memory', 'rest',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
   'MOVED',

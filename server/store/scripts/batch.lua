@@ -23,10 +23,7 @@ local PLAIN = '>c1BxxxxxBI5xxxxxxxxxxxI7' -- the same, with only verb, waits, ow
 
 local keys, argv, call, try, pack, sub, format =
   KEYS, ARGV, redis.call, redis.pcall, struct.pack, string.sub, string.format
-local has_counter, needs_counter, takes_fences, closed, quorum, sharded, survey, opens_at,
-  void_after, fence_floor, releases, renewals, acquires, fences, renewal_lease, acquire_lease,
-  queue_limit, own_instance, channel_prefix, slot_tag, broker_name, waits_offset =
-  struct.unpack('>BBBBBBBI6I6I7I2I2I2I2I5I5I4c8Bc0Bc0I2c0', argv[1])
+--include header
 local operations = #argv - 1
 local last_renewal = releases + renewals
 local last_acquire = last_renewal + acquires
@@ -95,7 +92,7 @@ if acquires > 0 then
       call('PEXPIREAT', key, expires)
       model = key
     else
-      local waits = string.byte(argv[1], waits_offset + index - last_renewal - 1)
+      local waits = string.byte(acquire_waits, index - last_renewal)
       rest[#rest + 1] = index
       rest[#rest + 1] = pack(PLAIN, 'A', waits, 1, acquire_lease, 0) .. argv[index + 1]
     end
@@ -127,14 +124,14 @@ end
 -- Publishing never fails a batch: every listener also polls.
 local publish = sharded == 1 and 'SPUBLISH' or 'PUBLISH'
 local channels = sharded == 1 and 'SHARDCHANNELS' or 'CHANNELS'
-if #freed > 0 and (survey == 0 or next(try('PUBSUB', channels, 'redisson_lock__channel:*'))) then
+if #freed > 0 and (asks_who_listens == 0 or next(try('PUBSUB', channels, 'redisson_lock__channel:*'))) then
   for _, key in ipairs(freed) do
     local name = string.find(key, '{', 1, true) and key or '{' .. key .. '}'
     try(publish, 'redisson_lock__channel:' .. name, '0')
   end
 end
 if plainly_freed + acquires + #changed > 0
-  and (survey == 0 or next(try('PUBSUB', channels, channel_prefix .. 'watch:*'))) then
+  and (asks_who_listens == 0 or next(try('PUBSUB', channels, channel_prefix .. 'watch:*'))) then
   local prefix = channel_prefix .. 'watch:{' .. slot_tag .. '}'
   for index = 1, plainly_freed do try(publish, prefix .. freed[index], '') end
   for index = last_renewal + 1, last_acquire do try(publish, prefix .. keys[index], '') end

@@ -102,7 +102,7 @@ local function lock_module(fields, expiries, record)
 
   -- Whether a holder may be beside the others. Only restoring can make that false.
   function locks.still_fits(lock, party)
-    if lock.mended == 0 then return true end
+    if lock.has_restored == 0 then return true end
     count(lock, party, -1)
     local fit = fits(lock, party) or group_of(lock, party) == party.fence
     count(lock, party, 1)

@@ -71,7 +71,7 @@ local function record_module(fields, expiries)
       expires = 0, -- the key's
       heard = 0, spared_until = 0, -- see spare_waiters in lock.lua
       restored = { 0, 0, 0 }, -- the highest restored fence of each mode
-      mended = 0, -- 1 once a hold has been restored
+      has_restored = 0, -- 1 once a hold has been restored
       touched = false, holders_changed = false, stored_expires = 0,
       stored = false, -- 'sole' or 'full'
       compact = true, -- whether the sole form could still say everything
@@ -82,7 +82,7 @@ local function record_module(fields, expiries)
     local restored, offset = lock.restored, 1
     lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders, lock.waiters, lock.head,
       lock.tail, lock.next_due, lock.expires, lock.heard, lock.spared_until, restored[1],
-      restored[2], restored[3], lock.mended, offset = unpack_struct(STATE, text, offset)
+      restored[2], restored[3], lock.has_restored, offset = unpack_struct(STATE, text, offset)
     while offset < #text do
       local capacity, count
       capacity, count, offset = unpack_struct('>I4I4', text, offset)
@@ -103,7 +103,7 @@ local function record_module(fields, expiries)
     local restored = lock.restored
     local state = pack(STATE, lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders,
       lock.waiters, lock.head, lock.tail, lock.next_due, lock.expires, lock.heard,
-      lock.spared_until, restored[1], restored[2], restored[3], lock.mended)
+      lock.spared_until, restored[1], restored[2], restored[3], lock.has_restored)
     for capacity, count in pairs(lock.capacities) do
       state = state .. pack('>I4I4', capacity, count)
     end

@@ -127,7 +127,7 @@ local function verbs_module(expiries, record, locks)
       save(lock, party)
     end
     locks.note_restored(lock, party)
-    lock.mended = 1
+    lock.has_restored = 1
   end
 
   -- The party that the operation means, in any state; a fence of 0 means any with the id.

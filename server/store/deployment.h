@@ -15,12 +15,13 @@
 namespace lockbroker::store {
 
 // One Redis (a server, a Sentinel group or a Cluster), shared by all that is stored in it.
-class Site {
+class Deployment {
  public:
   // The message is empty when one may have been missed.
   using Heard = std::function<void(std::string_view message)>;
 
-  Site(Loop& loop, const config::Redis& settings, std::string_view broker_id, const Timing& timing);
+  Deployment(Loop& loop, const config::Redis& settings, std::string_view broker_id,
+             const Timing& timing);
 
   [[nodiscard]] redis::Topology& topology() const { return *topology_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
@@ -34,7 +35,7 @@ class Site {
   // Why a slot has no master.
   [[nodiscard]] std::string no_master() const;
 
-  // The subscription must not outlive the site.
+  // The subscription must not outlive the deployment.
   [[nodiscard]] Subscription listen(const std::string& channel, bool sharded, Heard heard);
   void on_change(std::function<void()> changed) { changed_ = std::move(changed); }
 
@@ -48,14 +49,5 @@ class Site {
   std::unique_ptr<redis::Topology> topology_;
   bool cluster_;
 };
-
-// What an error reply means for the command that got it.
-enum class Fault : uint8_t { kNoScript, kMoved, kAsk, kTryAgain, kFlushed, kOther };
-[[nodiscard]] Fault fault_of(std::string_view error);
-
-// The result of a command that is not sent again here. It may make the site look for its master.
-[[nodiscard]] Result failure_of(std::string_view error, Site& site, redis::Node& node);
-[[nodiscard]] Result failure_of(const redis::Response& response);
-[[nodiscard]] Result failure(Outcome outcome, std::string detail);
 
 }  // namespace lockbroker::store

@@ -1,0 +1,259 @@
+#include "server/store/dispatcher.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server/base/loop.h"
+#include "server/store/redirect.h"
+
+namespace lockbroker::store {
+namespace {
+
+using redis::Lane;
+
+constexpr size_t kMostInFlight = 8;
+// A near Redis that is given two batches runs both before the first answer is read. So it has one
+// at a time, unless more than this many are waiting.
+constexpr size_t kFewBatches = 2;
+// A release overtakes a backlog of more batches than this.
+constexpr size_t kBacklog = 8;
+// Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
+constexpr Duration kLongTrip = std::chrono::microseconds(400);
+
+void fail_all(std::vector<Op>& ops, const Result& result) {
+  for (const Op& op : ops) op.done(result);
+}
+
+}  // namespace
+
+struct Dispatcher::Flight {
+  std::shared_ptr<Queue> queue;
+  std::vector<Call> calls;
+  Identity identity;
+  Time sent;
+  Time trusted_until;
+  bool asking;
+};
+
+Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, const LockOptions& options,
+                       Stats& stats, std::function<void(std::string_view)> deliver)
+    : loop_(loop),
+      deployment_(deployment),
+      gates_(gates),
+      options_(options),
+      stats_(stats),
+      deliver_(std::move(deliver)) {}
+
+void Dispatcher::submit(Op&& op) {
+  flush_soon();
+  const redis::Node* master = deployment_.topology().master_of(deployment_.slot_of(op.key.text()));
+  const Lane lane = op.background             ? Lane::kScan
+                    : op.verb == Verb::kRenew ? Lane::kUpkeep
+                                              : Lane::kMain;
+  Queue* queue = queue_for(master, lane);
+  if (queue == nullptr) return masterless_.push_back(std::move(op));
+  // Not on a Redlock node, where the release's own acquire may be in the backlog.
+  if (op.verb == Verb::kRelease && queue->waiting.batches() > kBacklog && !options_.quorum) {
+    queue = queue_for(master, Lane::kUpkeep);
+  }
+  if (!queue->waiting.push(std::move(op)) || deployment_.is_cluster()) return;
+  // With no obstacle, draining answers nobody, which is not allowed within this call.
+  if (const Time now = Clock::now(); gates_.obstacle(*queue->gate, now).outcome == Outcome::kDone) {
+    drain(queue->shared_from_this(), now);
+  }
+}
+
+void Dispatcher::flush_soon() {
+  if (!std::exchange(flush_due_, true)) loop_.defer([this] { flush(); });
+}
+
+void Dispatcher::flush() {
+  flush_due_ = false;
+  for (const Op& op : std::exchange(masterless_, {})) {
+    op.done(failure(Outcome::kUnavailable, deployment_.no_master()));
+  }
+  // By index, since draining one may add another.
+  // NOLINTNEXTLINE(modernize-loop-convert)
+  for (size_t i = 0; i < queues_.size(); ++i) drain(std::shared_ptr(queues_[i]), Clock::now());
+  std::erase_if(queues_, [](const auto& queue) { return queue->gate->is_retired(); });
+}
+
+Dispatcher::Queue* Dispatcher::queue_for(const redis::Node* master, Lane lane) {
+  for (const auto& queue : queues_) {
+    if (queue->lane == lane && &queue->gate->node() == master && !queue->gate->is_retired())
+      return queue.get();
+  }
+  auto gate = gates_.find(master);
+  return gate ? queues_.emplace_back(std::make_shared<Queue>(std::move(gate), lane)).get()
+              : nullptr;
+}
+
+void Dispatcher::drain(const std::shared_ptr<Queue>& queue, Time now) {
+  const Gate& gate = *queue->gate;
+  if (gate.is_retired()) {
+    while (!queue->waiting.empty()) {
+      for (Op& op : queue->waiting.pop()) submit(std::move(op));
+    }
+    return;
+  }
+  if (gate.is_doubted() || gates_.is_starting()) return;
+  while (!queue->waiting.empty()) {
+    const bool worth_it = queue->waiting.batches() > kFewBatches || shortest_trip_ > kLongTrip;
+    if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
+    auto calls = take_calls(*queue, now);
+    if (!calls.empty()) send(queue, std::move(calls), false);
+  }
+}
+
+// One call for each slot; what cannot be sent is answered here.
+std::vector<Dispatcher::Call> Dispatcher::take_calls(Queue& queue, Time now) {
+  const Gate& gate = *queue.gate;
+  const Result obstacle = gates_.obstacle(gate, now);
+  const bool broken = gate.fault().outcome != Outcome::kDone;
+  std::vector<Call> calls;
+  std::vector<Op> ops = queue.waiting.pop();
+  if (!deployment_.is_cluster() && obstacle.outcome == Outcome::kDone) {
+    calls.push_back({Batch(std::move(ops)), 0, gates_.quiet(gate, 0)});
+    return calls;
+  }
+  absl::flat_hash_map<redis::Slot, size_t> call_of_slot;
+  for (Op& op : ops) {
+    const redis::Slot slot = deployment_.slot_of(op.key.text());
+    const bool acquires = op.verb == Verb::kAcquire;
+    if (broken || (acquires && obstacle.outcome != Outcome::kDone)) {
+      op.done(obstacle);
+      continue;
+    }
+    if (acquires && deployment_.is_cluster() && gates_.came_unchecked(slot, now) &&
+        gates_.quiet(gate, slot).until <= now) {
+      op.done(failure(Outcome::kInterrupted, "the lock's slot is changing masters"));
+      continue;
+    }
+    const size_t index = call_of_slot.emplace(slot, calls.size()).first->second;
+    if (index == calls.size()) calls.push_back({Batch({}), slot, gates_.quiet(gate, slot)});
+    calls[index].batch.ops().push_back(std::move(op));
+  }
+  return calls;
+}
+
+void Dispatcher::send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking) {
+  const Gate& gate = *queue->gate;
+  const Time now = Clock::now();
+  BatchHeader header{.cluster = deployment_.is_cluster(),
+                     .void_after = gate.redis_time(now + options_.timing.void_after()),
+                     .fence_floor = gates_.context().highest_fence,
+                     .quorum = options_.quorum,
+                     .sharded = gate.has_shard_channels(),
+                     .channels = gate.channels(),
+                     .queue_limit = options_.queue_limit};
+  redis::Request request{.run_id = gate.identity().run_id};
+  size_t size = 0;
+  for (Call& call : calls) {
+    header.slot = call.slot;
+    header.closed = now < call.quiet.until;
+    header.opens_at = call.quiet.opens_at;
+    header.with_source = std::exchange(queue->lacks_script, false);
+    if (asking) request.add({"ASKING"});
+    call.batch.write(deployment_.layout(), header, request);
+    size += call.batch.ops().size();
+  }
+  // A master can fail over and back without dropping this connection.
+  if (deployment_.topology().kind() != redis::Topology::Kind::kStandalone) {
+    request.add({"INFO", "replication"});
+  }
+  stats_.batch_size.add(static_cast<double>(size));
+  ++queue->in_flight;
+  auto flight = std::make_shared<Flight>(
+      Flight{queue, std::move(calls), gate.identity(), now, gates_.trusted_until(gate), asking});
+  gate.node().send(queue->lane, std::move(request),
+                   [this, flight](const redis::Response& response) { land(*flight, response); });
+}
+
+void Dispatcher::land(Flight& flight, const redis::Response& response) {
+  Gate& gate = *flight.queue->gate;
+  --flight.queue->in_flight;
+  flush_soon();
+  const size_t stride = flight.asking ? 2 : 1;
+  const size_t info = flight.calls.size() * stride;
+  if (!response.failure.empty() || gate.is_retired() ||
+      (info < response.replies.size() && !flight.identity.continues_in(response[info].text()))) {
+    ++stats_.redis_errors;
+    gate.doubt();
+    Result result = failure_of(response);
+    if (response.failure.empty()) {
+      result.may_have_run = true;
+      result.detail = fmt::format("Redis at {} is changing roles", gate.node().address());
+    }
+    for (Call& call : flight.calls) fail_all(call.batch.ops(), result);
+    return;
+  }
+
+  Result common{.now = Clock::now(), .sent = flight.sent, .trusted_until = flight.trusted_until};
+  const Duration trip = common.now - flight.sent;
+  stats_.redis_seconds.add(trip);
+  // It creeps up, so as to follow a Redis that has moved further away.
+  shortest_trip_ = trip < shortest_trip_ ? trip : shortest_trip_ + shortest_trip_ / 1024;
+  // Redis need not idle while these results are handled.
+  if (flight.queue->waiting.has_large_batch()) drain(flight.queue, common.now);
+  Fence& highest_fence = gates_.context().highest_fence;
+  for (size_t i = 0; Call & call : flight.calls) {
+    const redis::Reply reply = response[++i * stride - 1];
+    if (reply.is_error()) {
+      redirect(flight.queue, call, reply.text());
+      continue;
+    }
+    Millis opens_in{0};
+    if (flight.sent < call.quiet.until) {
+      const Time shown = std::min(common.now, call.quiet.until - Millis(1));
+      opens_in = std::chrono::ceil<Millis>(call.quiet.until - shown);
+      common.detail = describe(call.quiet, shown);
+    }
+    const Batch::Summary summary = call.batch.finish(reply, common, opens_in);
+    gate.note_clock(summary.redis_now, flight.sent);
+    highest_fence = std::max(highest_fence, summary.highest_fence);
+    if (!summary.notices.empty()) deliver_(summary.notices);
+  }
+}
+
+// Handles an error reply, which for all but Fault::kOther means that the script did nothing.
+void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error) {
+  const Fault fault = fault_of(error);
+  const bool follows = fault == Fault::kMoved || fault == Fault::kAsk;
+  const auto target = follows ? gates_.find(deployment_.topology().follow(error)) : nullptr;
+  if (fault == Fault::kFlushed) queue->gate->doubt();
+  if (fault == Fault::kNoScript) queue->lacks_script = true;
+  if (fault == Fault::kOther) ++stats_.redis_errors;
+
+  const Refused refused{
+      .fault = fault,
+      .alone = call.batch.ops().size() == 1,
+      .target_known = target != nullptr,
+      .target_ready = target && !target->is_doubted() && target->fault().outcome == Outcome::kDone};
+  const auto send_alone = [&](const std::shared_ptr<Gate>& gate, Op op, bool asking) {
+    std::vector<Call> calls;
+    calls.push_back({Batch({}), call.slot, gates_.quiet(*gate, call.slot)});
+    calls.back().quiet.include(call.quiet);
+    calls.back().batch.ops().push_back(std::move(op));
+    send(queue_for(&gate->node(), queue->lane)->shared_from_this(), std::move(calls), asking);
+  };
+  for (Op& op : call.batch.ops()) {
+    const Detour detour = detour_of(op, refused);
+    ++op.redirects;
+    switch (detour) {
+      case Detour::kSubmitAgain:
+        submit(std::move(op));
+        break;
+      case Detour::kSendAlone:
+        send_alone(queue->gate, std::move(op), false);
+        break;
+      case Detour::kAskTarget:
+        send_alone(target, std::move(op), true);
+        break;
+      case Detour::kFail:
+        op.done(failure_of(error, deployment_, queue->gate->node()));
+    }
+  }
+}
+
+}  // namespace lockbroker::store
