@@ -52,6 +52,7 @@ struct Stats {
   uint64_t renewals = 0;
   uint64_t resumes = 0;
   uint64_t quiet_periods = 0;
+  uint64_t unmirrored_holds = 0;
   uint64_t cache_hits = 0;
   uint64_t cache_loads = 0;
   uint64_t redis_errors = 0;

@@ -63,6 +63,9 @@ std::string render_metrics(const Snapshot& snapshot) {
       gauge("lockbroker_quiet_period_remaining_seconds", "Time until a quiet period ends, or 0.",
             seconds(snapshot.readiness.opens_in)),
       counter("lockbroker_quiet_periods_total", "Quiet periods seen.", stats.quiet_periods),
+      counter("lockbroker_unmirrored_holds_total",
+              "Long leases and keeps that the full index refused, which no other broker remembers.",
+              stats.unmirrored_holds),
 
       counters("lockbroker_grants_total", "Holds granted.", "mode", kModeNames, stats.grants),
       counters("lockbroker_refusals_total", "Commands refused.", "cause", kRefusalNames,

@@ -48,7 +48,9 @@ BasicTopology::BasicTopology(const Setup& setup)
                             ? keyring_of(*setup.settings.sentinel, setup.settings.server.tls)
                             : nullptr),
       poll_alarm_(loop_, [this] { on_poll_due(); }),
-      change_alarm_(loop_, [this] { announce_change(); }) {}
+      change_alarm_(loop_, [this] { announce_change(); }) {
+  for (const config::Address& seed : seeds_) configured_address_ += to_text(seed) + ",";
+}
 
 BasicTopology::~BasicTopology() {
   for (const auto& server : servers_) server->pool().discard();
@@ -103,6 +105,12 @@ Endpoint BasicTopology::sentinel_at(const config::Address& address) const {
 
 std::shared_ptr<Server> BasicTopology::make_server(const config::Address& address) {
   return std::make_shared<Server>(loop_, endpoint_at(address), pool_settings_, subscriber_events_);
+}
+
+std::shared_ptr<Node> BasicTopology::visit(const config::Address& address) {
+  const auto server = make_server(address);
+  server->retire();
+  return server;
 }
 
 void BasicTopology::set_masters(std::vector<std::shared_ptr<Server>> servers) {

@@ -30,6 +30,9 @@ class BasicTopology : public Topology {
   [[nodiscard]] PoolUse pool_use() const final;
   void refresh() final;
   Node* follow(std::string_view /*error*/) override { return nullptr; }
+  void redial(std::function<void(const std::string&)> /*done*/) override {}
+  [[nodiscard]] const std::string& configured_address() const final { return configured_address_; }
+  [[nodiscard]] std::shared_ptr<Node> visit(const config::Address& address) final;
   void subscribe(const std::string& channel, bool sharded) final;
   void unsubscribe(const std::string& channel) final;
 
@@ -68,6 +71,7 @@ class BasicTopology : public Topology {
   const Subscriber::Events subscriber_events_;
   const Endpoint endpoint_;
   const std::vector<config::Address> seeds_;  // the addresses that the settings name
+  std::string configured_address_;
   const std::shared_ptr<Keyring> keyring_;
   const std::shared_ptr<Keyring> sentinel_keyring_;
 

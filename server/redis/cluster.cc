@@ -40,6 +40,26 @@ class ClusterTopology final : public BasicTopology {
     return text;
   }
 
+  // Each way in is dialled and then asked, and the first answer settles it.
+  void redial(std::function<void(const std::string&)> done) override {
+    struct Round {
+      std::function<void(const std::string&)> done;
+      size_t missing;
+    };
+    const std::vector<config::Address> ways = ways_in();
+    const auto round = std::make_shared<Round>(Round{std::move(done), ways.size()});
+    const auto answered = [round](const std::string& failure) {
+      if ((--round->missing == 0 || failure.empty()) && round->done) {
+        std::exchange(round->done, nullptr)(failure);
+      }
+    };
+    for (const config::Address& way : ways) {
+      source_at(way).server->pool().redial([this, way, answered](const Response& dialled) {
+        dialled.failure.empty() ? send_poll(source_at(way), answered) : answered(dialled.failure);
+      });
+    }
+  }
+
   Node* follow(std::string_view error) override {
     const auto redirect = parse_redirect(error);
     if (!redirect) return nullptr;
@@ -58,6 +78,9 @@ class ClusterTopology final : public BasicTopology {
     config::Address address;
     std::shared_ptr<Server> server;
     bool asking = false;
+    // As of its last answer: when it had been dialled, and which node it was.
+    Time dialled_at = Time::min();
+    std::string answered_as;
     std::string failure;
   };
 
@@ -88,13 +111,15 @@ class ClusterTopology final : public BasicTopology {
     const bool searching = !all_named_ || std::ranges::any_of(sources_, [](const auto& entry) {
       return is_master(entry.second) && !entry.second.failure.empty();
     });
+    // Nor does anybody else tell, if a lone master is cut off from its replica.
+    const bool lone = votes_.voters() == 1;
     std::map<std::string, config::Address> wanted;
     for (const auto& [id, node] : votes_.nodes()) {
-      if (node.address.port != 0 && (searching || node.owns_slots())) {
+      if (node.address.port != 0 && (searching || lone || node.owns_slots())) {
         wanted.emplace(to_text(node.address), node.address);
       }
     }
-    if (!votes_.has_quorum()) {
+    if (!votes_.has_quorum() || lone) {
       for (const config::Address& seed : seeds_) wanted.emplace(to_text(seed), seed);
     }
 
@@ -117,16 +142,24 @@ class ClusterTopology final : public BasicTopology {
   }
 
   void ask(Source& source) {
-    if (std::exchange(source.asking, true)) return;
+    if (!std::exchange(source.asking, true)) send_poll(source, [](const std::string&) {});
+  }
+
+  void send_poll(Source& source, std::function<void(const std::string& failure)> done) {
     Request request;
     request.add({"CLUSTER", "NODES"});
     source.server->send(Lane::kControl, std::move(request),
-                        [this, asked = std::weak_ptr(source.server),
+                        [this, asked = std::weak_ptr(source.server), done = std::move(done),
                          sent = Clock::now()](const Response& response) {
                           const auto server = asked.lock();
                           const auto found = sources_.find(server ? server->address() : "");
-                          if (found == sources_.end() || found->second.server != server) return;
-                          follow_votes(take_answer(found->second, response, sent));
+                          if (found == sources_.end() || found->second.server != server) {
+                            return done("the Cluster's masters are changing");
+                          }
+                          const bool changed = take_answer(found->second, response, sent);
+                          const std::string failure = found->second.failure;
+                          follow_votes(changed);
+                          done(failure);
                         });
   }
 
@@ -136,6 +169,8 @@ class ClusterTopology final : public BasicTopology {
     source.failure = response.failure;
     if (source.failure.empty()) {
       if (auto view = parse_cluster_nodes(response[0].text(), source.address.host)) {
+        source.dialled_at = source.server->pool().dialled_at();
+        source.answered_as = view->front().id;
         return votes_.record(key, std::move(*view), sent);
       }
       source.failure = fmt::format("Redis at {}: CLUSTER NODES failed: {}", key,
@@ -149,6 +184,7 @@ class ClusterTopology final : public BasicTopology {
     const bool changed = (views_changed || !all_named_) && votes_.has_quorum() && update_routing();
     size_t named = 0;
     for (const auto& server : servers()) {
+      server->set_reached_at(reached_at(*server));
       if (const auto at = votes_.named_at(server->cluster_id())) {
         server->name(*at);
         ++named;
@@ -157,6 +193,32 @@ class ClusterTopology final : public BasicTopology {
     all_named_ = named > 0 && named == votes_.voters();
     if (views_changed && !all_named_) refresh();
     if (changed) announce_change();
+  }
+
+  // For a lone master, the addresses at which a successor would show: the seeds. If none of them
+  // has led to this master they may all have gone with an earlier one, so its own counts too.
+  [[nodiscard]] std::vector<config::Address> ways_in() const {
+    std::vector<config::Address> ways = seeds_;
+    for (const auto& [key, source] : sources_) {
+      const auto leads_here = [&](const config::Address& seed) {
+        const auto found = sources_.find(to_text(seed));
+        return found != sources_.end() && found->second.answered_as == source.server->cluster_id();
+      };
+      if (is_master(source) && std::ranges::none_of(seeds_, leads_here))
+        ways.push_back(source.address);
+    }
+    return ways;
+  }
+
+  [[nodiscard]] Time reached_at(const Server& master) const {
+    if (votes_.voters() != 1) return Time::max();
+    Time latest = master.reached_at() == Time::max() ? Time::min() : master.reached_at();
+    if (!votes_.named_at(master.cluster_id())) return latest;
+    for (const config::Address& way : ways_in()) {
+      const auto source = sources_.find(to_text(way));
+      if (source != sources_.end()) latest = std::max(latest, source->second.dialled_at);
+    }
+    return latest;
   }
 
   bool update_routing() {

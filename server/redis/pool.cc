@@ -29,13 +29,26 @@ Pool::Pool(Loop& loop, Endpoint endpoint, const config::Pool& settings)
 
 void Pool::send(Lane lane, Request request, Done done) {
   Queue& queue = queues_[static_cast<size_t>(lane)];
-  const bool overtakes = jobs_ > 0 && (crowded_ || !queue.jobs.empty());
+  const bool overtakes = !redials_.empty() || (jobs_ > 0 && (crowded_ || !queue.jobs.empty()));
   if (Link* link = link_for(queue); link != nullptr && !overtakes && suits(*link, request)) {
     return launch(queue, *link, std::move(request), std::move(done));
   }
-  const Time give_up_at = settings_.max_wait ? Clock::now() + *settings_.max_wait : Time::max();
-  queue.jobs.push_back({std::move(request), std::move(done), give_up_at});
+  queue.jobs.push_back({std::move(request), std::move(done), give_up_time()});
   ++jobs_;
+  serve_soon();
+}
+
+Time Pool::give_up_time() const {
+  return settings_.max_wait ? Clock::now() + *settings_.max_wait : Time::max();
+}
+
+std::string Pool::waited_in_vain() const {
+  return fmt::format("{}: no connection came free within the pool's max-wait of {} ms",
+                     endpoint_.name(), settings_.max_wait->count());
+}
+
+void Pool::redial(Done done) {
+  redials_.push_back({{}, std::move(done), give_up_time()});
   serve_soon();
 }
 
@@ -50,6 +63,8 @@ void Pool::retire() {
   retired_ = true;
   min_links_ = max_idle_ = 0;
   const std::string why = endpoint_.name() + ": it is no longer a master";
+  if (!idle_.empty() || !links_.empty())
+    bid_farewell(idle_.empty() ? links_.front() : *idle_.back());
   drop_all(why);
   for (Queue& queue : queues_) {
     while (!queue.jobs.empty()) fail_first(queue, why);
@@ -60,7 +75,8 @@ void Pool::discard() {
   idle_.clear();
   links_.clear();
   queues_ = {};
-  failed_.clear();
+  answers_.clear();
+  redials_.clear();
 }
 
 std::string Pool::trouble() const { return open_links() == 0 ? connect_failure_ : ""; }
@@ -104,6 +120,8 @@ void Pool::serve() {
   const auto keep = shared_from_this();
   const Time now = Clock::now();
 
+  open_for_redials(now);
+
   // By priority, but in rounds, so that the first lanes cannot keep the last from ever going.
   std::vector<Queue*> wanting;
   for (const bool had_turn : {false, true}) {
@@ -125,7 +143,7 @@ void Pool::serve() {
                 [](Queue* queue) { return queue->link != nullptr || queue->jobs.empty(); });
   find_links(wanting, now);
 
-  if (!crowded_) {
+  if (!crowded_ && redials_.empty()) {
     for (Queue& queue : queues_) {
       queue.had_turn = false;
       launch_jobs(queue);
@@ -138,7 +156,7 @@ void Pool::serve() {
   close_surplus(now);
   self_ = retired_ && !links_.empty() ? keep : nullptr;
 
-  for (const Flight& flight : std::exchange(failed_, {})) flight.done(flight.response);
+  for (const Flight& flight : std::exchange(answers_, {})) flight.done(flight.response);
 }
 
 void Pool::launch_jobs(Queue& queue) {
@@ -152,10 +170,14 @@ void Pool::launch_jobs(Queue& queue) {
       --jobs_;
     } else if (queue.link != nullptr) {
       return;  // its answer must follow those of the flights
+    } else if (job.request.commands == 0) {
+      fail_first(queue, "");
     } else {
-      fail_first(queue, job.request.commands == 0
-                            ? ""
-                            : endpoint_.name() + ": it has restarted, or is another server");
+      // Behind a proxy, it may be the connection's idea of its server that is out of date.
+      const std::string why = endpoint_.name() + ": it has restarted, or is another server";
+      fail_first(queue, why);
+      drop(*link, why);
+      serve_soon();
     }
   }
 }
@@ -173,9 +195,7 @@ void Pool::find_links(const std::vector<Queue*>& wanting, Time now) {
       while (!queue->jobs.empty()) fail_first(*queue, connect_failure_);
     } else if (open_links() > 0) {
       while (!queue->jobs.empty() && queue->jobs.front().give_up_at <= now) {
-        fail_first(*queue, endpoint_.name() + ": no connection came free within the pool's " +
-                               "max-wait of " + std::to_string(settings_.max_wait->count()) +
-                               " ms");
+        fail_first(*queue, waited_in_vain());
       }
       if (queue->jobs.empty()) continue;
       crowded_ = true;
@@ -185,7 +205,7 @@ void Pool::find_links(const std::vector<Queue*>& wanting, Time now) {
 }
 
 void Pool::fail_first(Queue& queue, std::string why) {
-  failed_.push_back({0, std::move(queue.jobs.front().done), {.failure = std::move(why)}});
+  answers_.push_back({0, std::move(queue.jobs.front().done), {.failure = std::move(why)}});
   queue.jobs.pop_front();
   --jobs_;
 }
@@ -209,14 +229,37 @@ size_t Pool::open_links() const {
   return static_cast<size_t>(std::ranges::count_if(links_, &Link::open));
 }
 
-void Pool::open() {
+// At max-active, an idle connection makes way. If none is idle, lanes pause until one is.
+void Pool::open_for_redials(Time now) {
+  if (redials_.empty()) return;
+  if (links_.size() >= max_links_ && !idle_.empty()) drop(*idle_.front(), "");
+  if (links_.size() < max_links_) {
+    open().redials = std::exchange(redials_, {});
+  } else if (now < redials_.front().give_up_at) {
+    alarm_.ring_by(redials_.front().give_up_at);
+  } else {
+    for (Job& job : std::exchange(redials_, {})) {
+      answers_.push_back({0, std::move(job.done), {.failure = waited_in_vain()}});
+    }
+  }
+}
+
+void Pool::bid_farewell(Link& link) {
+  if (!link.open || farewell_.commands == 0) return;
+  Request farewell = std::exchange(farewell_, {});
+  link.connection->ask(std::move(farewell.wire), farewell.commands);
+}
+
+Pool::Link& Pool::open() {
   Link& link = links_.emplace_back();
+  link.dialled_at = Clock::now();
   link.connection.emplace(
       loop_, endpoint_,
       Connection::Events{
           .opened = [this, &link] { on_opened(link); },
           .reply = [this, &link](OwnedReply reply) { on_reply(link, std::move(reply)); },
           .failed = [this, &link](const std::string& why) { on_failed(link, why); }});
+  return link;
 }
 
 void Pool::on_opened(Link& link) {
@@ -229,12 +272,18 @@ void Pool::on_opened(Link& link) {
   for (auto next = links_.begin(); next != links_.end();) {
     Link& other = *next++;
     if (other.open && other.connection->handshake().run_id() != run_id) {
-      drop(other, endpoint_.name() + ": it has restarted");
+      bid_farewell(other);
+      drop(other, endpoint_.name() + ": it has restarted, or is another server");
     }
   }
   link.open = true;
   link.idle_since = Clock::now();
   idle_.push_back(&link);
+  dialled_at_ = open_links() > 1 ? std::max(dialled_at_, link.dialled_at) : link.dialled_at;
+  const bool spare =
+      !link.redials.empty() && jobs_ == 0 && open_links() > std::max<size_t>(min_links_, 1);
+  for (Job& job : std::exchange(link.redials, {})) answers_.push_back({0, std::move(job.done)});
+  if (spare) drop(link, "");
   serve();
 }
 
@@ -254,7 +303,7 @@ void Pool::on_reply(Link& link, OwnedReply reply) {
   }
   const auto keep = shared_from_this();
   flight.done(flight.response);
-  if (jobs_ > 0 || idle_.size() > max_idle_) serve();
+  if (jobs_ > 0 || !redials_.empty() || idle_.size() > max_idle_) serve();
 }
 
 void Pool::on_failed(Link& link, const std::string& why) {
@@ -273,8 +322,9 @@ void Pool::on_failed(Link& link, const std::string& why) {
 
 void Pool::drop(Link& link, const std::string& why) {
   for (Flight& flight : link.flights) {
-    failed_.push_back({0, std::move(flight.done), {.failure = why, .sent = true}});
+    answers_.push_back({0, std::move(flight.done), {.failure = why, .sent = true}});
   }
+  for (Job& job : link.redials) answers_.push_back({0, std::move(job.done), {.failure = why}});
   if (link.user != nullptr) link.user->link = nullptr;
   std::erase(idle_, &link);
   links_.remove_if([&link](const Link& other) { return &other == &link; });

@@ -25,6 +25,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // As Node::send.
   void send(Lane lane, Request request, Done done);
+  // Opens one more connection, to learn where the address leads now. `done` gets no replies.
+  void redial(Done done);
+  void set_farewell(Request request) { farewell_ = std::move(request); }
   // Opens min-idle connections, and keeps that many from now on.
   void warm();
   // Closes every connection, failing what is on it.
@@ -37,6 +40,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // Why the last attempt to connect failed, while no connection is open.
   [[nodiscard]] std::string trouble() const;
   [[nodiscard]] PoolUse use() const;
+  // When the latest connection that opened was begun. All that are open lead to the same server.
+  [[nodiscard]] Time dialled_at() const { return dialled_at_; }
 
  private:
   struct Job {
@@ -55,7 +60,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
     bool open = false;
     Queue* user = nullptr;  // set while it has flights
     std::deque<Flight> flights;
+    Time dialled_at;
     Time idle_since;
+    std::vector<Job> redials;  // that it was opened for
   };
   struct Queue {
     std::deque<Job> jobs;
@@ -67,6 +74,8 @@ class Pool : public std::enable_shared_from_this<Pool> {
   [[nodiscard]] static bool suits(const Link& link, const Request& request);
   void launch(Queue& queue, Link& link, Request request, Done done);
 
+  [[nodiscard]] Time give_up_time() const;
+  [[nodiscard]] std::string waited_in_vain() const;
   void serve_soon();
   void serve();
   void launch_jobs(Queue& queue);
@@ -76,7 +85,9 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   [[nodiscard]] bool may_open(Time now) const;
   [[nodiscard]] size_t open_links() const;
-  void open();
+  Link& open();
+  void open_for_redials(Time now);
+  void bid_farewell(Link& link);
   void on_opened(Link& link);
   void on_reply(Link& link, OwnedReply reply);
   void on_failed(Link& link, const std::string& why);
@@ -94,8 +105,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::vector<Link*> idle_;  // the most recently used is last
   std::array<Queue, static_cast<size_t>(Lane::kScan) + 1> queues_;
   size_t jobs_ = 0;
-  bool crowded_ = false;  // a lane waits for another lane's connection
-  std::vector<Flight> failed_;
+  bool crowded_ = false;         // a lane waits for another lane's connection
+  std::vector<Flight> answers_;  // that no reply brings; given at the end of serve()
+  std::vector<Job> redials_;    // that wait for room
+  Time dialled_at_ = Time::min();
+  Request farewell_;
 
   Backoff backoff_;
   std::string connect_failure_;

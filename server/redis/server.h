@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -27,11 +28,17 @@ class Server final : public Node {
     pool_->reconnect();
     subscriber_.reconnect();
   }
+  void resubscribe() override { subscriber_.reconnect(); }
+  void set_farewell(Request request) override { pool_->set_farewell(std::move(request)); }
   [[nodiscard]] const std::string& address() const override { return address_; }
   [[nodiscard]] const std::string& cluster_id() const override { return cluster_id_; }
   [[nodiscard]] const std::string& epoch() const override { return epoch_; }
   [[nodiscard]] Time named_at() const override { return named_at_; }
+  [[nodiscard]] Time reached_at() const override {
+    return reached_at_.value_or(pool_->dialled_at());
+  }
 
+  void set_reached_at(std::optional<Time> at) { reached_at_ = at; }
   void set_cluster_id(std::string id) { cluster_id_ = std::move(id); }
   void set_epoch(std::string epoch) { epoch_ = std::move(epoch); }
   void name(Time at) { named_at_ = std::max(named_at_, at); }
@@ -48,6 +55,7 @@ class Server final : public Node {
   std::string cluster_id_;
   std::string epoch_;
   Time named_at_ = Time::min();
+  std::optional<Time> reached_at_ = Time::max();  // unset if its own address is the configured one
   const std::shared_ptr<Pool> pool_;
   Subscriber subscriber_;
 };

@@ -12,12 +12,18 @@ class Standalone final : public BasicTopology {
   explicit Standalone(const Setup& setup) : BasicTopology(setup) {
     const auto server = make_server(setup.settings.server.address);
     server->name(Time::max());
+    server->set_reached_at(std::nullopt);
     set_masters({server});
     announce_change_soon();
   }
 
   [[nodiscard]] Kind kind() const override { return Kind::kStandalone; }
   [[nodiscard]] std::string trouble() const override { return servers()[0]->pool().trouble(); }
+
+  void redial(std::function<void(const std::string&)> done) override {
+    servers()[0]->pool().redial(
+        [done = std::move(done)](const Response& response) { done(response.failure); });
+  }
 
  private:
   void poll() override {}  // there is nobody to ask

@@ -31,6 +31,11 @@ class Node {
   virtual void send(Lane lane, Request request, std::function<void(const Response&)> done) = 0;
   // Closes every connection, so that the host name is resolved again.
   virtual void reconnect() = 0;
+  // The same, for only the connection that carries subscriptions.
+  virtual void resubscribe() = 0;
+  // Sent, with no care for an answer, on a connection that is dropped because the address has led
+  // to another server, or because this one is a master no longer.
+  virtual void set_farewell(Request request) = 0;
 
   // host:port
   [[nodiscard]] virtual const std::string& address() const = 0;
@@ -41,6 +46,9 @@ class Node {
   // When the latest poll was sent in which a majority of all Sentinels, or of Cluster masters,
   // named it a master. Time::max() for a standalone server; Time::min() if never.
   [[nodiscard]] virtual Time named_at() const = 0;
+  // Where no majority can depose a master, on a standalone server or a Cluster of one shard: when
+  // the latest connection to the configured address was begun that led to it. Else Time::max().
+  [[nodiscard]] virtual Time reached_at() const = 0;
 };
 
 struct PoolUse {
@@ -83,6 +91,13 @@ class Topology {
 
   // Asks for the masters again soon. Cheap to call often.
   virtual void refresh() = 0;
+  // Opens a new connection to the configured address, so as to bring Node::reached_at() up to date.
+  // `done` gets why that failed, or nothing.
+  virtual void redial(std::function<void(const std::string& failure)> done) = 0;
+  // The same text for all brokers that redial the same address.
+  [[nodiscard]] virtual const std::string& configured_address() const = 0;
+  // Any server, such as a replica. No connection to it is kept.
+  [[nodiscard]] virtual std::shared_ptr<Node> visit(const config::Address& address) = 0;
   // The master that a MOVED or ASK error points to, or null if it is not among masters().
   // MOVED also corrects the slot map.
   virtual Node* follow(std::string_view error) = 0;

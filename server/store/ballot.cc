@@ -86,8 +86,7 @@ Result Ballot::refusal() const {
        {Outcome::kMoved, Outcome::kGone, Outcome::kImpossible, Outcome::kFull}) {
     if (count(outcome) > spare) return first(outcome);
   }
-  const bool releases = verb_ == Verb::kRelease || verb_ == Verb::kUndo;
-  if (releases && count(Outcome::kDone) + count(Outcome::kGone) >= majority()) {
+  if (ends(verb_) && count(Outcome::kDone) + count(Outcome::kGone) >= majority()) {
     return first(Outcome::kDone);
   }
   if (busy() > 0 && busy() + count(Outcome::kDone) >= majority())

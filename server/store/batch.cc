@@ -38,6 +38,7 @@ enum class Code : uint8_t {
   kQueueFull,
   kOutOfMemory,
   kMoved,
+  kStillKept,
 };
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
@@ -61,14 +62,14 @@ struct WireHeader {
   }
 };
 
-Section section_of(const Op& op) {
+Section section_of(const Op& op, bool registers) {
   if (op.has_place) return kQueuedAcquires;
   // A plain operation trusts the id, which a request_id can give to a later hold.
-  const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0;
+  const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0 && !op.adopts;
   if (op.verb == Verb::kRelease && plain && op.keep == Millis(0)) return kPlainReleases;
-  if (op.verb == Verb::kRenew && plain && !op.only_checks) return kPlainRenewals;
+  if (op.verb == Verb::kRenew && plain && !op.only_checks && !registers) return kPlainRenewals;
   if (op.verb == Verb::kAcquire && op.label.empty() && !op.only_reenters) return kPlainAcquires;
-  if (op.verb == Verb::kSetFence && op.label.empty()) return kPlainFences;
+  if (op.verb == Verb::kSetFence && op.label.empty() && !registers) return kPlainFences;
   return kGeneral;
 }
 
@@ -76,9 +77,9 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
   const Party& party = op.party;
   if (section >= kGeneral) {
     put_all(out, BigEndian<1>(op.verb), Flag(op.waits), Flag(op.only_reenters), Flag(op.silent),
-            Flag(op.restorable), Flag(op.only_checks), Flag(party.repeatable), Flag(op.owned),
-            BigEndian<5>(op.lease.count()), BigEndian<5>(op.keep.count()), BigEndian<6>(op.ends_at),
-            BigEndian<7>(op.fence));
+            Flag(op.restorable), Flag(op.only_checks), Flag(party.repeatable), Flag(op.adopts),
+            Flag(op.owned), BigEndian<5>(op.lease.count()), BigEndian<5>(op.keep.count()),
+            BigEndian<6>(op.ends_at), BigEndian<7>(op.fence));
   }
   put_all(out, party.id, layout.instance(), BigEndian<kSerialBytes>(op.serial),
           BigEndian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
@@ -113,8 +114,10 @@ LockView read_view(ByteReader& reader) {
   view.waiter_count = reader.number<4>();
   size_t reserved = 0;  // listed before the queue, but in no order
   while (reader.left() > 0) {
+    Id id{};
+    reader.fill(id);
     const auto state = static_cast<State>(reader.number<1>());
-    Listed party{.mode = mode_of(reader.number<1>()), .kept = state == State::kKept};
+    Listed party{.id = id, .mode = mode_of(reader.number<1>()), .kept = state == State::kKept};
     party.permits = reader.number<4>();
     party.fence = reader.number<7>();
     party.age = Millis(reader.number<6>());
@@ -134,7 +137,9 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
   ByteReader reader(text);
   const auto code = static_cast<Code>(reader.number<1>());
   const Millis span(reader.number<6>());
-  (code == Code::kDone ? result.lease : result.retry_in) = span;
+  (code == Code::kDone        ? result.lease
+   : code == Code::kStillKept ? result.kept_for
+                              : result.retry_in) = span;
   result.fence = reader.number<7>();
   result.granted_at = reader.number<6>();
   result.age = Millis(std::max<int64_t>(redis_now - result.granted_at, 0));
@@ -167,6 +172,7 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
                                                 static_cast<double>(span.count() - 1) / 1000)});
       return;
     case Code::kGone:
+    case Code::kStillKept:
       return fail(Outcome::kGone, {});
     case Code::kMoved:
       return fail(Outcome::kMoved, "the client has moved the command to another stream");
@@ -204,10 +210,11 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   std::array<uint16_t, kSections> counts{};
   std::array<std::optional<Millis>, kSections> leases;
   absl::flat_hash_map<absl::string_view, size_t> latest(ops_.size() > 1 ? ops_.size() : 0);
+  const bool registers = header.belief != nullptr && header.belief->registers;
   bool takes_fences = false;
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
-    Section section = header.closed ? kGeneral : section_of(op);
+    Section section = header.closed ? kGeneral : section_of(op, registers);
     const bool shares_lease = section == kPlainRenewals || section == kPlainAcquires;
     if (shares_lease && leases[section].value_or(op.lease) != op.lease) section = kGeneral;
     if (ops_.size() > 1) {
@@ -242,7 +249,10 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   arguments.reserve(160 + ops_.size() * 52);
   WireHeader{
       .has_counter = has_counter,
-      .needs_counter = !header.cluster,
+      .least_counter = header.least_counter,
+      .in_cluster = header.cluster,
+      .registers = registers,
+      .evicts_any_key = registers && header.belief->evicts_any_key,
       .takes_fences = takes_fences,
       .closed = header.closed,
       .quorum = header.quorum,
@@ -259,6 +269,8 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
       .renewal_lease = leases[kPlainRenewals].value_or(Millis(0)).count(),
       .acquire_lease = leases[kPlainAcquires].value_or(Millis(0)).count(),
       .queue_limit = header.queue_limit,
+      .era = registers ? header.belief->era : std::string_view(),
+      .record_key = registers ? header.belief->record_key : std::string_view(),
       .own_instance = layout.instance(),
       .channel_prefix = layout.channel_prefix(),
       .slot_tag = tag,
@@ -274,19 +286,28 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
     ends.push_back(arguments.size());
   }
 
-  const std::string counter = Layout::counter_key(tag);
-  const std::string key_count = std::to_string(ops_.size() + (has_counter ? 1 : 0));
+  absl::InlinedVector<std::string, 3> own_keys;
+  // The prefix names no key, so a batch that needs its register waits while the slot is moving.
+  if (registers) own_keys = {Layout::register_key(tag), Layout::copy_prefix(tag)};
+  if (has_counter) own_keys.push_back(Layout::counter_key(tag));
+  const std::string key_count = std::to_string(ops_.size() + own_keys.size());
   std::vector<std::string_view> words;
-  words.reserve(2 * ops_.size() + 5);
+  words.reserve(2 * ops_.size() + 7);
   words.insert(words.end(), {header.with_source ? "EVAL" : "EVALSHA",
                              header.with_source ? kLockScript.source : kLockScript.sha, key_count});
   for (const uint16_t index : order_) words.emplace_back(ops_[index].key.text());
-  if (has_counter) words.emplace_back(counter);
+  words.insert(words.end(), own_keys.begin(), own_keys.end());
   for (size_t start = 0; const size_t end : ends) {
     words.push_back(std::string_view(arguments).substr(start, end - start));
     start = end;
   }
   request.add(words);
+}
+
+int64_t Batch::time_of(redis::Reply reply) {
+  ByteReader stamp(reply[0].text());
+  stamp.number<7>();
+  return stamp.number<6>();
 }
 
 Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis opens_in) {
@@ -295,7 +316,7 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
   plain.detail.clear();
   const Fence plain_fence = stamp.number<7>();
   plain.granted_at = stamp.number<6>();
-  Summary summary{plain.granted_at, plain_fence, reply[1].text()};
+  Summary summary{plain_fence, plain_fence, reply[1].text()};
 
   std::vector<std::string_view> results(ops_.size());
   for (size_t i = 2; i + 1 < reply.size(); i += 2) {
@@ -310,7 +331,7 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
       continue;
     }
     Result result = plain;
-    read_result(results[i], op, summary.redis_now, result);
+    read_result(results[i], op, plain.granted_at, result);
     if (result.outcome == Outcome::kClosed) {
       result.opens_in = result.retry_in = opens_in;
       result.detail = common.detail;

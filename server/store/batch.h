@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/redis/protocol.h"
+#include "server/store/belief.h"
 #include "server/store/layout.h"
 #include "server/store/op.h"
 
@@ -22,6 +23,8 @@ struct BatchHeader {
   bool sharded = false;    // publish with SPUBLISH
   int64_t channels = 0;    // about how many channels have subscribers
   uint32_t queue_limit = 0;
+  Fence least_counter = 0;  // the fence counter has been seen to reach this
+  const Belief* belief = nullptr;
   bool with_source = false;  // Redis does not have the script
 };
 
@@ -33,9 +36,11 @@ class Batch {
 
   void write(const Layout& layout, const BatchHeader& header, redis::Request& request);
 
+  // Redis's time, in a reply that is not an error.
+  [[nodiscard]] static int64_t time_of(redis::Reply reply);
   // What a reply that is not an error says besides the results.
   struct Summary {
-    int64_t redis_now = 0;
+    Fence counter = 0;  // the fence counter is at least this
     Fence highest_fence = 0;
     std::string_view notices;
   };

@@ -31,6 +31,7 @@ class BatchQueue {
     return ops;
   }
 
+  [[nodiscard]] const std::vector<Op>& front() const { return batches_.front(); }
   [[nodiscard]] bool empty() const { return batches_.empty(); }
   [[nodiscard]] size_t batches() const { return batches_.size(); }
   [[nodiscard]] bool has_large_batch() const {

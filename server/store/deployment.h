@@ -29,8 +29,9 @@ class Deployment {
   [[nodiscard]] redis::Slot slot_of(std::string_view key) const {
     return cluster_ ? redis::slot_of(key) : 0;
   }
-  [[nodiscard]] std::string_view tag_of(std::string_view key) const {
-    return cluster_ ? redis::tag_of(redis::slot_of(key)) : "";
+  [[nodiscard]] std::string_view tag_of(std::string_view key) const { return tag_of(slot_of(key)); }
+  [[nodiscard]] std::string_view tag_of(redis::Slot slot) const {
+    return cluster_ ? redis::tag_of(slot) : "";
   }
   // Why a slot has no master.
   [[nodiscard]] std::string no_master() const;

@@ -21,6 +21,11 @@ constexpr size_t kBacklog = 8;
 // Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
 constexpr Duration kLongTrip = std::chrono::microseconds(400);
 
+// Whether its answer tells a client for how long it may rely on a hold.
+bool gives_validity(const Op& op) {
+  return op.verb == Verb::kAcquire || (renews(op.verb) && !op.only_checks);
+}
+
 void fail_all(std::vector<Op>& ops, const Result& result) {
   for (const Op& op : ops) op.done(result);
 }
@@ -30,10 +35,12 @@ void fail_all(std::vector<Op>& ops, const Result& result) {
 struct Dispatcher::Flight {
   std::shared_ptr<Queue> queue;
   std::vector<Call> calls;
-  Identity identity;
+  std::shared_ptr<const Belief> belief;
   Time sent;
   Time trusted_until;
   bool asking;
+
+  [[nodiscard]] size_t reply_index(size_t call) const { return asking ? 2 * call + 1 : call; }
 };
 
 Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, const LockOptions& options,
@@ -43,14 +50,15 @@ Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, const L
       gates_(gates),
       options_(options),
       stats_(stats),
-      deliver_(std::move(deliver)) {}
+      deliver_(std::move(deliver)),
+      sweeper_(gates) {}
 
 void Dispatcher::submit(Op&& op) {
   flush_soon();
   const redis::Node* master = deployment_.topology().master_of(deployment_.slot_of(op.key.text()));
-  const Lane lane = op.background             ? Lane::kScan
-                    : op.verb == Verb::kRenew ? Lane::kUpkeep
-                                              : Lane::kMain;
+  const Lane lane = op.background                   ? Lane::kScan
+                    : renews(op.verb) && !op.adopts ? Lane::kUpkeep
+                                                    : Lane::kMain;
   Queue* queue = queue_for(master, lane);
   if (queue == nullptr) return masterless_.push_back(std::move(op));
   // Not on a Redlock node, where the release's own acquire may be in the backlog.
@@ -59,7 +67,7 @@ void Dispatcher::submit(Op&& op) {
   }
   if (!queue->waiting.push(std::move(op)) || deployment_.is_cluster()) return;
   // With no obstacle, draining answers nobody, which is not allowed within this call.
-  if (const Time now = Clock::now(); gates_.obstacle(*queue->gate, now).outcome == Outcome::kDone) {
+  if (const Time now = Clock::now(); queue->gate->obstacle(now).outcome == Outcome::kDone) {
     drain(queue->shared_from_this(), now);
   }
 }
@@ -81,7 +89,7 @@ void Dispatcher::flush() {
 
 Dispatcher::Queue* Dispatcher::queue_for(const redis::Node* master, Lane lane) {
   for (const auto& queue : queues_) {
-    if (queue->lane == lane && &queue->gate->node() == master && !queue->gate->is_retired())
+    if (queue->lane == lane && queue->gate->node().get() == master && !queue->gate->is_retired())
       return queue.get();
   }
   auto gate = gates_.find(master);
@@ -90,7 +98,7 @@ Dispatcher::Queue* Dispatcher::queue_for(const redis::Node* master, Lane lane) {
 }
 
 void Dispatcher::drain(const std::shared_ptr<Queue>& queue, Time now) {
-  const Gate& gate = *queue->gate;
+  Gate& gate = *queue->gate;
   if (gate.is_retired()) {
     while (!queue->waiting.empty()) {
       for (Op& op : queue->waiting.pop()) submit(std::move(op));
@@ -101,6 +109,10 @@ void Dispatcher::drain(const std::shared_ptr<Queue>& queue, Time now) {
   while (!queue->waiting.empty()) {
     const bool worth_it = queue->waiting.batches() > kFewBatches || shortest_trip_ > kLongTrip;
     if (queue->in_flight >= (worth_it ? kMostInFlight : 1)) return;
+    if (gate.is_usable() && std::ranges::any_of(queue->waiting.front(), gives_validity) &&
+        !gate.prepare_use(now)) {
+      return;
+    }
     auto calls = take_calls(*queue, now);
     if (!calls.empty()) send(queue, std::move(calls), false);
   }
@@ -109,7 +121,7 @@ void Dispatcher::drain(const std::shared_ptr<Queue>& queue, Time now) {
 // One call for each slot; what cannot be sent is answered here.
 std::vector<Dispatcher::Call> Dispatcher::take_calls(Queue& queue, Time now) {
   const Gate& gate = *queue.gate;
-  const Result obstacle = gates_.obstacle(gate, now);
+  const Result obstacle = gate.obstacle(now);
   const bool broken = gate.fault().outcome != Outcome::kDone;
   std::vector<Call> calls;
   std::vector<Op> ops = queue.waiting.pop();
@@ -125,8 +137,7 @@ std::vector<Dispatcher::Call> Dispatcher::take_calls(Queue& queue, Time now) {
       op.done(obstacle);
       continue;
     }
-    if (acquires && deployment_.is_cluster() && gates_.came_unchecked(slot, now) &&
-        gates_.quiet(gate, slot).until <= now) {
+    if (gates_.holds_back(op.verb, gate, slot, now)) {
       op.done(failure(Outcome::kInterrupted, "the lock's slot is changing masters"));
       continue;
     }
@@ -141,101 +152,135 @@ void Dispatcher::send(const std::shared_ptr<Queue>& queue, std::vector<Call> cal
   const Gate& gate = *queue->gate;
   const Time now = Clock::now();
   BatchHeader header{.cluster = deployment_.is_cluster(),
-                     .void_after = gate.redis_time(now + options_.timing.void_after()),
+                     .void_after = gate.clock().latest(now + options_.timing.void_after()),
                      .fence_floor = gates_.context().highest_fence,
                      .quorum = options_.quorum,
                      .sharded = gate.has_shard_channels(),
                      .channels = gate.channels(),
-                     .queue_limit = options_.queue_limit};
-  redis::Request request{.run_id = gate.identity().run_id};
+                     .queue_limit = options_.queue_limit,
+                     .belief = gate.belief().get()};
+  redis::Request request{.run_id = gate.belief()->run_id};
   size_t size = 0;
   for (Call& call : calls) {
     header.slot = call.slot;
     header.closed = now < call.quiet.until;
     header.opens_at = call.quiet.opens_at;
+    // A slot that is moving has its counter on the other master.
+    const bool keeps_counter = !gate.belief()->evicts_any_key && !asking;
+    header.least_counter = keeps_counter ? gates_.context().counters[call.slot] : 0;
+    if (gate.belief()->registers) sweeper_.note_use(call.slot);
     header.with_source = std::exchange(queue->lacks_script, false);
     if (asking) request.add({"ASKING"});
     call.batch.write(deployment_.layout(), header, request);
     size += call.batch.ops().size();
   }
-  // A master can fail over and back without dropping this connection.
-  if (deployment_.topology().kind() != redis::Topology::Kind::kStandalone) {
-    request.add({"INFO", "replication"});
-  }
+  gate.belief()->append_checks(request);
   stats_.batch_size.add(static_cast<double>(size));
   ++queue->in_flight;
   auto flight = std::make_shared<Flight>(
-      Flight{queue, std::move(calls), gate.identity(), now, gates_.trusted_until(gate), asking});
-  gate.node().send(queue->lane, std::move(request),
-                   [this, flight](const redis::Response& response) { land(*flight, response); });
+      Flight{queue, std::move(calls), gate.belief(), now, gate.trusted_until(), asking});
+  gate.node()->send(queue->lane, std::move(request),
+                    [this, flight](const redis::Response& response) { land(*flight, response); });
+}
+
+// Whether Redis has borne out what the broker believed when it sent the flight.
+bool Dispatcher::is_confirmed(const Flight& flight, const redis::Response& response, Time now) {
+  Gate& gate = *flight.queue->gate;
+  if (!response.failure.empty() || gate.is_retired()) {
+    gate.doubt();
+    return false;
+  }
+  const bool closed = std::ranges::all_of(
+      flight.calls, [&](const Call& call) { return flight.sent < call.quiet.until; });
+  const Belief::Finding finding = flight.belief->judge(response, closed);
+  gate.note_finding(*flight.belief, finding, now);
+  // The clock of a process that has been replaced since says nothing of the present one.
+  if (!finding.holds || flight.belief->run_id != gate.belief()->run_id) return false;
+  for (size_t i = 0; i < flight.calls.size(); ++i) {
+    const redis::Reply reply = response[flight.reply_index(i)];
+    if (!reply.is_error()) {
+      if (!gate.note_clock(Batch::time_of(reply), flight.sent, now)) return false;
+    } else if (fault_of(reply.text()) == Fault::kLost) {
+      gate.suspect(*flight.belief, cause_of_loss(reply.text()));
+      return false;
+    }
+  }
+  return true;
 }
 
 void Dispatcher::land(Flight& flight, const redis::Response& response) {
   Gate& gate = *flight.queue->gate;
   --flight.queue->in_flight;
   flush_soon();
-  const size_t stride = flight.asking ? 2 : 1;
-  const size_t info = flight.calls.size() * stride;
-  if (!response.failure.empty() || gate.is_retired() ||
-      (info < response.replies.size() && !flight.identity.continues_in(response[info].text()))) {
+  Result common{.now = Clock::now(), .sent = flight.sent, .trusted_until = flight.trusted_until};
+  if (!is_confirmed(flight, response, common.now)) {
     ++stats_.redis_errors;
-    gate.doubt();
     Result result = failure_of(response);
     if (response.failure.empty()) {
       result.may_have_run = true;
-      result.detail = fmt::format("Redis at {} is changing roles", gate.node().address());
+      result.detail = fmt::format("Redis at {} may have lost data, or is changing roles",
+                                  gate.node()->address());
     }
     for (Call& call : flight.calls) fail_all(call.batch.ops(), result);
     return;
   }
 
-  Result common{.now = Clock::now(), .sent = flight.sent, .trusted_until = flight.trusted_until};
+  // The reply may have brought fresher evidence for the master.
+  if (flight.belief->era == gate.belief()->era) common.trusted_until = gate.trusted_until();
   const Duration trip = common.now - flight.sent;
   stats_.redis_seconds.add(trip);
   // It creeps up, so as to follow a Redis that has moved further away.
   shortest_trip_ = trip < shortest_trip_ ? trip : shortest_trip_ + shortest_trip_ / 1024;
   // Redis need not idle while these results are handled.
   if (flight.queue->waiting.has_large_batch()) drain(flight.queue, common.now);
-  Fence& highest_fence = gates_.context().highest_fence;
+  GateContext& context = gates_.context();
   for (size_t i = 0; Call & call : flight.calls) {
-    const redis::Reply reply = response[++i * stride - 1];
+    const redis::Reply reply = response[flight.reply_index(i++)];
     if (reply.is_error()) {
-      redirect(flight.queue, call, reply.text());
+      redirect(flight.queue, call, reply.text(), flight.asking);
       continue;
     }
     Millis opens_in{0};
     if (flight.sent < call.quiet.until) {
       const Time shown = std::min(common.now, call.quiet.until - Millis(1));
       opens_in = std::chrono::ceil<Millis>(call.quiet.until - shown);
-      common.detail = describe(call.quiet, shown);
+      common.detail = call.quiet.describe(shown);
     }
     const Batch::Summary summary = call.batch.finish(reply, common, opens_in);
-    gate.note_clock(summary.redis_now, flight.sent);
-    highest_fence = std::max(highest_fence, summary.highest_fence);
+    context.highest_fence = std::max(context.highest_fence, summary.highest_fence);
+    if (flight.belief->era == gate.belief()->era) {
+      context.counters[call.slot] = std::max(context.counters[call.slot], summary.counter);
+    }
     if (!summary.notices.empty()) deliver_(summary.notices);
   }
 }
 
-// Handles an error reply, which for all but Fault::kOther means that the script did nothing.
-void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error) {
+// Handles an error reply, which for all but Fault::kLost and kOther means that the script did
+// nothing.
+void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error, bool asking) {
   const Fault fault = fault_of(error);
-  const bool follows = fault == Fault::kMoved || fault == Fault::kAsk;
+  const bool follows = is_redirection(fault);
   const auto target = follows ? gates_.find(deployment_.topology().follow(error)) : nullptr;
-  if (fault == Fault::kFlushed) queue->gate->doubt();
-  if (fault == Fault::kNoScript) queue->lacks_script = true;
+  // At once, or an operation that waits in the queue would overtake those on its lock.
+  if (fault == Fault::kNoScript) {
+    queue->lacks_script = true;
+    std::vector<Call> calls;
+    calls.push_back(std::move(call));
+    return send(queue, std::move(calls), asking);
+  }
   if (fault == Fault::kOther) ++stats_.redis_errors;
 
-  const Refused refused{
-      .fault = fault,
-      .alone = call.batch.ops().size() == 1,
-      .target_known = target != nullptr,
-      .target_ready = target && !target->is_doubted() && target->fault().outcome == Outcome::kDone};
-  const auto send_alone = [&](const std::shared_ptr<Gate>& gate, Op op, bool asking) {
+  const Refused refused{.fault = fault,
+                        .alone = call.batch.ops().size() == 1,
+                        
+                        .target_known = target != nullptr,
+                        .target_ready = target && target->is_usable()};
+  const auto send_alone = [&](const std::shared_ptr<Gate>& gate, Op op, bool asks) {
     std::vector<Call> calls;
     calls.push_back({Batch({}), call.slot, gates_.quiet(*gate, call.slot)});
     calls.back().quiet.include(call.quiet);
     calls.back().batch.ops().push_back(std::move(op));
-    send(queue_for(&gate->node(), queue->lane)->shared_from_this(), std::move(calls), asking);
+    send(queue_for(gate->node().get(), queue->lane)->shared_from_this(), std::move(calls), asks);
   };
   for (Op& op : call.batch.ops()) {
     const Detour detour = detour_of(op, refused);
@@ -251,7 +296,7 @@ void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::
         send_alone(target, std::move(op), true);
         break;
       case Detour::kFail:
-        op.done(failure_of(error, deployment_, queue->gate->node()));
+        op.done(failure_of(error, deployment_, *queue->gate->node()));
     }
   }
 }

@@ -5,7 +5,7 @@
 #include "server/store/batch.h"
 #include "server/store/batch_queue.h"
 #include "server/store/gates.h"
-#include "server/store/lock_options.h"
+#include "server/store/register_sweeper.h"
 
 namespace lockbroker::store {
 
@@ -44,8 +44,10 @@ class Dispatcher {
   void drain(const std::shared_ptr<Queue>& queue, Time now);
   [[nodiscard]] std::vector<Call> take_calls(Queue& queue, Time now);
   void send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking);
+  [[nodiscard]] static bool is_confirmed(const Flight& flight, const redis::Response& response,
+                                         Time now);
   void land(Flight& flight, const redis::Response& response);
-  void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error);
+  void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error, bool asking);
 
   Loop& loop_;
   Deployment& deployment_;
@@ -53,6 +55,7 @@ class Dispatcher {
   LockOptions options_;
   Stats& stats_;
   std::function<void(std::string_view)> deliver_;
+  RegisterSweeper sweeper_;
   std::vector<Op> masterless_;
   std::vector<std::shared_ptr<Queue>> queues_;
   bool flush_due_ = false;

@@ -1,54 +1,68 @@
 #include "server/store/gate.h"
 
+#include <absl/strings/escaping.h>
 #include <spdlog/spdlog.h>
 
-#include <charconv>
-
-#include "server/base/loop.h"
-#include "server/store/quiet_period.h"
-#include "server/store/scripts.h"
+#include "server/store/ids.h"
 
 namespace lockbroker::store {
 namespace {
 
-using redis::info_field;
+using News = GateContext::News;
 
-int64_t info_number(std::string_view info, std::string_view field) {
-  const std::string_view text = info_field(info, field);
-  int64_t number = 0;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  return number;
+// For how long after a failover the master is checked often, in case it can be shown to be whole.
+constexpr Millis kProofHurry{4000};
+constexpr std::string_view kClockStepped = "clock";
+
+// For a record's `cause`.
+std::string_view in_words(std::string_view cause) {
+  if (cause == "new") return "Redis has just started, or is new to the brokers";
+  if (cause == "flushed") return "Redis was flushed, or has evicted the brokers' record";
+  if (cause == "returned") return "Redis is the master again after another was";
+  if (cause == "went_back") return "Redis's data has gone back in time";
+  if (cause == kClockStepped) return "Redis's clock has stepped";
+  if (cause == "evicts") return "Redis has been set to evict keys";
+  if (cause == "evicted") return "Redis has evicted keys";
+  return "Redis restarted or failed over";
 }
 
-bool never_promoted(std::string_view info) {
-  return info_field(info, "master_replid2").find_first_not_of('0') == std::string_view::npos;
+int64_t age_ms(Time then, Time now) {
+  constexpr Duration kAges = std::chrono::years(1);
+  return std::chrono::ceil<Millis>(now - std::clamp(then, now - kAges, now)).count();
 }
 
 }  // namespace
 
-std::string describe(const QuietPeriod& quiet, Time now) {
-  return fmt::format(
-      "quiet period: {}, and may have forgotten locks that are still held; granting resumes in "
-      "{:.1f}s",
-      quiet.cause, std::chrono::duration<double>(quiet.until - now).count());
-}
-
-bool Identity::continues_in(std::string_view info) const {
-  return info_field(info, "role") == "master" &&
-         (info_field(info, "master_replid") == replid || never_promoted(info));
-}
-
 struct Gate::Check {
   Time sent;
   Time record_sent;
-  Identity identity;
+  std::string info;
   std::string record_key;
-  bool same_master;
-  std::string_view cause;
+  std::string suspicion;
+  Time named_at;
+  bool same_master = false;
 };
 
 Gate::Gate(GateContext& context, std::shared_ptr<redis::Node> node)
-    : context_(context), node_(std::move(node)), timer_(context.loop.executor()) {}
+    : context_(context),
+      node_(std::move(node)),
+      alarm_(context.loop,
+             [this] {
+               if (!checking_) Clock::now() < check_due_ ? alarm_.ring_by(check_due_) : check();
+             }),
+      redialler_(context, *node_, [this] {
+        if (!retired_ && redialler_.failure().empty()) check();
+        context_.changed(News::kNone);
+      }) {}
+
+void Gate::succeed(const Gate& predecessor) {
+  record_ = predecessor.record_;
+  sighted_at_ = predecessor.sighted_at_;
+  suspicion_ = predecessor.suspicion_;
+  // One script can name both records only if they share a slot.
+  if (predecessor.slots_.lowest == slots_.lowest)
+    predecessor_key_ = predecessor.belief_->record_key;
+}
 
 void Gate::check() {
   if (checking_) {
@@ -70,172 +84,302 @@ void Gate::doubt() {
   check();
 }
 
+void Gate::suspect(const Belief& belief, std::string_view cause) {
+  if (belief.era == belief_->era && suspicion_.empty()) suspicion_ = cause;
+  doubt();
+}
+
 void Gate::retire() {
   retired_ = true;
   check();
 }
 
-void Gate::note_clock(int64_t redis_now, Time sent) {
-  clock_ = redis_now;
-  clock_read_ = sent;
+bool Gate::prepare_use(Time now) {
+  // After a long freeze, the fleet may have forgotten this broker's lease.
+  if (checked_at_ < now - context_.timing().lease) doubt();
+  return !doubted_ && redialler_.prepare_use(now);
 }
 
-int64_t Gate::redis_time(Time time) const {
-  return clock_ + std::chrono::ceil<Millis>(time - clock_read_).count();
+bool Gate::note_clock(int64_t reading, Time sent, Time received) {
+  if (!clock_.note(reading, sent, received)) return true;
+  suspicion_ = kClockStepped;
+  doubt();
+  return false;
+}
+
+void Gate::note_finding(const Belief& belief, const Belief::Finding& finding, Time now) {
+  if (!finding.holds) return doubt();
+  if (finding.record_moved) context_.deployment.topology().refresh();
+  if (!redialler_.applies() || belief.era != belief_->era) return;
+  redialler_.note_shared(std::min(clock_.when(finding.reached_at), now));
+  // The check may pick this broker to dial.
+  if (!checking_ && checked_at_ < now - context_.timing().poll_period() &&
+      redialler_.reached_at() < now - redialler_.wanted_age(now)) {
+    check();
+  }
+}
+
+Time Gate::named_at() const { return std::min(node_->named_at(), redialler_.reached_at()); }
+
+Time Gate::trusted_until() const {
+  const Timing& timing = context_.timing();
+  // The others would not yet wait out a longer lease.
+  const Millis lease = record_.has("known_lease")
+                           ? std::min(timing.lease, Millis(record_.number("known_lease")))
+                           : timing.lease;
+  return named_at() + lease - timing.allowance(lease);
+}
+
+Time Gate::resharded_at() const {
+  return record_.has("resharded_at") ? clock_.when(record_.number("resharded_at")) : Time::min();
+}
+
+Result Gate::obstacle(Time now) const {
+  if (fault_.outcome != Outcome::kDone) return failure(fault_.outcome, fault_.detail);
+  if (now < wary_until_) {
+    return failure(
+        Outcome::kInterrupted,
+        fmt::format("connecting to Redis at {}: any other brokers get a moment to check it",
+                    node_->address()));
+  }
+  // A grant that could be valid only briefly is of no use.
+  const Timing& timing = context_.timing();
+  const Time stale = now - timing.lease * 2 / 3 + timing.allowance(timing.lease);
+  if (node_->named_at() < stale) {
+    return failure(Outcome::kUnavailable,
+                   fmt::format("no majority has lately named {} a master. {}", node_->address(),
+                               context_.deployment.topology().trouble()));
+  }
+  if (redialler_.reached_at() < stale && !redialler_.failure().empty()) {
+    return failure(Outcome::kUnavailable,
+                   fmt::format("no new connection shows that {} is still the master. {}",
+                               node_->address(), redialler_.failure()));
+  }
+  return {};
 }
 
 std::string Gate::record_key() const {
   if (!context_.deployment.is_cluster()) return Layout::record_key("", "");
-  for (redis::Slot slot = 0; slot < redis::kSlots; ++slot) {
-    if (context_.deployment.topology().master_of(slot) == node_.get()) {
-      return Layout::record_key(redis::tag_of(slot), node_->cluster_id());
-    }
-  }
-  return record_key_;
+  return Layout::record_key(redis::tag_of(slots_.lowest), node_->cluster_id());
 }
 
 void Gate::read_info(const redis::Response& response, Time sent) {
   if (!response.failure.empty()) return fail(failure(Outcome::kUnavailable, response.failure));
-  if (response[0].is_error())
+  if (response[0].is_error()) {
     return fail(failure_of(response[0].text(), context_.deployment, *node_));
-  const std::string_view info = response[0].text();
-  const auto refuse = [&](Outcome outcome, std::string_view why) {
-    fail(failure(outcome, fmt::format("Redis at {} {}", node_->address(), why)));
-  };
-  Identity identity{std::string(info_field(info, "run_id")),
-                    std::string(info_field(info, "master_replid"))};
+  }
+  const MasterInfo info(response[0].text());
+  const bool same_process = info.run_id() == belief_->run_id;
   if (retired_) {
-    if (identity.run_id == identity_.run_id) checked_at_ = sent;
-    return end_check(false);
+    if (same_process) checked_at_ = sent;
+    return end_check(News::kNone);
   }
-  if (identity.run_id.empty()) {
-    return refuse(Outcome::kImpossible, "has no run_id in INFO, so a restart would go unnoticed");
-  }
-  if (info_field(info, "cluster_enabled") == "1" && !context_.deployment.is_cluster()) {
+  const bool cluster = context_.deployment.is_cluster();
+  if (info.text("cluster_enabled") == "1" && !cluster) {
     return refuse(Outcome::kImpossible, "is a Cluster node; set spring.data.redis.cluster.nodes");
   }
-  if (info_field(info, "role") != "master") {
+  if (!info.is_master()) {
     // The address may name another server by now.
     node_->reconnect();
     context_.deployment.topology().refresh();
     return refuse(Outcome::kUnavailable, "is not a master");
   }
-  note_eviction(info);
-  has_shard_channels_ = context_.deployment.is_cluster() && info_number(info, "redis_version") >= 7;
-  channels_ = info_number(info, has_shard_channels_ ? "pubsubshard_channels" : "pubsub_channels");
+  has_shard_channels_ = cluster && info.number("redis_version") >= 7;
+  channels_ = info.number(has_shard_channels_ ? "pubsubshard_channels" : "pubsub_channels");
+  if (!same_process) {
+    clock_ = {};
+    redialler_.forget();
+  }
 
-  Check check{sent, Clock::now(), std::move(identity), record_key(), false, {}};
-  check.same_master = check.identity.run_id == identity_.run_id && identity_.continues_in(info);
+  const Check check{
+      .sent = sent,
+      .record_sent = Clock::now(),
+      .info = std::string(response[0].text()),
+      .record_key = record_key(),
+      .suspicion = suspicion_,
+      .named_at = named_at(),
+      .same_master = same_process && (info.replid() == belief_->replid || info.never_promoted())};
   doubted_ = doubted_ || !check.same_master;
-  const Millis lease = context_.timing.lease;
-  const bool remembers = !identity_.run_id.empty() || context_.knew_a_master;
-  Millis if_other = lease;
-  Millis if_missing = lease;
-  if (check.same_master) {
-    check.cause = "Redis was flushed";
-    // Resharding has moved the record's slot, and lost nothing.
-    if (check.record_key != record_key_) {
-      if_missing = if_other = Millis(quiet_.opens_at - redis_time(sent));
-    }
-  } else if (remembers || !never_promoted(info)) {
-    check.cause = "Redis restarted or failed over";
-  } else {
-    check.cause = "Redis has just started";
-    // The uptime is in whole seconds.
-    const std::chrono::seconds uptime(info_number(info, "uptime_in_seconds") - 1);
-    if_missing = context_.trust_first_master ? Millis(0) : lease - uptime;
-  }
+  send(record_call(check), node_, redis::Lane::kControl,
+       [self = shared_from_this(), check](const redis::Response& record) {
+         self->read_record(record, check);
+       });
+}
 
+ScriptCall Gate::record_call(const Check& check) const {
+  const MasterInfo info(check.info);
+  const Time now = check.record_sent;
+  const Millis lease = context_.timing().lease;
+  ScriptCall call{kMasterScript, {check.record_key}, {}, std::string(info.run_id())};
+  const auto say = [&call](std::string_view name, const auto& value, bool applies = true) {
+    if (!applies) return;
+    call.arguments.emplace_back(name);
+    call.arguments.push_back(fmt::to_string(value));
+  };
+
+  for (const auto& [field, value] : record_.fields()) say("was." + field, value);
+  say("run_id", info.run_id());
+  say("replid", info.replid());
+  say("never_promoted", 1, info.never_promoted());
+  say("evicts", 1, info.may_evict());
+  say("evicted", info.evicted_keys());
   // A broker that is cut off from the Sentinels must not keep putting back an old epoch.
-  const bool stale = check.same_master && node_->named_at() < sent - lease;
-  const std::string_view epoch = stale ? std::string_view() : node_->epoch();
-  const std::string counter = Layout::counter_key("");
-  const std::array numbers{std::to_string(quiet_period(if_missing).count()),
-                           std::to_string(quiet_period(if_other).count()),
-                           std::to_string(context_.highest_fence)};
-  std::vector<std::string_view> words{"EVAL", kMasterScript.source, "1", check.record_key};
-  if (!context_.deployment.is_cluster()) {
-    words[2] = "2";
-    words.emplace_back(counter);
+  const bool stale_epoch = check.same_master && node_->named_at() < now - lease;
+  say("epoch", node_->epoch(), !node_->epoch().empty() && !stale_epoch);
+  say("lease", lease.count());
+  const bool untouched = context_.options.trust_first_master && !record_.has("era");
+  say("quiet", untouched ? 0 : quiet_period(context_.longest_lease).count());
+  say("era", absl::WebSafeBase64Escape({random_id().data(), 6}));
+  say("suspicion", check.suspicion, !check.suspicion.empty());
+  say("fence", context_.highest_fence);
+  say("sighting_age", age_ms(sighted_at_, now));
+  say("named_age", age_ms(check.named_at, now));
+  if (proof_ && proof_->is_found()) say("proof", proof_->handover());
+
+  if (context_.deployment.is_cluster()) {
+    say("slots", slots_.digest);
+    // Resharding loses nothing, but a record that is missing from its new key may be evicted too.
+    say("key_moved", 1,
+        check.same_master && check.record_key != belief_->record_key && !belief_->evicts_any_key);
+    if (!predecessor_key_.empty() && predecessor_key_ != check.record_key) {
+      call.keys.push_back(predecessor_key_);
+    }
+  } else {
+    call.keys.push_back(Layout::counter_key(""));
+    say("least_counter", context_.counters[0], !info.may_evict_keys_without_ttl());
   }
-  words.insert(words.end(),
-               {check.identity.run_id, check.identity.replid, never_promoted(info) ? "1" : "0",
-                numbers[0], numbers[1], numbers[2], epoch});
-  redis::Request request{.run_id = check.identity.run_id};
-  request.add(words);
-  node_->send(redis::Lane::kControl, std::move(request),
-              [self = shared_from_this(), check](const redis::Response& record) {
-                self->read_record(record, check);
-              });
+  if (redialler_.applies()) {
+    say("address", context_.deployment.topology().configured_address());
+    say("wanted_age", std::chrono::ceil<Millis>(redialler_.wanted_age(now)).count());
+    const bool dialled = clock_.is_known() && node_->reached_at() > now - lease;
+    say("dialled_at", dialled ? clock_.earliest(node_->reached_at()) : 0);
+  }
+  return call;
 }
 
 void Gate::read_record(const redis::Response& response, const Check& check) {
   if (!response.failure.empty()) return fail(failure(Outcome::kUnavailable, response.failure));
-  const redis::Reply reply = response[0];
-  const Time now = Clock::now();
-  QuietPeriod quiet{.cause = check.cause};
-  if (!reply.is_error()) {
-    if (reply[0].integer() != kLayoutVersion) {
-      return fail(failure(Outcome::kImpossible,
-                          fmt::format("Redis at {} holds layout {}, newer than this broker's {}; "
-                                      "upgrade this broker",
-                                      node_->address(), reply[0].integer(), kLayoutVersion)));
+  if (const redis::Reply reply = response[0]; reply.is_error()) {
+    predecessor_key_.clear();
+    if (check.same_master && check.suspicion.empty() && is_redirection(fault_of(reply.text())) &&
+        (belief_->registers || MasterInfo(check.info).evicted_keys() == belief_->evicted)) {
+      // The record's slot is moving, and INFO alone has shown that nothing was lost.
+      context_.deployment.topology().follow(reply.text());
+      auto belief = std::make_shared<Belief>(*belief_);
+      belief->replid = MasterInfo(check.info).replid();
+      belief_ = std::move(belief);
+      checked_at_ = check.sent;
+      fault_ = {};
+      return end_check(News::kNone);
     }
-    note_clock(reply[1].integer(), check.record_sent);
-    quiet.opens_at = reply[2].integer();
-    if (quiet.opens_at > clock_) quiet.until = now + Millis(quiet.opens_at - clock_);
-    context_.highest_fence = std::max(context_.highest_fence, reply[3].integer());
-    record_key_ = check.record_key;
-  } else if (const Fault fault = fault_of(reply.text());
-             check.same_master && (fault == Fault::kAsk || fault == Fault::kMoved)) {
-    // The record's slot is moving, and INFO alone has shown that nothing was lost.
-    context_.deployment.topology().follow(reply.text());
-    record_key_.clear();
-  } else {
     context_.deployment.topology().refresh();
     Result failed = failure_of(reply.text(), context_.deployment, *node_);
     if (failed.outcome != Outcome::kImpossible) failed.outcome = Outcome::kUnavailable;
     return fail(std::move(failed));
   }
 
+  MasterRecord record(response[0]);
+  if (record.number("layout") != kLayoutVersion) {
+    return refuse(Outcome::kImpossible,
+                  fmt::format("holds layout {}, newer than this broker's {}; upgrade this broker",
+                              record.number("layout"), kLayoutVersion));
+  }
+  if (record.has("deposed")) {
+    redialler_.forget();
+    redialler_.dial();
+    return refuse(Outcome::kUnavailable,
+                  "has been replaced: another broker has found a new master at its address");
+  }
+  believe(std::move(record), check);
+}
+
+void Gate::believe(MasterRecord record, const Check& check) {
+  const Time now = Clock::now();
+  const MasterInfo info(check.info);
   if (fault_.outcome != Outcome::kDone || !check.same_master) {
     spdlog::info("using Redis at {}", node_->address());
   }
-  // A record that was written again for a moved slot differs by the trip to Redis.
-  const bool closes =
-      quiet.until > now &&
-      (!check.same_master || quiet.opens_at > quiet_.opens_at + context_.timing.lease.count() / 20);
-  if (closes) {
-    quiet_ = quiet;
-    reopening_logged_ = false;
-    ++context_.stats.quiet_periods;
-    spdlog::warn("{} ({})", describe(quiet, now), node_->address());
-  } else if (quiet.until > now && quiet.opens_at > quiet_.opens_at) {
-    quiet_.until = quiet.until;
-    quiet_.opens_at = quiet.opens_at;
-  } else if (!reopening_logged_ && now >= quiet_.until) {
-    reopening_logged_ = true;
-    spdlog::info("the quiet period on {} is over", node_->address());
+  if (record.has("registers") && !belief_->registers) {
+    spdlog::info("Redis at {} may evict keys, so each lock is registered as well",
+                 node_->address());
   }
-  identity_ = check.identity;
-  context_.knew_a_master = !context_.deployment.is_cluster();
+  if (!belief_->run_id.empty() && info.run_id() != belief_->run_id) node_->resubscribe();
+  if (suspicion_ == check.suspicion) suspicion_.clear();
+  if (clock_.note(record.number("now"), check.record_sent, now)) suspicion_ = kClockStepped;
+  const bool lease_is_news =
+      record.has("known_lease") && Millis(record.number("known_lease")) < context_.timing().lease;
+  if (!record_.has("era") || lease_is_news) {
+    wary_until_ = now + Millis(record.number("wary_until") - record.number("now"));
+  }
+
+  // An older broker closes a master without beginning an era.
+  const bool new_era = !check.same_master || record.text("era") != belief_->era ||
+                       (now >= quiet_.until && record.number("opens_at") > belief_->opens_at);
+  const std::string& address = context_.deployment.topology().configured_address();
+  belief_ = std::make_shared<Belief>(Belief{.run_id = std::string(info.run_id()),
+                                            .replid = std::string(info.replid()),
+                                            .record_key = check.record_key,
+                                            .era = std::string(record.text("era")),
+                                            .dial_field = "via:" + address,
+                                            .evicted = std::string(info.evicted_keys()),
+                                            .opens_at = record.number("opens_at"),
+                                            .beat = record.number("beat"),
+                                            .registers = record.has("registers"),
+                                            .evicts_any_key = info.may_evict_keys_without_ttl()});
+  record_ = std::move(record);
+  predecessor_key_.clear();
   checked_at_ = check.sent;
+  sighted_at_ = std::min(check.sent, check.named_at);
   fault_ = {};
-  end_check(closes);
+  context_.longest_lease = Millis(record_.number("longest"));
+  context_.highest_fence = std::max(context_.highest_fence, record_.number("fence"));
+  for (redis::Slot slot = 0; new_era && slot < std::ssize(context_.counters); ++slot) {
+    if (context_.deployment.topology().master_of(slot) == node_.get()) context_.counters[slot] = 0;
+  }
+
+  redis::Request farewell;
+  if (redialler_.applies()) {
+    const std::string quiet = std::to_string(quiet_period(context_.longest_lease).count());
+    farewell = ScriptCall{kDeposeScript, {check.record_key}, {belief_->era, quiet}}.request(true);
+    redialler_.note_shared(std::min(clock_.when(record_.number("reached_at")), now));
+    if (record_.has("redial")) redialler_.take_turn();
+  }
+  node_->set_farewell(std::move(farewell));
+  follow_quiet_period(new_era, now);
+  if (new_era) proof_.reset();
+  seek_proof(check, now);
+  if (!suspicion_.empty()) doubted_ = check_again_ = true;
+  end_check(new_era ? News::kNewEra : News::kNone);
 }
 
-void Gate::note_eviction(std::string_view info) {
-  const std::string_view policy = info_field(info, "maxmemory_policy");
-  if (context_.allow_eviction || info_number(info, "maxmemory") == 0 || policy == "noeviction") {
-    eviction_.clear();
-  } else if (eviction_.empty()) {
-    eviction_ = fmt::format(
-        "Redis at {} evicts keys (maxmemory-policy {}), which would drop held locks silently; set "
-        "maxmemory-policy to noeviction, or accept double grants with lockbroker.allow-eviction: "
-        "true",
-        node_->address(), policy);
-    spdlog::error("refusing locks: {}", eviction_);
+void Gate::follow_quiet_period(bool new_era, Time now) {
+  const Millis left(belief_->opens_at - record_.number("now"));
+  if (left <= Millis(0)) {
+    quiet_ = {};
+  } else if (new_era || belief_->opens_at != quiet_.opens_at) {
+    quiet_ = {now + left, belief_->opens_at, in_words(record_.text("cause"))};
   }
+  if (new_era && now < quiet_.until) {
+    reopening_logged_ = false;
+    ++context_.stats.quiet_periods;
+    spdlog::warn("{} ({})", quiet_.describe(now), node_->address());
+  } else if (now >= quiet_.until && !std::exchange(reopening_logged_, true)) {
+    spdlog::info("the quiet period on {} is over{}", node_->address(),
+                 record_.has("proven") ? ": the old master shows that nothing was lost" : "");
+  }
+}
+
+void Gate::seek_proof(const Check& check, Time now) {
+  const std::string_view handover = record_.text("handover");
+  if (handover.empty() || now >= quiet_.until) return proof_.reset();
+  if (!proof_ || proof_->handover() != handover) {
+    proof_ = std::make_shared<HandoverProof>(context_, handover, [this] { this->check(); });
+  }
+  proof_->seek(check.info);
+}
+
+void Gate::refuse(Outcome outcome, std::string_view why) {
+  fail(failure(outcome, fmt::format("Redis at {} {}", node_->address(), why)));
 }
 
 void Gate::fail(Result fault) {
@@ -243,22 +387,25 @@ void Gate::fail(Result fault) {
   ++context_.stats.redis_errors;
   fault_ = std::move(fault);
   fault_.may_have_run = false;
-  end_check(false);
+  end_check(News::kNone);
 }
 
-void Gate::end_check(bool closed) {
+void Gate::end_check(News news) {
   checking_ = false;
   const bool again = std::exchange(check_again_, false);
   const bool healthy = fault_.outcome == Outcome::kDone;
   // What raised the doubt may have happened after this check was sent.
   doubted_ = doubted_ && again && healthy;
-  context_.checked(closed);
-  if (again) return check();
+  context_.changed(news);
+  if (again && healthy) return check();
   if (retired_) return;
-  timer_.expires_after(healthy ? context_.timing.check_period() : context_.timing.retry_period());
-  timer_.async_wait([self = shared_from_this()](asio::error_code cancelled) {
-    if (!cancelled && !self->checking_) self->check();
-  });
+  const bool hurry =
+      proof_ && record_.number("now") < record_.number("lost_at") + kProofHurry.count();
+  const Timing& timing = context_.timing();
+  check_due_ = Clock::now() + (healthy && !hurry ? timing.check_period() : timing.retry_period());
+  // Only a check ends the limit that `known_lease` sets.
+  if (wary_until_ > Clock::now()) check_due_ = std::min(check_due_, wary_until_ + Millis(1));
+  alarm_.ring_by(check_due_);
 }
 
 }  // namespace lockbroker::store

@@ -1,104 +1,111 @@
 #pragma once
 
-#include <asio/steady_timer.hpp>
-#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "server/redis/alarm.h"
+#include "server/store/belief.h"
 #include "server/store/failure.h"
+#include "server/store/gate_context.h"
+#include "server/store/handover.h"
+#include "server/store/master_record.h"
+#include "server/store/quiet_period.h"
+#include "server/store/redialler.h"
+#include "server/store/redis_clock.h"
+#include "server/store/script_call.h"
 
 namespace lockbroker::store {
 
-// A span in which nothing is granted, and holds are restored.
-struct QuietPeriod {
-  Time until = Time::min();  // never earlier than opens_at
-  int64_t opens_at = 0;      // by Redis's clock, in ms
-  std::string_view cause;
-
-  void include(const QuietPeriod& other) {
-    if (other.until > until) *this = other;
-  }
-};
-
-// "quiet period: …", with the cause and the time left.
-[[nodiscard]] std::string describe(const QuietPeriod& quiet, Time now);
-
-// Which Redis process a master is, and which history of its data.
-struct Identity {
-  std::string run_id;
-  std::string replid;
-
-  // Whether INFO shows the same history. A first replica attaching changes the replid too.
-  [[nodiscard]] bool continues_in(std::string_view info) const;
-};
-
-// What the gates of one deployment have in common.
-struct GateContext {
-  Loop& loop;
-  Deployment& deployment;
-  Timing timing;
-  bool allow_eviction = false;
-  bool trust_first_master = false;  // --dev: nothing can have been held on it before
-  bool knew_a_master = false;
-  Fence highest_fence = 0;
-  Stats& stats;
-  std::function<void(bool closed)> checked;
-};
-
-// Keeps checking one master, and says whether, and from when, it may grant.
+// Keeps checking one master, and says whether, and from when, it may grant. The rules for what
+// counts as a loss of data are in scripts/master.lua.
 class Gate : public std::enable_shared_from_this<Gate> {
  public:
+  // In Cluster, the slots that the master owns.
+  struct Slots {
+    redis::Slot lowest = 0;  // where its record is
+    size_t digest = 0;
+
+    bool operator==(const Slots&) const = default;
+  };
+
   Gate(GateContext& context, std::shared_ptr<redis::Node> node);
 
+  // Before the first check: takes over what is remembered of the master that this one replaces.
+  void succeed(const Gate& predecessor);
+  void set_slots(Slots slots) { slots_ = slots; }
   void check();
   // Holds operations back until a check has shown whether the master is still the same.
   void doubt();
+  // A batch sent under `belief` has shown a loss, which the next check declares to all brokers.
+  void suspect(const Belief& belief, std::string_view cause);
   // The node is a master no longer: it is checked once more, for what its slots left with.
   void retire();
-  // Redis's clock read `redis_now` after `sent`.
-  void note_clock(int64_t redis_now, Time sent);
 
-  [[nodiscard]] redis::Node& node() const { return *node_; }
+  // Whether a batch that grants or renews may go now. If not, the context hears when it may.
+  [[nodiscard]] bool prepare_use(Time now);
+  // Takes Redis's time from a batch. Returns false if the clock has stepped, which voids the batch.
+  [[nodiscard]] bool note_clock(int64_t reading, Time sent, Time received);
+  void note_finding(const Belief& belief, const Belief::Finding& finding, Time now);
+
+  [[nodiscard]] const std::shared_ptr<redis::Node>& node() const { return node_; }
   [[nodiscard]] bool is_retired() const { return retired_; }
   [[nodiscard]] bool is_doubted() const { return doubted_; }
   // If not kDone, why nothing can be done on this master.
   [[nodiscard]] const Result& fault() const { return fault_; }
-  // If not empty, why only renewals and releases can.
-  [[nodiscard]] const std::string& eviction() const { return eviction_; }
+  [[nodiscard]] bool is_usable() const { return !doubted_ && fault_.outcome == Outcome::kDone; }
+  // Why an acquire cannot be sent, quiet periods aside; kDone if it can.
+  [[nodiscard]] Result obstacle(Time now) const;
+  // A grant or renewal sent to this master counts only until then.
+  [[nodiscard]] Time trusted_until() const;
   [[nodiscard]] const QuietPeriod& quiet() const { return quiet_; }
-  [[nodiscard]] const Identity& identity() const { return identity_; }
+  [[nodiscard]] const std::shared_ptr<const Belief>& belief() const { return belief_; }
   // When the last check that succeeded was sent.
   [[nodiscard]] Time checked_at() const { return checked_at_; }
-  [[nodiscard]] int64_t redis_time(Time time) const;
+  // When a broker last saw its slots change.
+  [[nodiscard]] Time resharded_at() const;
+  [[nodiscard]] const RedisClock& clock() const { return clock_; }
   [[nodiscard]] bool has_shard_channels() const { return has_shard_channels_; }
   [[nodiscard]] int64_t channels() const { return channels_; }
 
  private:
   struct Check;
   void read_info(const redis::Response& response, Time sent);
+  [[nodiscard]] ScriptCall record_call(const Check& check) const;
   void read_record(const redis::Response& response, const Check& check);
-  void note_eviction(std::string_view info);
+  void believe(MasterRecord record, const Check& check);
+  void follow_quiet_period(bool new_era, Time now);
+  void seek_proof(const Check& check, Time now);
   [[nodiscard]] std::string record_key() const;
+  // When a majority, or a new connection, last led to this master.
+  [[nodiscard]] Time named_at() const;
+  void refuse(Outcome outcome, std::string_view why);
   void fail(Result fault);
-  void end_check(bool closed);
+  void end_check(GateContext::News news);
 
   GateContext& context_;
   std::shared_ptr<redis::Node> node_;
-  asio::steady_timer timer_;
+  Slots slots_;
+  redis::Alarm alarm_;
+  Time check_due_;
   bool checking_ = false;
   bool check_again_ = false;
   bool doubted_ = true;
   bool retired_ = false;
-  bool reopening_logged_ = true;
   Result fault_;
-  std::string eviction_;
-  Identity identity_;
-  std::string record_key_;
-  QuietPeriod quiet_;
+
+  MasterRecord record_;  // as it was last seen, on this master or the one before
+  std::shared_ptr<const Belief> belief_ = std::make_shared<Belief>();
+  std::string predecessor_key_;
+  std::string suspicion_;
   Time checked_at_ = Time::min();
-  Time clock_read_;
-  int64_t clock_ = 0;
+  Time sighted_at_ = Time::min();  // the last reason to trust the era of `record_`
+  Time wary_until_ = Time::min();
+  QuietPeriod quiet_;
+  bool reopening_logged_ = true;
+  RedisClock clock_;
+  Redialler redialler_;
+  std::shared_ptr<HandoverProof> proof_;
   bool has_shard_channels_ = false;
   int64_t channels_ = 0;
 };

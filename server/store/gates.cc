@@ -3,126 +3,105 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
-#include "server/store/quiet_period.h"
+#include <map>
 
 namespace lockbroker::store {
 
 Gates::Gates(GateContext context) : context_(std::move(context)) {
-  context_.checked = [this, tell = std::move(context_.checked)](bool closed) {
-    note_check();
-    tell(closed);
+  context_.changed = [this, tell = std::move(context_.changed)](GateContext::News news) {
+    end_start();
+    tell(news);
   };
   context_.deployment.on_change([this] {
     follow_topology();
-    context_.checked(false);
+    context_.changed(GateContext::News::kNone);
   });
   follow_topology();
 }
 
 std::shared_ptr<Gate> Gates::find(const redis::Node* node) const {
-  const auto found = std::ranges::find(gates_, node, [](auto& gate) { return &gate->node(); });
+  const auto found = std::ranges::find(gates_, node, [](auto& gate) { return gate->node().get(); });
   return found == gates_.end() ? nullptr : *found;
 }
 
 void Gates::follow_topology() {
-  std::vector<std::shared_ptr<Gate>> gates;
+  std::vector<std::shared_ptr<Gate>> before;
+  std::vector<std::shared_ptr<Gate>> fresh;
   for (const auto& node : context_.deployment.topology().masters()) {
     auto gate = find(node.get());
-    if (!gate) {
-      gate = std::make_shared<Gate>(context_, node);
-      gate->check();
-    }
-    gates.push_back(std::move(gate));
+    before.push_back(gate ? gate : fresh.emplace_back(std::make_shared<Gate>(context_, node)));
   }
-  std::swap(gates, gates_);
-  for (const auto& gate : gates) {
-    if (!find(&gate->node())) gate->retire();
+  std::swap(before, gates_);
+  for (const auto& gate : before) {
+    if (!find(gate->node().get())) gate->retire();
   }
-  if (context_.deployment.is_cluster()) note_moves(Clock::now());
+
+  std::vector<std::shared_ptr<Gate>> owners(context_.counters.size());
+  std::map<Gate*, Gate::Slots> slots;
+  for (redis::Slot slot = 0; slot < std::ssize(owners); ++slot) {
+    owners[slot] = of_slot(slot);
+    size_t& digest = slots.try_emplace(owners[slot].get(), Gate::Slots{slot}).first->second.digest;
+    digest = (digest * 31 + slot + 1) % 1'000'000'007;
+  }
+  for (const auto& gate : gates_) {
+    if (slots.contains(gate.get())) gate->set_slots(slots[gate.get()]);
+  }
+  const bool cluster = context_.deployment.is_cluster();
+  for (const auto& gate : fresh) {
+    const auto old = cluster ? moves_.owner(slots[gate.get()].lowest)
+                             : (before.empty() ? nullptr : before.front());
+    if (old && old->is_retired()) gate->succeed(*old);
+    gate->check();
+  }
+  if (cluster) moves_.follow(owners, Clock::now());
 }
 
-void Gates::note_moves(Time now) {
-  absl::erase_if(moves_,
-                 [&](auto& move) { return move.second.at + 2 * context_.timing.lease < now; });
-  owners_.resize(redis::kSlots);
-  for (redis::Slot slot = 0; slot < redis::kSlots; ++slot) {
-    const redis::Node* master = context_.deployment.topology().master_of(slot);
-    auto& owner = owners_[slot];
-    if (master == nullptr || (owner && &owner->node() == master)) continue;
-    if (owner) {
-      owner->check();
-      moves_[slot] = {now, owner};
-    }
-    owner = find(master);
-  }
-}
-
-void Gates::note_check() {
+void Gates::end_start() {
   if (!starting_ || gates_.empty() || std::ranges::any_of(gates_, &Gate::is_doubted)) return;
   starting_ = false;
   if (!context_.deployment.is_cluster()) return;
-  for (const auto& gate : gates_) at_start_.include(gate->quiet());
+  for (const auto& gate : gates_) {
+    at_start_.include(gate->quiet());
+    if (gate->resharded_at() > Clock::now() - context_.longest_lease) {
+      moves_.assume_moved(*gate, gate->resharded_at());
+    }
+  }
 }
 
 QuietPeriod Gates::quiet(const Gate& gate, redis::Slot slot) const {
   QuietPeriod quiet = gate.quiet();
   quiet.include(at_start_);
-  if (const auto move = moves_.find(slot); move != moves_.end()) {
-    quiet.include(move->second.from->quiet());
-    if (Clock::now() < move->second.at + context_.timing.lease) {
-      for (const auto& other : gates_) quiet.include(other->quiet());
-    }
-  }
+  moves_.extend(quiet, slot, gates_);
   return quiet;
 }
 
 bool Gates::is_closed(std::string_view key, Time now) const {
   const redis::Slot slot = context_.deployment.slot_of(key);
-  const auto gate = find(context_.deployment.topology().master_of(slot));
+  const auto gate = of_slot(slot);
   return !gate || now < quiet(*gate, slot).until;
 }
 
-bool Gates::came_unchecked(redis::Slot slot, Time now) const {
-  const auto move = moves_.find(slot);
-  return move != moves_.end() && move->second.from->checked_at() < move->second.at &&
-         now < move->second.at + quiet_period(context_.timing.lease);
-}
-
-Time Gates::trusted_until(const Gate& gate) const {
-  const Time named = gate.node().named_at();
-  const Timing& timing = context_.timing;
-  return named == Time::max() ? named : named + timing.lease - timing.allowance(timing.lease);
-}
-
-Result Gates::obstacle(const Gate& gate, Time now) const {
-  if (gate.fault().outcome != Outcome::kDone) {
-    return failure(gate.fault().outcome, gate.fault().detail);
-  }
-  if (!gate.eviction().empty()) return failure(Outcome::kImpossible, gate.eviction());
-  // A grant that could be valid only briefly is of no use.
-  if (trusted_until(gate) < now + context_.timing.lease / 3) {
-    return failure(Outcome::kUnavailable,
-                   fmt::format("no majority has lately named {} a master. {}",
-                               gate.node().address(), context_.deployment.topology().trouble()));
-  }
-  return {};
+bool Gates::holds_back(Verb verb, const Gate& gate, redis::Slot slot, Time now) {
+  if (!context_.deployment.is_cluster()) return false;
+  // A MOVED corrects the map a moment before the change is announced.
+  if (moves_.owner(slot).get() != &gate && of_slot(slot).get() == &gate) return true;
+  return moves_.holds_back(verb, slot, now) && quiet(gate, slot).until <= now;
 }
 
 Readiness Gates::readiness(Time now) const {
   if (gates_.empty()) return {.detail = context_.deployment.no_master()};
   QuietPeriod quiet = at_start_;
   for (const auto& gate : gates_) {
-    if (Result result = obstacle(*gate, now); result.outcome != Outcome::kDone) {
-      return {.detail = std::move(result.detail)};
+    if (gate->checked_at() == Time::min() && gate->fault().outcome == Outcome::kDone) {
+      return {.detail = fmt::format("connecting to Redis at {}", gate->node()->address())};
     }
-    if (gate->checked_at() == Time::min()) {
-      return {.detail = fmt::format("connecting to Redis at {}", gate->node().address())};
+    if (Result result = gate->obstacle(now); result.outcome != Outcome::kDone) {
+      return {.detail = std::move(result.detail)};
     }
     quiet.include(gate->quiet());
   }
   if (now >= quiet.until) return {.granting = true};
-  return {.detail = describe(quiet, now), .opens_in = std::chrono::ceil<Millis>(quiet.until - now)};
+  return {.detail = quiet.describe(now), .opens_in = std::chrono::ceil<Millis>(quiet.until - now)};
 }
 
 }  // namespace lockbroker::store

@@ -1,11 +1,10 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <memory>
 #include <vector>
 
 #include "server/store/gate.h"
+#include "server/store/slot_moves.h"
 
 namespace lockbroker::store {
 
@@ -16,36 +15,26 @@ class Gates {
 
   // Null unless the node is a master.
   [[nodiscard]] std::shared_ptr<Gate> find(const redis::Node* node) const;
-  [[nodiscard]] const std::vector<std::shared_ptr<Gate>>& all() const { return gates_; }
+  [[nodiscard]] std::shared_ptr<Gate> of_slot(redis::Slot slot) const {
+    return find(context_.deployment.topology().master_of(slot));
+  }
   [[nodiscard]] GateContext& context() { return context_; }
 
   // True until every master of the first map has been asked, or has failed to answer.
   [[nodiscard]] bool is_starting() const { return starting_; }
   [[nodiscard]] QuietPeriod quiet(const Gate& gate, redis::Slot slot) const;
   [[nodiscard]] bool is_closed(std::string_view key, Time now) const;
-  // Whether the slot came, less than a lease ago, from a master not yet seen to have kept its data.
-  [[nodiscard]] bool came_unchecked(redis::Slot slot, Time now) const;
-
-  // A grant or renewal sent to this master now counts only until then.
-  [[nodiscard]] Time trusted_until(const Gate& gate) const;
-  // Why an acquire cannot be sent to this master, quiet periods aside; kDone if it can.
-  [[nodiscard]] Result obstacle(const Gate& gate, Time now) const;
+  // Whether the operation must wait because its slot has only just come to this master.
+  [[nodiscard]] bool holds_back(Verb verb, const Gate& gate, redis::Slot slot, Time now);
   [[nodiscard]] Readiness readiness(Time now) const;
 
  private:
-  struct Move {
-    Time at;
-    std::shared_ptr<Gate> from;
-  };
-
   void follow_topology();
-  void note_moves(Time now);
-  void note_check();
+  void end_start();
 
   GateContext context_;
   std::vector<std::shared_ptr<Gate>> gates_;
-  std::vector<std::shared_ptr<Gate>> owners_;  // of each slot, in Cluster
-  absl::flat_hash_map<redis::Slot, Move> moves_;
+  SlotMoves moves_{context_};
   bool starting_ = true;
   // Any slot may have moved before the broker started.
   QuietPeriod at_start_;

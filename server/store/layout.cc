@@ -27,6 +27,14 @@ std::string Layout::counter_key(std::string_view tag) {
   return key;
 }
 
+std::string Layout::register_key(std::string_view tag) {
+  return fmt::format("lockbroker:1:register:{{{}}}", tag);
+}
+
+std::string Layout::copy_prefix(std::string_view tag) {
+  return fmt::format("lockbroker:1:copy:{{{}}}", tag);
+}
+
 std::string Layout::turn_key(std::string_view tag, std::string_view key) {
   return fmt::format("lockbroker:1:turn:{{{}}}{}", tag, key);
 }

@@ -9,7 +9,6 @@ namespace lockbroker::store {
 // How locks are kept on one deployment of Redis.
 struct LockOptions {
   Timing timing;
-  bool allow_eviction = false;
   bool trust_first_master = false;  // --dev: nothing can have been held on it before
   bool quorum = false;              // the deployment is one node of a Redlock
   uint32_t queue_limit = 0;

@@ -37,7 +37,7 @@ class Locks {
  public:
   struct Events {
     std::function<void(Notice, Serial, Time)> notice;
-    // A quiet period has begun somewhere: see is_closed().
+    // A quiet period may have begun somewhere: see is_closed().
     std::function<void(Time)> closed;
     // Notices may have been lost.
     std::function<void(Time)> missed;

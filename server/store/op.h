@@ -32,6 +32,7 @@ struct Party {
 
 // A holder or a waiter, as Inspect shows it.
 struct Listed {
+  Id id{};  // as secret as a token
   std::string broker;
   std::string label;
   Mode mode = Mode::kExclusive;
@@ -59,7 +60,8 @@ struct Result {
   bool undecided = false;     // the refusal may have no holder behind it: ask again after retry_in
   Time now;
   Time sent;
-  Millis lease{0};     // how long the hold lasts in Redis, counted from `sent`
+  Millis lease{0};  // how long the hold lasts in Redis, or would have lasted, counted from `sent`
+  Millis kept_for{0};  // from a release that finds the hold kept already: for how much longer
   Millis retry_in{0};  // if not zero, when a refused acquire should ask again
   Millis opens_in{0};  // what is left of the quiet period, on kClosed
   // After this, another master may be granting.
@@ -88,6 +90,13 @@ enum class Verb : char {
   kEvict = 'E',
 };
 
+[[nodiscard]] constexpr bool renews(Verb verb) {
+  return verb == Verb::kRenew || verb == Verb::kResume;
+}
+[[nodiscard]] constexpr bool ends(Verb verb) {
+  return verb == Verb::kRelease || verb == Verb::kUndo;
+}
+
 // One operation on one lock. Each may be repeated. A verb ignores the fields that are not for it.
 struct Op {
   Verb verb = Verb::kInspect;
@@ -96,9 +105,10 @@ struct Op {
   bool only_reenters = false;  // kAcquire: an earlier waiter of this broker goes first
   bool silent = false;         // kUndo: it wakes nobody
   bool restorable = false;     // party, label and fence are those of a valid hold
-  bool only_checks = false;    // kRenew: it extends nothing, but may restore the hold for `lease`
-  bool owned = false;          // this serial took or resumed the hold, with this lease
-  bool background = false;     // part of a scan, which must not delay locking
+  bool only_checks = false;  // it may restore the hold, for `lease` or `keep`, but extends nothing
+  bool adopts = false;       // a restorable hold is put where it is missing, if there is room
+  bool owned = false;        // this serial took or resumed the hold, with this lease
+  bool background = false;   // it must not delay locking
   uint8_t redirects = 0;
   // How often the client has moved this command to a new stream. The highest takes the hold, or
   // the place in the queue; an `owned` operation with a lower one gets kMoved.

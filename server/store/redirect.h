@@ -14,7 +14,7 @@ enum class Detour : uint8_t {
 
 struct Refused {
   Fault fault;
-  bool alone;         // the batch had only this operation
+  bool alone;  // the batch had only this operation
   bool target_known;  // the error names one of the masters
   bool target_ready;  // and that has been checked
 };
@@ -23,10 +23,7 @@ struct Refused {
   constexpr uint8_t kMostRedirects = 8;
   const Fault fault = batch.fault;
   if (op.redirects >= kMostRedirects) return Detour::kFail;
-  if (fault == Fault::kNoScript || fault == Fault::kFlushed ||
-      (fault == Fault::kMoved && batch.target_known)) {
-    return Detour::kSubmitAgain;
-  }
+  if (fault == Fault::kMoved && batch.target_known) return Detour::kSubmitAgain;
   // An acquire names the fence counter too, so it must wait until its slot has moved.
   if (op.verb == Verb::kAcquire) return Detour::kFail;
   if (!batch.alone && (fault == Fault::kAsk || fault == Fault::kTryAgain)) {

@@ -121,8 +121,8 @@ void RedisCache::read(Command command, redis::Reply reply, redis::Node& node, Ti
   if (reply.is_error()) {
     if (reply.text().starts_with("WRONGTYPE")) return done({wrong_type("another type")});
     const Fault fault = fault_of(reply.text());
-    const bool follows = (fault == Fault::kMoved || fault == Fault::kAsk) &&
-                         deployment_.topology().follow(reply.text()) != nullptr;
+    const bool follows =
+        is_redirection(fault) && deployment_.topology().follow(reply.text()) != nullptr;
     if ((!follows && fault != Fault::kNoScript) || command.redirects++ >= kMostRedirects) {
       return done({failure_of(reply.text(), deployment_, node)});
     }

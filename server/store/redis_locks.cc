@@ -11,13 +11,12 @@ RedisLocks::RedisLocks(Loop& loop, Deployment& deployment, const LockOptions& op
       deployment_(deployment),
       gates_({.loop = loop,
               .deployment = deployment,
-              .timing = options.timing,
-              .allow_eviction = options.allow_eviction,
-              .trust_first_master = options.trust_first_master,
+              .options = options,
               .stats = stats,
-              .checked = [this](bool closed) { on_checked(closed); }}),
+              .changed = [this](GateContext::News news) { on_change(news); }}),
       dispatcher_(loop, deployment, gates_, options, stats,
                   [this](std::string_view notices) { deliver(notices); }),
+      long_holds_(gates_, [this](Op&& op) { dispatcher_.submit(std::move(op)); }),
       notices_(deployment.listen(fmt::format("{}broker:{}", deployment.layout().channel_prefix(),
                                              deployment.layout().instance()),
                                  false, [this](std::string_view message) {
@@ -25,8 +24,12 @@ RedisLocks::RedisLocks(Loop& loop, Deployment& deployment, const LockOptions& op
                                                    : deliver(message);
                                  })) {}
 
-void RedisLocks::on_checked(bool closed) {
-  if (closed) events_.closed(Clock::now());
+void RedisLocks::on_change(GateContext::News news) {
+  if (news == GateContext::News::kNewEra) {
+    const Time now = Clock::now();
+    long_holds_.on_new_era(now);
+    events_.closed(now);
+  }
   dispatcher_.flush_soon();
 }
 

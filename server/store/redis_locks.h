@@ -2,6 +2,7 @@
 
 #include "server/store/dispatcher.h"
 #include "server/store/locks.h"
+#include "server/store/long_holds.h"
 
 namespace lockbroker::store {
 
@@ -11,7 +12,10 @@ class RedisLocks final : public Locks {
   RedisLocks(Loop& loop, Deployment& deployment, const LockOptions& options, Stats& stats);
 
   void set_events(const Events& events) override { events_ = events; }
-  void submit(Op&& op) override { dispatcher_.submit(std::move(op)); }
+  void submit(Op&& op) override {
+    long_holds_.watch(op);
+    dispatcher_.submit(std::move(op));
+  }
   Subscription listen(Topic topic, std::string_view key, std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,
             std::function<void(ScanPage, Time)> done) override;
@@ -21,7 +25,7 @@ class RedisLocks final : public Locks {
   [[nodiscard]] Readiness readiness(Time now) const override { return gates_.readiness(now); }
 
  private:
-  void on_checked(bool closed);
+  void on_change(GateContext::News news);
   void deliver(std::string_view notices) const;
 
   Loop& loop_;
@@ -29,6 +33,7 @@ class RedisLocks final : public Locks {
   Events events_;
   Gates gates_;
   Dispatcher dispatcher_;
+  LongHolds long_holds_;
   Subscription notices_;
 };
 

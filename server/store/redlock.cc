@@ -48,18 +48,68 @@ void Redlock::submit(Op&& op) {
   }
   op.waits = op.has_place = false;
   const Verb verb = op.verb;
+  if (renews(verb)) ++renewing_[op.party.id];
+  if (ends(verb) && !renewing_.empty()) renewing_.erase(op.party.id);
   const auto round = std::make_shared<Round>(Round{std::move(op), Ballot(verb, nodes_.size())});
   for (size_t node = 0; node < nodes_.size(); ++node) {
     Op copy = copy_of(round->op);
+    // What the node still owes may be this hold's fence, without which a release can miss it.
+    if (ends(verb) && !debts_[node].empty())
+      owe(node, copy, Clock::now() + kDebtLeases * timing_.lease);
     copy.done = [this, round, node](const Result& vote) {
-      if (is_fault(vote.outcome) &&
-          (round->op.verb == Verb::kRelease || round->op.verb == Verb::kUndo)) {
+      const Verb asked = round->op.verb;
+      if (is_fault(vote.outcome) && (ends(asked) || asked == Verb::kSetFence)) {
         owe(node, copy_of(round->op), vote.now + kDebtLeases * timing_.lease);
       }
       count_vote(round, vote);
+      if (!renews(asked) && round->op.keep == Millis(0)) return;
+      if (vote.outcome == Outcome::kDone) round->having.push_back(node);
+      if (vote.outcome == Outcome::kGone && vote.kept_for == Millis(0))
+        round->lacking.push_back(node);
+      if (++round->answers == nodes_.size()) even_out(*round);
     };
     nodes_[node]->submit(std::move(copy));
   }
+}
+
+// Once all have answered a renewal or a keep, makes the minority agree with the majority. Otherwise
+// a node that missed the acquire would never get the hold, and one more failure would lose it.
+void Redlock::even_out(const Round& round) {
+  const Result& verdict = round.verdict;
+  Op op = round.op;
+  if (renews(op.verb)) {
+    const auto found = renewing_.find(op.party.id);
+    if (found == renewing_.end()) return;  // released meanwhile
+    if (--found->second == 0) renewing_.erase(found);
+  }
+  if (verdict.outcome == Outcome::kGone && renews(op.verb)) {
+    op.verb = Verb::kRelease;
+    op.restorable = op.only_checks = op.owned = false;
+    for (const size_t node : round.having) send_or_owe(node, op);
+    return;
+  }
+  const Millis left = std::chrono::floor<Millis>(verdict.expires() - Clock::now());
+  if (verdict.outcome != Outcome::kDone || (renews(op.verb) && left <= Millis(0))) return;
+  if (verdict.party_and_label && !op.restorable) {
+    const Party asked = op.party;
+    std::tie(op.party, op.label) = *verdict.party_and_label;
+    op.party.repeatable = asked.repeatable;
+  } else if (!op.restorable) {
+    return;
+  }
+  op.restorable = op.adopts = true;
+  op.fence = verdict.fence;
+  op.lease = left;
+  op.done = [](const Result&) {};
+  for (const size_t node : round.lacking) nodes_[node]->submit(Op(op));
+}
+
+void Redlock::send_or_owe(size_t node, Op op) {
+  op.done = nullptr;
+  op.done = [this, node, owed = op](const Result& result) {
+    if (is_fault(result.outcome)) owe(node, owed, result.now + kDebtLeases * timing_.lease);
+  };
+  nodes_[node]->submit(std::move(op));
 }
 
 void Redlock::count_vote(const std::shared_ptr<Round>& round, const Result& vote) {
@@ -67,8 +117,7 @@ void Redlock::count_vote(const std::shared_ptr<Round>& round, const Result& vote
   round->ballot.add(vote);
   if (round->ballot.is_decided()) return conclude(*round);
   // Nothing is gained by giving up on a renewal early.
-  const bool renews = round->op.verb == Verb::kRenew || round->op.verb == Verb::kResume;
-  if (round->timed || renews || !round->ballot.has_majority_answered()) {
+  if (round->timed || renews(round->op.verb) || !round->ballot.has_majority_answered()) {
     return;
   }
   round->timed = true;
@@ -94,7 +143,8 @@ void Redlock::conclude(Round& round) {
   Result verdict = round.ballot.verdict();
   verdict.now = Clock::now();
   if (round.op.verb == Verb::kAcquire) return conclude_acquire(round, std::move(verdict));
-  round.op.done(verdict);
+  round.verdict = std::move(verdict);
+  round.op.done(round.verdict);
 }
 
 void Redlock::conclude_acquire(Round& round, Result verdict) {
@@ -141,7 +191,8 @@ void Redlock::undo(const Op& acquire) {
 // When there are too many, the oldest stay: those are the holds that the node had before it failed.
 void Redlock::owe(size_t node, Op op, Time until) {
   if (debts_[node].size() >= kMostDebts) return;
-  op.restorable = false;
+  // The node may have missed the hold as well as its keep.
+  op.adopts = op.restorable = op.restorable && op.keep > Millis(0) && !op.only_checks;
   debts_[node].push_back({std::move(op), until});
   if (!std::exchange(awaiting_debtors_, true)) await_debtors();
 }

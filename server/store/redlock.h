@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include <asio/steady_timer.hpp>
 #include <deque>
 #include <memory>
@@ -34,16 +36,22 @@ class Redlock final : public Locks {
     Ballot ballot;
     bool over = false;
     bool timed = false;
+    size_t answers = 0;
+    Result verdict;
+    std::vector<size_t> lacking;  // the nodes that do not have the hold
+    std::vector<size_t> having;
   };
 
-  // A release or an undo that a node has missed. Leftovers on two minorities would wedge a free
-  // lock.
+  // A release, an undo or a fence that a node has missed. Leftovers on two minorities would wedge
+  // a free lock.
   struct Debt {
     Op op;
     Time until;
   };
 
   void count_vote(const std::shared_ptr<Round>& round, const Result& vote);
+  void even_out(const Round& round);
+  void send_or_owe(size_t node, Op op);
   void await_stragglers();
   void conclude(Round& round);
   void conclude_acquire(Round& round, Result verdict);
@@ -54,6 +62,8 @@ class Redlock final : public Locks {
   Loop& loop_;
   std::vector<std::unique_ptr<Locks>> nodes_;
   Timing timing_;
+  // How many renewals of each hold are under way, until it is released.
+  absl::flat_hash_map<Id, int> renewing_;
   std::vector<std::deque<Debt>> debts_;  // of each node
   asio::steady_timer debt_timer_;
   bool awaiting_debtors_ = false;

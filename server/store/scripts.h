@@ -12,6 +12,9 @@ struct Script {
 // Built from scripts/*.lua.
 extern const Script kLockScript;
 extern const Script kMasterScript;
+extern const Script kDeposeScript;
+extern const Script kSweepScript;
+extern const Script kIndexScript;
 extern const Script kCacheScript;
 
 }  // namespace lockbroker::store

@@ -14,7 +14,6 @@ Storage::Storage(Loop& loop, const config::Settings& settings, const Timing& tim
         std::make_unique<Deployment>(loop, redis, settings.id, timing));
   };
   const LockOptions options{.timing = timing,
-                            .allow_eviction = settings.allow_eviction,
                             .trust_first_master = dev && !redlock_,
                             .quorum = redlock_,
                             .queue_limit = static_cast<uint32_t>(settings.limits.queue)};

@@ -1,12 +1,12 @@
-"""A broker whose wall clock can be set, by skewed_clock.cc."""
+"""A broker and a Redis whose wall clocks can be set, by skewed_clock.cc."""
 
 import os
 import struct
 
-from tests.support import BIN, Broker
+from tests.support import BIN, Broker, Redis
 
 
-class SkewableBroker(Broker):
+class _Skewable:
     def _spawn(self, command, env=None):
         if not self._offset_file.exists():
             self._offset_file.write_bytes(bytes(8))
@@ -25,3 +25,11 @@ class SkewableBroker(Broker):
         """From now on, its wall clock is off by that much."""
         with self._offset_file.open("r+b") as file:
             file.write(struct.pack("q", seconds))
+
+
+class SkewableBroker(_Skewable, Broker):
+    pass
+
+
+class SkewableRedis(_Skewable, Redis):
+    pass

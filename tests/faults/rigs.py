@@ -5,7 +5,7 @@ import time
 import redis
 from redis.crc import key_slot
 
-from tests.faults.network import Network
+from tests.faults.network import HOLD, REPLIES, REQUESTS, Network
 from tests.support import HOST, Sentinel, eventually, free_port, rigs
 from tests.support.ports import CLUSTER_BUS_OFFSET
 
@@ -71,6 +71,12 @@ class _Networked:
     def isolate(self, *parties):
         """Cuts these brokers and servers off from all the others, until the network heals."""
         self.network.isolate(names(parties))
+
+    def cut_between(self, one, other):
+        """Lets nothing pass between these two servers, which all others still reach."""
+        for callers, servers in ((one, other), (other, one)):
+            for direction in (REQUESTS, REPLIES):
+                self.network.impair(HOLD, names([callers]), names([servers]), direction)
 
     def is_ready(self):
         return True
@@ -213,6 +219,10 @@ class ClusterRig(_Networked, rigs.ClusterRig):
                 time.sleep(pause)
             for master in (target, source, *others):
                 self.command(master, "SETSLOT", slot, "NODE", target_id)
+
+
+class OneShardRig(ClusterRig):
+    shards = 1
 
 
 RIGS = {rig.topology: rig for rig in (StandaloneRig, SentinelRig, ClusterRig, RedlockRig)}

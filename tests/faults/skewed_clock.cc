@@ -1,4 +1,4 @@
-// Preloaded into a broker, this shifts its wall clock by the seconds in the file that
+// Preloaded into a broker or a Redis, this shifts its wall clock by the seconds in the file that
 // CLOCK_OFFSET_FILE names, and shifts back the wall-clock deadlines that it gives the kernel.
 // libfaketime would also shift Asio's monotonic timerfd, and miss Abseil's futex waits.
 #include <dlfcn.h>
@@ -6,6 +6,7 @@
 #include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 #include <array>
 #include <atomic>
@@ -39,6 +40,13 @@ extern "C" int clock_gettime(clockid_t clock, timespec* time) noexcept {
   static auto* const next = real<int(clockid_t, timespec*)>("clock_gettime");
   const int outcome = next(clock, time);
   if (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE) time->tv_sec += offset();
+  return outcome;
+}
+
+extern "C" int gettimeofday(timeval* time, void* /*zone*/) noexcept {
+  timespec now{};
+  const int outcome = clock_gettime(CLOCK_REALTIME, &now);
+  *time = {now.tv_sec, now.tv_nsec / 1000};
   return outcome;
 }
 

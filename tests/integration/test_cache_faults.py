@@ -86,10 +86,7 @@ def test_cache_settings_give_the_defaults(own, redis, name):
 
 def test_loading_works_on_a_redis_that_evicts(own, name):
     redis = own(Redis("maxmemory 4mb", "maxmemory-policy allkeys-lru", opened=True))
-    broker = own(Broker(redis, wait="listening"))
-    eventually(lambda: "evict" in broker.status().detail)
-    with refused("FAILED_PRECONDITION", "noeviction", "allow-eviction"):
-        broker.acquire(name)
+    broker = own(Broker(redis))
     session = own(broker.session())
     value = b"x" * 50_000
     for key in (f"{name}:{n}" for n in range(150)):

@@ -9,6 +9,7 @@ from tests.faults.network import DROP, REPLIES
 from tests.faults.rigs import RIGS, ClusterRig, names, wait_for
 from tests.faults.stage import start_broker
 from tests.integration.claims import SHARED, Unary, assert_busy, assert_frees, semaphore
+from tests.integration.losses import fences, sit_out_quiet_period
 from tests.integration.redis_helpers import Load
 from tests.support import (
     Broker,
@@ -34,22 +35,12 @@ def start_brokers(own, rig, count, lease):
     return brokers
 
 
-def sit_out_quiet_period(*brokers):
-    eventually(lambda: any(broker.status().opens_in_ms for broker in brokers))
-    for broker in brokers:
-        broker.wait_ready()
-
-
 def name_master(rig, server):
     """Has the Sentinels fail over to `server`, without waiting for the last failover to settle."""
     sentinels = [sentinel.client for sentinel in rig.sentinels]
     eventually(lambda: sentinels[0].sentinel_failover(rig.master_name), ignoring=ResponseError)
     for sentinel in sentinels:
         eventually(lambda of=sentinel: of.sentinel_master(rig.master_name)["port"] == server.port)
-
-
-def fences(broker, name):
-    return sorted(holder.fence for holder in broker.inspect(name).holders)
 
 
 def test_a_quiet_period_shows_everywhere_with_its_cause_and_end(own, claims, redis, name):
@@ -69,13 +60,13 @@ def test_a_quiet_period_shows_everywhere_with_its_cause_and_end(own, claims, red
     claims.take(broker, name, wait_ms=30_000)
 
 
-def test_only_a_redis_that_has_just_started_is_waited_for(own):
-    old = own(Redis())
+def test_a_redis_that_is_new_to_the_brokers_is_waited_for_once(own):
+    redis = own(Redis())
     started = time.monotonic()
-    young = own(Broker(own(Redis()), lease=3))
+    first = own(Broker(redis, lease=3))
     assert time.monotonic() - started >= 3
-    assert "just started" in young.log
-    assert "quiet period" not in own(Broker(old, lease=1)).log
+    assert "just started" in first.log
+    assert "quiet period" not in own(Broker(redis, lease=3)).log
 
 
 @pytest.mark.parametrize("comes_back", ["empty", "stale"])

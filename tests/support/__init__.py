@@ -12,6 +12,7 @@ from .proxy import DOWN, UP, Proxy
 from .redis_server import Redis, Sentinel
 from .rigs import RIGS, ClusterRig, RedlockRig, Rig, SentinelRig, StandaloneRig
 from .streams import Beacon, Call, Session, StatusError, refused
+from .switchboard import Switchboard
 from .waiting import PATIENCE, eventually, throughout
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "Session",
     "StandaloneRig",
     "StatusError",
+    "Switchboard",
     "environment",
     "eventually",
     "free_port",

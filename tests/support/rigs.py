@@ -118,9 +118,10 @@ class ClusterRig(Rig):
     """Three masters. With `replicas`, servers[i + 3] starts as the replica of servers[i]."""
 
     topology = "cluster"
+    shards = 3
 
     def __init__(self, *options, replicas=False, **arguments):
-        self._size = 6 if replicas else 3
+        self._size = self.shards * (2 if replicas else 1)
         super().__init__(*options, **arguments)
 
     def _build(self):
@@ -128,9 +129,10 @@ class ClusterRig(Rig):
         for index in range(self._size):
             server = self._add("cluster-enabled yes", _SYNC_AT_ONCE, *timers)
             self.command(server, "SET-CONFIG-EPOCH", index + 1)
-        masters, replicas = self.servers[:3], self.servers[3:]
+        masters, replicas = self.servers[: self.shards], self.servers[self.shards :]
         for index, master in enumerate(masters):
-            self.command(master, "ADDSLOTS", *range(SLOTS * index // 3, SLOTS * (index + 1) // 3))
+            first, end = (SLOTS * each // self.shards for each in (index, index + 1))
+            self.command(master, "ADDSLOTS", *range(first, end))
         for index, server in enumerate(self.servers):
             for other in self.servers[:index]:
                 self.command(server, "MEET", HOST, other.port)
@@ -156,8 +158,8 @@ class ClusterRig(Rig):
         """Whether every node is up, and knows all the others in their roles."""
         return all(
             "cluster_state:ok" in self.command(server, "INFO")
-            and (nodes := self.command(server, "NODES")).count("master") == 3
-            and nodes.count("slave") == self._size - 3
+            and (nodes := self.command(server, "NODES")).count("master") == self.shards
+            and nodes.count("slave") == self._size - self.shards
             for server in self.servers
         )
 

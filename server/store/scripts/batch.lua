@@ -1,9 +1,12 @@
 -- Runs one batch of lock operations. store/batch.cc writes its input and reads its reply.
 --
--- KEYS: one lock for each operation, then the fence counter if the header says so.
--- ARGV: the header, then the operations: plain releases, renewals, acquires and fences; the rest.
+-- KEYS: one lock for each operation; then, if the header says so, the register and the prefix of
+--   its copies, and the fence counter.
+-- ARGV: the header (header.def), then the operations: plain releases, renewals, acquires and fences;
+--   then the rest.
 -- Reply: the plain acquires' fence and the time; the notices for the calling broker; then the index
---   and the result of each operation but the plain ones that succeeded.
+--   and the result of each operation but the plain ones that succeeded. Or the error LOST and
+--   a cause, if the batch has found that Redis has lost data.
 --
 -- A lock is a hash. With one holder and no waiter it has `mode`, `sole` (the party) and `note` (a
 -- stamp, the broker's name and the label), and the holder's lease is the key's TTL. A plain
@@ -18,8 +21,9 @@ local ID_AND_TICKET, PARTY_SIZE = 26, 51
 -- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
 local WATCHED, AGREED = 4, 8
 local STAMP = '>I7I6' -- fence, time of the grant
-local OPERATION = '>c1BBBBBBBI5I5I6I7' -- before the party and the label; see apply in general.lua
-local PLAIN = '>c1BxxxxxBI5xxxxxxxxxxxI7' -- the same, with only verb, waits, owned, lease and fence
+local OPERATION = '>c1BBBBBBBBI5I5I6I7' -- before the party and the label; see apply in general.lua
+local PLAIN = '>c1BxxxxxxBI5xxxxxxxxxxxI7' -- the same, with only verb, waits, owned, lease and fence
+local ENTRY = '>I6c8' -- in the register: expiry, era
 
 local keys, argv, call, try, pack, sub, format =
   KEYS, ARGV, redis.call, redis.pcall, struct.pack, string.sub, string.format
@@ -33,14 +37,19 @@ local clock = call('TIME')
 local now_us = clock[1] * 1000000 + clock[2]
 local now = (now_us - now_us % 1000) / 1000
 
+local register, copy_prefix = registers == 1 and keys[operations + 1], keys[operations + 2]
+if register then -- luacheck: ignore 542
+  --include mark
+end
+
 -- Set aside a fence for each operation. As the first write, this also finds out if Redis is full.
 local first_fence, out_of_memory = 0, false
 if has_counter == 1 then
   local counter = keys[#keys]
   local last_fence = call('GET', counter)
-  -- Outside Cluster the counter is made with the master's record, so this means a flush.
-  if needs_counter == 1 and not last_fence then return redis.error_reply('FLUSHED') end
-  if takes_fences == 1 then
+  if (tonumber(last_fence) or 0) < least_counter then return redis.error_reply('LOST went_back') end
+  -- A slot's counter shows that its keys have come with it, so none is made while that is in doubt.
+  if takes_fences == 1 and (last_fence or closed == 0 or in_cluster == 0) then
     first_fence = math.max((tonumber(last_fence) or 0) + 1, fence_floor + 1, now_us)
     local highest = format('%d', first_fence + operations - last_renewal) -- not with an exponent
     local refusal = try('SET', counter, highest).err
@@ -76,27 +85,38 @@ for index = 1, last_renewal do
   end
 end
 for index = releases, plainly_freed + 1, -1 do freed[index] = nil end
-if plainly_freed > 0 then call('DEL', unpack(freed)) end
+if plainly_freed > 0 then
+  call('DEL', unpack(freed))
+  if register then call('HDEL', register, unpack(freed)) end
+end
 
 -- Their locks differ, so they share one fence.
 if acquires > 0 then
   local note, expires = stamp .. broker_name, format('%d', now + acquire_lease)
   local allowed = now <= void_after and not out_of_memory
+  local registered = register and call('HMGET', register, unpack(keys, last_renewal + 1, last_acquire))
+  local entries, entry_head = register and {}, register and pack(ENTRY, now + acquire_lease, era)
   local model -- COPY tests for the key, and gives it all but its party, in one call
   for index = last_renewal + 1, last_acquire do
-    local key = keys[index]
-    if model and try('COPY', model, key) == 1 then
-      call('HSET', key, 'sole', argv[index + 1])
-    elseif allowed and call('EXISTS', key) == 0 then
-      call('HSET', key, 'sole', argv[index + 1], 'mode', LAYOUT, 'note', note)
+    local key, party = keys[index], argv[index + 1]
+    local free = allowed and not (register and registered[index - last_renewal])
+    if free and model and try('COPY', model, key) == 1 then
+      call('HSET', key, 'sole', party)
+    elseif free and call('EXISTS', key) == 0 then
+      call('HSET', key, 'sole', party, 'mode', LAYOUT, 'note', note)
       call('PEXPIREAT', key, expires)
       model = key
     else
+      free = false
       local waits = string.byte(acquire_waits, index - last_renewal)
       rest[#rest + 1] = index
-      rest[#rest + 1] = pack(PLAIN, 'A', waits, 1, acquire_lease, 0) .. argv[index + 1]
+      rest[#rest + 1] = pack(PLAIN, 'A', waits, 1, acquire_lease, 0) .. party
+    end
+    if free and register then
+      entries[#entries + 1], entries[#entries + 2] = key, entry_head .. party .. note
     end
   end
+  if register and #entries > 0 then call('HSET', register, unpack(entries)) end
 end
 
 -- Each is a party and its fence. The counter is above them all already.

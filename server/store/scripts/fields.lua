@@ -28,10 +28,23 @@ local function fields_module()
     end
   end
 
-  function fields.write(key)
+  -- To the key, and to its copy if it has one.
+  function fields.write(key, copy)
     call_in_chunks('HDEL', key, gone, gone_count)
     call_in_chunks('HSET', key, kept, kept_count)
+    if copy then return fields.write(copy) end
     gone_count, kept_count = 2, 0
+  end
+
+  -- False if there is nothing to copy. Not by COPY, which some managed services lack.
+  function fields.copy(from, to)
+    local words = {}
+    for i, field in ipairs(call('HKEYS', from)) do
+      words[2 * i - 1], words[2 * i] = field, call('HGET', from, field)
+    end
+    call('DEL', to)
+    call_in_chunks('HSET', to, words, #words)
+    return #words > 0
   end
 
   return fields

@@ -2,14 +2,15 @@
 -- It is part of batch.lua, whose locals it and the files that it includes can see.
 
 local DONE, QUEUED, BUSY, FOREIGN, GONE, CLOSED, VOID = 0, 1, 2, 3, 4, 5, 6
-local UPGRADE, NEWER, DAMAGED, QUEUE_FULL, OUT_OF_MEMORY, MOVED = 7, 8, 9, 10, 11, 12
+local UPGRADE, NEWER, DAMAGED, QUEUE_FULL, OUT_OF_MEMORY, MOVED, STILL_KEPT = 7, 8, 9, 10, 11, 12, 13
 
 local batch = {
   fence = first_fence, -- the last one given out
   notices = {}, -- ticket -> what its broker is told
+  lost = false, -- an eviction has left nothing to rebuild a lock from
 }
 
--- `ms` is the hold's lease if the outcome is DONE, and otherwise when to ask again.
+-- `ms` is what the hold has left if the outcome is DONE or STILL_KEPT, and else when to ask again.
 local function result(outcome, ms, fence, since, old_fence, text)
   return pack('>BI6I7I6B', outcome, ms or 0, fence or 0, since or 0, old_fence and 1 or 0)
     .. (text or '')
@@ -19,12 +20,13 @@ end
 --include fields
 --include expiries
 --include record
+--include register
 --include lock
 --include verbs
 local fields = fields_module()
 local expiries = expiries_module(fields)
 local record = record_module(fields, expiries)
-local locks = lock_module(fields, expiries, record)
+local locks = lock_module(fields, expiries, record, register and register_module(fields))
 local verbs = verbs_module(expiries, record, locks)
 
 local function not_ours(lock, verb)
@@ -37,7 +39,8 @@ end
 local opened = {} -- by key, and in order
 local op = { -- each in turn; the fields are those of Op in store/op.h
   waits = false, only_reenters = false, silent = false, restorable = false, only_checks = false,
-  repeatable = false, owned = false, lease = 0, keep = 0, ends_at = 0, fence = 0, party = false,
+  repeatable = false, adopts = false, owned = false, lease = 0, keep = 0, ends_at = 0, fence = 0,
+  party = false,
 }
 
 local function apply(key, text)
@@ -46,15 +49,15 @@ local function apply(key, text)
     lock = locks.open(key)
     opened[key], opened[#opened + 1] = lock, lock
   end
-  local verb, waits, only_reenters, silent, restorable, only_checks, repeatable, owned, offset
-  verb, waits, only_reenters, silent, restorable, only_checks, repeatable, owned, op.lease, op.keep,
-    op.ends_at, op.fence, offset = struct.unpack(OPERATION, text)
+  local verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, offset
+  verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, op.lease,
+    op.keep, op.ends_at, op.fence, offset = struct.unpack(OPERATION, text)
   if lock.foreign then return not_ours(lock, verb) end
   local party, label_offset = record.read_party(text, offset)
   party.note = label_offset > #text and broker_name or broker_name .. sub(text, label_offset)
   op.party, op.waits, op.only_reenters, op.silent = party, waits == 1, only_reenters == 1, silent == 1
   op.restorable, op.only_checks = restorable == 1, only_checks == 1
-  op.repeatable, op.owned = repeatable == 1, owned == 1
+  op.repeatable, op.adopts, op.owned = repeatable == 1, adopts == 1, owned == 1
   local outcome = verbs.is_overtaken(lock, op) and result(MOVED) or verbs[verb](lock, op)
   locks.advance(lock)
   return outcome
@@ -67,6 +70,7 @@ for position = 1, #rest, 2 do
   if not ok then damaged[key] = type(outcome) == 'table' and outcome.err or tostring(outcome) end
   reply[position + 2], reply[position + 3] = rest[position], outcome
 end
+if batch.lost then return redis.error_reply('LOST evicted') end
 for _, lock in ipairs(opened) do
   if not damaged[lock.key] then locks.close(lock) end
 end

@@ -1,5 +1,5 @@
 -- One lock: its holders, its queue, and the rule that says who may enter.
-local function lock_module(fields, expiries, record)
+local function lock_module(fields, expiries, record, backup)
   local find, save, NONE = record.find, record.save, record.NONE
   local EXCLUSIVE, SHARED, SEMAPHORE = 0, 1, 2
   -- Every state but WAITING is in the heap. RESERVED takes up room for a woken waiter, KEPT for a
@@ -123,7 +123,7 @@ local function lock_module(fields, expiries, record)
 
   function locks.note_restored(lock, party)
     lock.restored[party.mode + 1] = math.max(lock.restored[party.mode + 1], party.fence)
-    lock.touched = true
+    lock.touched, lock.compact, lock.has_restored = true, false, 1
   end
 
   -- Makes `behind` follow `ahead` in the queue; NONE stands for its ends.
@@ -244,7 +244,6 @@ local function lock_module(fields, expiries, record)
     -- PTTL counts from this moment, which may be well after `now`. A live key can show 0.
     local left, time = math.max(call('PTTL', lock.key), 1), call('TIME')
     locks.enter(lock, party, HELD, time[1] * 1000 + math.floor(time[2] / 1000) + left)
-    locks.note_restored(lock, party) -- this form does not say whether it was
     lock.stored, lock.stored_expires = 'sole', lock.expires
     lock.touched, lock.holders_changed = false, false
   end
@@ -258,14 +257,25 @@ local function lock_module(fields, expiries, record)
     if layout ~= LAYOUT then
       lock.newer = layout and string.find(layout, '^lockbroker:%d+$') and layout
       lock.foreign = found.err or call('EXISTS', key) == 1
-    elseif found[2] then
+      return backup and not lock.foreign and backup.rebuild(key) and locks.open(key) or lock
+    end
+    local backed_up = backup and backup.is_current(key, found[2], found[3], found[4])
+    if found[2] then
+      lock.copy = backed_up and copy_prefix .. key
       record.read_state(lock, found[2])
-      drop_lapsed_holders(lock)
-      spare_waiters(lock)
-      locks.advance(lock)
     else
       read_sole(lock, found[3], found[4])
     end
+    -- Only an expiry that is far off is worth the look at a party.
+    local far_off = lock.entries > 0 and lock.waiters == 0 and (found[3] or lock.next_due > now + 30000)
+    local stamp = far_off and find(lock, expiries.id_at(lock, 1)).since or lock.heard
+    if stamp > now + 1000 then -- luacheck: ignore 542
+      --include rewind
+    end
+    drop_lapsed_holders(lock)
+    spare_waiters(lock)
+    locks.advance(lock)
+    if backup and not backed_up then lock.touched = true end
     return lock
   end
 
@@ -275,15 +285,18 @@ local function lock_module(fields, expiries, record)
     if lock.entries == 0 and lock.waiters == 0 then
       if not lock.stored then return end
       call('DEL', lock.key)
+      if backup then backup.forget(lock.key) end
       if not lock.silent then freed[#freed + 1] = lock.key end
     elseif only and only.state == HELD then
       call('DEL', lock.key) -- a write that a full Redis allows, after which it allows the rest
-      call('HSET', lock.key, 'mode', LAYOUT, 'sole', record.party_text(only),
-        'note', pack(STAMP, only.fence, only.since) .. only.note)
+      local sole, note = record.party_text(only), pack(STAMP, only.fence, only.since) .. only.note
+      call('HSET', lock.key, 'mode', LAYOUT, 'sole', sole, 'note', note)
       call('PEXPIREAT', lock.key, format('%d', only.expires))
+      if backup then backup.save_sole(lock.key, only.expires, sole, note) end
     else
       if lock.may_shorten then shorten(lock) end
       record.write_full(lock)
+      if backup then backup.save_full(lock) end
     end
     if lock.holders_changed then changed[#changed + 1] = lock.key end
   end

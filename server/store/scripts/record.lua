@@ -74,6 +74,7 @@ local function record_module(fields, expiries)
       has_restored = 0, -- 1 once a hold has been restored
       touched = false, holders_changed = false, stored_expires = 0,
       stored = false, -- 'sole' or 'full'
+      copy = false, -- the key of its copy, if that is current; see register.lua
       compact = true, -- whether the sole form could still say everything
     }
   end
@@ -109,7 +110,7 @@ local function record_module(fields, expiries)
     end
     fields.set('state', state)
     if not lock.stored then fields.set('mode', LAYOUT) end
-    fields.write(lock.key)
+    fields.write(lock.key, lock.copy)
     if lock.expires ~= lock.stored_expires then call('PEXPIREAT', lock.key, format('%d', lock.expires)) end
   end
 

@@ -33,7 +33,8 @@ local function verbs_module(expiries, record, locks)
 
   -- Whether the operation comes from a stream that the client has since left.
   function verbs.is_overtaken(lock, op)
-    local party = op.owned and find(lock, op.party.id)
+    -- Calls that share a request_id have generations of their own, which say nothing of each other.
+    local party = op.owned and not op.repeatable and find(lock, op.party.id)
     return party and party.state <= HELD and generation(party) > generation(op.party)
   end
 
@@ -63,6 +64,13 @@ local function verbs_module(expiries, record, locks)
     return holding(party, party.agreed or (quorum == 0 and not retry))
   end
 
+  -- Whether this call's earlier attempt was granted, unheard, on terms that no longer hold: on a
+  -- master that had lost data, or in a Redlock vote that failed.
+  local function is_void_grant(op, party)
+    return party.ticket == op.party.ticket and party.repeated == 0
+      and (closed == 1 or (quorum == 1 and op.party.attempt > party.attempt))
+  end
+
   function verbs.A(lock, op) -- acquire
     if now > void_after then return result(VOID) end
     local party = find(lock, op.party.id)
@@ -70,7 +78,11 @@ local function verbs_module(expiries, record, locks)
       locks.remove(lock, party)
       party = false
     end
-    if party and party.state <= HELD then take_over(lock, op, party) end
+    if party and party.state <= HELD and not op.repeatable then take_over(lock, op, party) end
+    if party and party.state == HELD and is_void_grant(op, party) then
+      locks.remove(lock, party)
+      party = false
+    end
     if party and party.state >= HELD then return acquire_again(lock, op, party) end
     if not party and out_of_memory then return result(OUT_OF_MEMORY) end
 
@@ -118,25 +130,29 @@ local function verbs_module(expiries, record, locks)
     if not party then
       party = op.party
       party.fence, party.since = op.fence, math.min(math.floor(op.fence / 1000), now)
-      if op.repeatable then party.repeated, lock.compact = 1, false end
+      party.repeated, party.agreed = op.repeatable and 1 or 0, quorum == 1 or nil
       locks.enter(lock, party, HELD, now + math.max(op.lease, 1))
     elseif party.state == HELD then
-      take_over(lock, op, party)
+      if op.owned then take_over(lock, op, party) end
       if op.party.watched then party.ticket, party.watched = op.party.ticket, true end
       extend(lock, party, now + op.lease)
       save(lock, party)
     end
     locks.note_restored(lock, party)
-    lock.has_restored = 1
+  end
+
+  -- For a hold that the other Redlock nodes have.
+  local function has_room(lock, op)
+    return now <= void_after and (locks.fits(lock, op.party) or locks.reentry(lock, op.party) == op.fence)
   end
 
   -- The party that the operation means, in any state; a fence of 0 means any with the id.
   local function named(lock, op)
-    if restoring and op.restorable then restore(lock, op) end
+    if op.restorable and (restoring or op.adopts and has_room(lock, op)) then restore(lock, op) end
     local party = find(lock, op.party.id)
     if not party or op.fence == 0 or op.fence == party.fence then return party end
     -- A Redlock node may have missed the fence that the others agreed on.
-    local same_hold = not op.repeatable or (not party.agreed and party.ticket == op.party.ticket)
+    local same_hold = not op.repeatable or party.ticket == op.party.ticket or party.fence < op.fence
     return quorum == 1 and same_hold and party
   end
 
@@ -162,6 +178,8 @@ local function verbs_module(expiries, record, locks)
   end
 
   function verbs.M(lock, op) -- resume
+    -- A stale snapshot may show a hold that has ended, so only the client's word counts for now.
+    if closed == 1 and not op.restorable then return result(CLOSED) end
     op.owned = true
     if verbs.is_overtaken(lock, op) then return result(MOVED) end
     return verbs.N(lock, op, true)
@@ -171,23 +189,24 @@ local function verbs_module(expiries, record, locks)
     op.lease = op.keep -- for which it may be restored first
     local party = named(lock, op)
     if party and party.state > HELD then
-      if party.state == KEPT and restoring and op.restorable then extend(lock, party, now + op.keep) end
-      return result(GONE)
+      if party.state == ENDED then return result(GONE) end
+      if restoring and op.restorable then extend(lock, party, now + op.keep) end
+      return result(STILL_KEPT, party.expires - now, party.fence)
     end
     local held = party and party.state == HELD
     if party then locks.remove(lock, party) end
     if held and party.watched and party.ticket ~= op.party.ticket then
       batch.notices[party.ticket] = 'R'
     end
+    local ended = held and holding(party, true, op.keep > 0 and record.party_text(party) .. party.note or nil)
     if held and op.keep > 0 then
       party.ticket, party.watched = op.party.ticket, false
       locks.enter(lock, party, KEPT, now + op.keep)
-      return holding(party, true, record.party_text(party) .. party.note)
     elseif restoring and not find(lock, op.party.id) and (held or op.fence > 0) then
       op.party.fence = op.fence
       locks.enter(lock, op.party, ENDED, opens_at)
     end
-    return result(held and DONE or GONE)
+    return ended or result(GONE)
   end
 
   function verbs.U(lock, op) -- undo: take back what this call's attempts so far have left
@@ -217,7 +236,7 @@ local function verbs_module(expiries, record, locks)
   end
 
   local function listed(party)
-    return struct.pack('>BBI4I7I6I6I4c0', party.state, party.mode, party.permits, party.fence,
+    return struct.pack('>c12BBI4I7I6I6I4c0', party.id, party.state, party.mode, party.permits, party.fence,
       math.max(now - party.since, 0), math.max(party.expires - now, 0), #party.note, party.note)
   end
 

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "server/base/stats.h"
+#include "server/store/deployment.h"
+#include "server/store/lock_options.h"
+
+namespace lockbroker::store {
+
+// What the gates of one deployment have in common.
+struct GateContext {
+  // What a check, or the like, has changed.
+  enum class News : uint8_t {
+    kNone,
+    kNewEra,  // a master may have lost data, and may be closed
+  };
+
+  Loop& loop;
+  Deployment& deployment;
+  LockOptions options;
+  Stats& stats;
+  // Operations that were held back may be free to go.
+  std::function<void(News)> changed;
+
+  Millis longest_lease = options.timing.lease;  // in the fleet
+  Fence highest_fence = 0;
+  // What each slot's fence counter has been seen to reach, in its master's present era.
+  std::vector<Fence> counters = std::vector<Fence>(deployment.is_cluster() ? redis::kSlots : 1);
+
+  [[nodiscard]] const Timing& timing() const { return options.timing; }
+};
+
+}  // namespace lockbroker::store

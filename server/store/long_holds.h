@@ -1,0 +1,68 @@
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <deque>
+#include <functional>
+
+#include "server/redis/alarm.h"
+#include "server/store/hold_index.h"
+#include "server/store/recent_ends.h"
+
+namespace lockbroker::store {
+
+// The holds that a quiet period cannot outwait: fixed leases and keeps that last longer than the
+// broker's lease. Each broker mirrors those of the whole fleet. After a loss of data it restores
+// them, and ends again those that it had lately ended.
+class LongHolds {
+ public:
+  LongHolds(Gates& gates, std::function<void(Op&&)> send);
+
+  // Call it for each operation, before that is sent. It may change it.
+  void watch(Op& op) {
+    if (ends(op.verb) || op.verb == Verb::kEvict
+            ? !op.owned || std::max(op.lease, op.keep) > threshold_
+            : !op.party.watched && (op.lease > threshold_ || op.only_checks)) {
+      follow(op);
+    }
+  }
+  void on_new_era(Time now);
+
+ private:
+  struct Mirrored {
+    LongHold hold;
+    bool to_restore = false;
+    bool unlisted = false;  // the index lacks it, so it is to be checked and put there again
+  };
+  // A restore or a repeated end, made when it is sent. It gives nothing once there is no need.
+  using Repair = std::function<std::optional<Op>(Time)>;
+
+  void follow(Op& op);
+  void on_result(const Op& op, const Result& result);
+  void on_release(const Op& op, const Result& result);
+  void on_eviction(const Op& op, const Result& result);
+  void note_held(const Op& op, const Result& result, Millis left, bool kept);
+  void note_ended(const Id& id, Fence fence, bool was_long, Time now);
+  // Returns false if the hold has ended, or there is no room for it.
+  bool mirror(const Id& id, const LongHold& hold, Time now);
+
+  [[nodiscard]] bool needs_turn(Time now);
+  void restore_all();
+  [[nodiscard]] std::optional<Op> restoring_op(const Id& id, Time now) const;
+  void send_repairs();
+  void tidy();
+
+  Gates& gates_;
+  std::function<void(Op&&)> send_;
+  Millis threshold_;
+  absl::flat_hash_map<Id, Mirrored> mirror_;
+  bool any_flagged_ = false;
+  RecentEnds ends_;
+  std::deque<Repair> repairs_;
+  size_t repairing_ = 0;
+  redis::Alarm retry_alarm_;
+  redis::Alarm tidy_alarm_;
+  HoldIndex index_;
+};
+
+}  // namespace lockbroker::store

@@ -1,0 +1,128 @@
+-- Writes to the index of long holds, and reads what has changed in it. See store/hold_index.h.
+--
+-- KEYS: the index, and the changes that are yet to be published.
+-- ARGV: the broker's instance; the edition and the page that it has read up to; an edition, should
+--   a new one be needed; the limit; the command and the channel to publish with; the ms for which
+--   it wants the turn to restore, or 0; the ids of the entries that it wants; then its changes.
+-- Reply: the edition and its last page; the changes since the broker's page, or false and all the
+--   ids; the wanted entries, each after its id and the ms that it has left; how many entries were
+--   refused; the ms until the turn to restore is free, or 0 if the broker has it; the ms to leave
+--   between reads; and 1 if there are changes still to publish.
+--
+-- A change is id(12) fence(7), and for a hold that has not ended ms(6) and its entry. The index has
+-- `h<id>`: the expiry(6), the fence(7) and the entry; and its last pages, `p<number>`: for each hold
+-- that changed, its id and 0, or the fence with which it ended. A hold that one broker begins and
+-- ends between two pages is on neither, so short holds cost the other brokers nothing.
+local index, unpublished = KEYS[1], KEYS[2]
+local instance, read_edition, read_page, limit = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[5])
+local turn_wanted, wanted = tonumber(ARGV[8]), ARGV[9]
+local PAGES, SWEEP_PERIOD, NOT_ENDED = 128, 10000, struct.pack('>I7', 0)
+local call, sub = redis.call, string.sub
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local state, stored = {}, call('HGET', index, 'state')
+local STATE = '>c8I6I4I6I6I6I4'
+state.edition, state.page, state.count, state.published_at, state.swept_at, state.turn_at,
+  state.listeners = struct.unpack(STATE, stored or struct.pack(STATE, ARGV[4], 0, 0, 0, now, 0, 0))
+-- A broker that has read further than there are pages shows that the index has lost some.
+if read_edition == state.edition and read_page > state.page then state.edition = ARGV[4] end
+-- The more brokers there are, the less often each reads.
+local gap = math.min(math.max(math.floor(state.listeners / 2), 20), 1000)
+
+local function since(time) return time > now and math.huge or now - time end
+
+local function write(...)
+  call('PERSIST', index) -- a write that a full Redis allows, after which it allows the rest
+  return call(...)
+end
+
+local function all_ids()
+  local ids = {}
+  for _, field in ipairs(call('HKEYS', index)) do
+    if sub(field, 1, 1) == 'h' then ids[#ids + 1] = sub(field, 2) end
+  end
+  return ids
+end
+
+-- Brokers drop what has expired by their own clocks, so they are not told.
+if state.count > 0 and since(state.swept_at) > (state.count < limit and SWEEP_PERIOD or 1000) then
+  for _, id in ipairs(all_ids()) do
+    if struct.unpack('>I6', call('HGET', index, 'h' .. id)) < now then
+      state.count = state.count - call('HDEL', index, 'h' .. id)
+    end
+  end
+  state.swept_at = now
+end
+
+local announced, refused = call('EXISTS', unpublished) == 1, 0
+if announced and since(state.published_at) >= gap then
+  local changes = call('HKEYS', unpublished)
+  for i, id in ipairs(changes) do changes[i] = id .. sub(call('HGET', unpublished, id), 1, 7) end
+  call('DEL', unpublished)
+  state.page, state.published_at, announced = state.page + 1, now, false
+  call('HSET', index, 'p' .. state.page, table.concat(changes))
+  call('HDEL', index, 'p' .. state.page - PAGES)
+end
+
+local function put(id, fence, left, entry)
+  local before = call('HGET', index, 'h' .. id)
+  if before and sub(before, 7, 13) == fence and math.abs(struct.unpack('>I6', before) - now - left) < 100 then
+    return
+  elseif not before and state.count >= limit then
+    refused = refused + 1
+    return
+  end
+  local value = struct.pack('>I6', now + left) .. fence .. entry
+  state.count = state.count + write('HSET', index, 'h' .. id, value)
+  call('HSET', unpublished, id, NOT_ENDED .. (before and '' or instance))
+end
+
+local function remove(id, fence)
+  local before = call('HGET', index, 'h' .. id)
+  -- A request_id may have given the id to a later hold.
+  if before and struct.unpack('>I7', before, 7) > struct.unpack('>I7', fence) then return end
+  state.count = state.count - call('HDEL', index, 'h' .. id)
+  if call('HGET', unpublished, id) == NOT_ENDED .. instance then
+    call('HDEL', unpublished, id)
+  else
+    call('HSET', unpublished, id, fence)
+  end
+end
+
+for i = 10, #ARGV do
+  local change = ARGV[i]
+  local id, fence = sub(change, 1, 12), sub(change, 13, 19)
+  if #change > 19 then
+    put(id, fence, (struct.unpack('>I6', change, 20)), sub(change, 26))
+  else
+    remove(id, fence)
+  end
+end
+local pending = call('EXISTS', unpublished) == 1
+if pending and not announced then
+  local listeners = redis.pcall(ARGV[6], ARGV[7], '.')
+  if type(listeners) == 'number' then state.listeners = listeners end
+end
+
+local pages = read_edition == state.edition and read_page >= state.page - PAGES and {}
+for page = read_page + 1, pages and state.page or 0 do
+  pages[#pages + 1] = call('HGET', index, 'p' .. page) or ''
+end
+
+local entries = {}
+for first = 1, #wanted, 12 do
+  local id = sub(wanted, first, first + 11)
+  local entry = call('HGET', index, 'h' .. id)
+  local left = entry and struct.unpack('>I6', entry) - now or 0
+  if left > 0 then entries[#entries + 1] = id .. struct.pack('>I6', left) .. sub(entry, 7) end
+end
+
+local turn_in = math.max(turn_wanted - since(state.turn_at), 0)
+if turn_wanted > 0 and turn_in == 0 then state.turn_at = now end
+
+local updated = struct.pack(STATE, state.edition, state.page, state.count, state.published_at,
+  state.swept_at, state.turn_at, state.listeners)
+if updated ~= stored then write('HSET', index, 'state', updated) end
+return { state.edition, state.page, pages and table.concat(pages), pages and '' or table.concat(all_ids()),
+  entries, refused, turn_in, gap, pending and 1 or 0 }

@@ -1,0 +1,155 @@
+"""Leases and keeps that outlast a quiet period survive a loss of data, unless they had ended."""
+
+import time
+
+import pytest
+
+from tests.faults.network import DROP, REPLIES
+from tests.faults.rigs import RIGS as NETWORKED
+from tests.faults.rigs import names
+from tests.integration.claims import SHARED, assert_busy, assert_free, semaphore
+from tests.integration.losses import HOUR_MS, await_quiet_period, fences, quiet_periods
+from tests.support import RIGS, Broker, Proxy, RedlockRig, eventually, refused
+from tests.support.management import Management
+
+INDEX = "lockbroker:1:{index}"
+
+
+def await_mirroring(servers):
+    """Waits until the indexes on `servers` have published their changes, and a moment more."""
+    for server in servers:
+        eventually(lambda server=server: not server.client.keys(f"{INDEX}:unpublished"))
+    time.sleep(0.5)
+
+
+def lose_everything(rig, *brokers):
+    before = [quiet_periods(broker) for broker in brokers]
+    for master in rig.masters():
+        master.restart()
+    for broker, count in zip(brokers, before, strict=True):
+        await_quiet_period(broker, count + len(rig.masters()) - 1)
+
+
+@pytest.mark.parametrize("topology", ["standalone", "cluster", "redlock"])
+def test_they_survive_a_loss_after_the_broker_that_granted_them_has_gone(own, name, topology):
+    rig = own(RIGS[topology](failure_ms=None))
+    survivor = own(Broker(rig, lease=4))
+    kinds = {"exclusive": {}, "shared": SHARED}
+    if topology != "redlock":
+        kinds["permits"] = semaphore(3, 2)
+    with Broker(rig, lease=4) as doomed:
+        grants = {
+            kind: doomed.acquire(f"{name}:{kind}", lease_ms=HOUR_MS, label=kind, **fields)
+            for kind, fields in kinds.items()
+        }
+        both = doomed.acquire(f"{name}:a", extra_names=[f"{name}:b"], lease_ms=HOUR_MS)
+        with doomed.session() as session:
+            job = session.acquire(f"{name}:job")
+            job.expect("granted")
+            job.release(keep_ms=HOUR_MS).expect("released")
+    await_mirroring(rig.masters())
+
+    lose_everything(rig, survivor)
+    for kind, grant in grants.items():
+        (holder,) = survivor.inspect(f"{name}:{kind}").holders
+        assert (holder.fence, holder.label) == (grant.fence, kind)
+        assert holder.expires_in_ms > HOUR_MS - 120_000
+        assert_busy(survivor, f"{name}:{kind}")
+    assert survivor.inspect(f"{name}:job").holders[0].kept
+    assert_busy(survivor, f"{name}:job")
+    survivor.acquire(f"{name}:shared", **SHARED)
+    assert survivor.release(both.token).was_held
+    assert_free(survivor, f"{name}:b")
+
+
+def test_they_pass_from_broker_to_broker_through_one_loss_after_another(own, name):
+    rig = own(RIGS["standalone"]())
+    broker = own(Broker(rig))
+    grant = broker.acquire(name, lease_ms=HOUR_MS)
+    for _ in range(2):
+        successor = own(Broker(rig))
+        await_mirroring(rig.servers)
+        broker.kill()
+        broker = successor
+        lose_everything(rig, broker)
+        assert fences(broker, name) == [grant.fence]
+
+
+@pytest.mark.parametrize("ender", ["stays", "leaves"])
+@pytest.mark.parametrize("how", ["release", "force"])
+def test_one_that_was_ended_through_another_broker_is_not_put_back(own, name, how, ender):
+    rig = own(RIGS["standalone"]())
+    granter, other = (own(Broker(rig, lease=4)) for _ in range(2))
+    grant = granter.acquire(name, lease_ms=HOUR_MS)
+    other.release(grant.token) if how == "release" else other.force_release(name)
+    if ender == "leaves":
+        other.kill()
+        await_mirroring(rig.servers)
+    lose_everything(rig, granter)
+    assert_free(granter, name)
+
+
+def test_releases_are_repeated_on_a_snapshot_from_before_them(claims, redis, broker, name):
+    grant = broker.acquire(name, lease_ms=HOUR_MS)
+    on_stream = claims.take(broker, f"{name}:stream", lease_ms=HOUR_MS)
+    snapshot = redis.snapshot()
+    assert broker.release(grant.token).was_held
+    assert on_stream.release()
+    redis.restart(snapshot)
+    await_quiet_period(broker, 0)
+    assert_free(broker, name)
+    assert_free(broker, f"{name}:stream")
+
+
+def test_releases_that_a_failover_undid_are_repeated(own, name):
+    rig = own(NETWORKED["sentinel"]())
+    broker = own(Broker(rig, lease=3))
+    master, replica = rig.servers
+    grants = [broker.acquire(f"{name}:{index}", lease_ms=HOUR_MS) for index in range(150)]
+    eventually(lambda: replica.client.exists(f"{name}:149"))
+    rig.network.impair(DROP, names([replica]), names([master]), REPLIES)
+    for grant in grants:
+        assert broker.release(grant.token).was_held
+
+    before = quiet_periods(broker)
+    rig.fail_over(replica)
+    await_quiet_period(broker, before)
+    assert broker.list(name) == []
+
+
+def test_a_full_index_is_logged_and_counted_and_the_granting_broker_still_restores(
+    own, redis, name
+):
+    management = Management()
+    broker = own(Broker(redis, management, lease=4))
+    for part in range(11):
+        first, *rest = (f"{name}:{part}:{index}" for index in range(1000))
+        broker.acquire(first, extra_names=rest, lease_ms=HOUR_MS)
+    broker.wait_for_log("index of long leases is full")
+    eventually(lambda: management.metrics()["lockbroker_unmirrored_holds_total"] >= 1000)
+
+    redis.restart()
+    await_quiet_period(broker, 0)
+    assert len(redis.client.keys(f"{name}:*")) == 11_000
+
+
+@pytest.mark.parametrize("lease_ms", [0, HOUR_MS], ids=["renewed", "fixed"])
+def test_a_redlock_node_that_missed_the_acquire_gets_the_hold(own, claims, name, lease_ms):
+    rig = own(RedlockRig())
+    first, second, third = rig.servers
+    away = own(Proxy(third))
+    nodes = [first.url, second.url, f"redis://{away.address}"]
+    broker = own(Broker(rig, {"lockbroker.redlock.nodes": nodes}))
+    other = own(Broker(rig))
+    away.refuse()
+    grant = broker.acquire(name, lease_ms=lease_ms) if lease_ms else claims.take(broker, name).grant
+    assert not third.client.exists(name)
+
+    away.heal()
+    eventually(lambda: third.client.exists(name))
+    first.kill()
+    assert broker.renew(grant.token).valid_ms > 0
+    with refused("ABORTED"):
+        other.acquire(name, wait_ms=2 * 1000 * broker.lease)
+    assert broker.release(grant.token).was_held
+    eventually(lambda: not third.client.exists(name))
