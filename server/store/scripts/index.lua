@@ -16,7 +16,7 @@
 local index, unpublished = KEYS[1], KEYS[2]
 local instance, read_edition, read_page, limit = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[5])
 local turn_wanted, wanted = tonumber(ARGV[8]), ARGV[9]
-local PAGES, SWEEP_PERIOD, NOT_ENDED = 128, 10000, struct.pack('>I7', 0)
+local PAGES, SWEEP_PERIOD, LINGER, NOT_ENDED = 128, 10000, 10000, struct.pack('>I7', 0)
 local call, sub = redis.call, string.sub
 
 local clock = call('TIME')
@@ -123,6 +123,10 @@ if turn_wanted > 0 and turn_in == 0 then state.turn_at = now end
 
 local updated = struct.pack(STATE, state.edition, state.page, state.count, state.published_at,
   state.swept_at, state.turn_at, state.listeners)
-if updated ~= stored then write('HSET', index, 'state', updated) end
+if updated ~= stored and (stored or #ARGV > 9 or turn_wanted > 0) then
+  write('HSET', index, 'state', updated)
+end
+-- An empty index stays only until every broker has read its last page.
+if state.count == 0 and call('PTTL', index) == -1 then call('PEXPIRE', index, LINGER) end
 return { state.edition, state.page, pages and table.concat(pages), pages and '' or table.concat(all_ids()),
   entries, refused, turn_in, gap, pending and 1 or 0 }
