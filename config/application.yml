@@ -20,11 +20,10 @@ lockbroker:
   listen: 127.0.0.1:7379
   socket-mode: "0660"
   # The watchdog's lease, the default fixed lease, and the pause after Redis loses data.
-  # All brokers on one Redis must have the same.
+  # Brokers on one Redis may differ: the pause is then the longest of their leases.
   lease: 10s
   key-prefix: ""
   shutdown-grace: 25s
-  allow-eviction: false
   cache:
     ttl: 300s
     absent-ttl: 30s

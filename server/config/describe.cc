@@ -72,7 +72,6 @@ Lines broker_lines(const Settings& settings) {
       {"lease", format(settings.lease)},
       {"key-prefix", settings.key_prefix},
       {"shutdown-grace", format(settings.shutdown_grace)},
-      {"allow-eviction", format_bool(settings.allow_eviction)},
       {"redlock.nodes", format_list(settings.redlock_nodes)},
       {"cache.ttl", format(settings.cache.ttl)},
       {"cache.absent-ttl", format(settings.cache.absent_ttl)},

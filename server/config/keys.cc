@@ -37,10 +37,11 @@ std::vector<Key> make_keys() {
   };
   add("lockbroker.", Shape::kList, {"listen", "redlock.nodes"});
   add("lockbroker.", Shape::kValue,
-      {"socket-mode", "id", "lease", "key-prefix", "shutdown-grace", "allow-eviction", "cache.ttl",
+      {"socket-mode", "id", "lease", "key-prefix", "shutdown-grace", "cache.ttl",
        "cache.absent-ttl", "cache.jitter", "cache.wait", "tls.cert", "tls.key", "tls.client-ca",
        "auth.token", "auth.admin-token", "management.listen", "log.level", "log.format",
        "limits.lease"});
+  add("lockbroker.", Shape::kNoEffect, {"allow-eviction"});
   for (const CountLimit& limit : kCountLimits) add("", Shape::kValue, {limit.key});
 
   for (const string_view prefix : {kBoot3Prefix, kBoot2Prefix}) {

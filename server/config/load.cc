@@ -156,7 +156,6 @@ void read_locking(const Properties& properties, Settings& settings) {
   read(properties, "lockbroker.lease", duration_from(1s), settings.lease);
   read(properties, "lockbroker.key-prefix", to_key_prefix, settings.key_prefix);
   read(properties, "lockbroker.shutdown-grace", duration_from(0s), settings.shutdown_grace);
-  read(properties, "lockbroker.allow-eviction", to_bool, settings.allow_eviction);
 
   read(properties, "lockbroker.cache.ttl", duration_from(1ms), settings.cache.ttl);
   read(properties, "lockbroker.cache.absent-ttl", duration_from(1ms), settings.cache.absent_ttl);

@@ -130,7 +130,6 @@ struct Settings {
   Millis lease{10'000};
   std::string key_prefix;
   Millis shutdown_grace{25'000};
-  bool allow_eviction = false;
   Cache cache;
   Tls tls;
   Auth auth;

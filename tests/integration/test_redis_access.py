@@ -156,14 +156,21 @@ MISSING_FROM_INFO = {
 
 
 @pytest.mark.parametrize("hidden", MISSING_FROM_INFO.values(), ids=MISSING_FROM_INFO)
-def test_a_managed_service_with_less_in_info_excludes(own, claims, name, hidden):
-    withheld = [f'rename-command {command} ""' for command in ("CONFIG", "ROLE")]
-    redis = own(Redis(*withheld))
+def test_a_managed_service_as_it_comes_excludes(own, claims, name, hidden):
+    withheld = [f'rename-command {command} ""' for command in ("CONFIG", "ROLE", "COPY")]
+    redis = own(Redis("maxmemory 4mb", "maxmemory-policy volatile-lru", *withheld))
     service = own(Facade(redis, hides=hidden))
     broker, other = (own(Broker(service, lease=4)) for _ in range(2))
     use_every_feature(claims, broker, other, name, f"{name}:value")
 
     fence = broker.acquire(name, lease_ms=120_000).fence
+    for index in range(5000):
+        redis.client.set(f"cached:{index}", "x" * 20_000, ex=600)
+        if not redis.client.exists(name):
+            break
+    assert redis.client.info("stats")["evicted_keys"] > 0
+    assert_busy(other, name)
+
     redis.restart()
     other.wait_for_log("quiet period", "restarted")
     other.wait_ready()

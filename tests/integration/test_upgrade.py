@@ -81,13 +81,15 @@ class Fleet:
 
     CONTENDED = [f"lock:{{load}}:{index}" for index in range(2)]
 
-    def __init__(self, own, topology):
+    def __init__(self, own, topology, *options):
         self._own = own
         self._callers = {}
         self._holds = []
         rules, sentinel_rules = documented_rules(release.REDIS_MANUAL)
-        self.rig = own(RIGS[topology](failure_ms=None, users={"lockbroker": " ".join(rules)}))
+        users = {"lockbroker": " ".join(rules)}
+        self.rig = own(RIGS[topology](*options, failure_ms=None, users=users))
         self._login = {REDIS + "username": "lockbroker", REDIS + "password": "secret"}
+        self._login["lockbroker.allow-eviction"] = bool(options)
         for sentinel in self.rig.sentinels:
             sentinel.client.execute_command("ACL", "SETUSER", "lockbroker", *sentinel_rules)
             self._login[REDIS + "sentinel.username"] = "lockbroker"
@@ -245,6 +247,21 @@ def test_a_rolling_upgrade_loses_nothing_and_never_pauses(own, claims, topology)
     fleet.assert_history_is_sound()
     for broker in (old, last_old, new, last_new):
         assert "resumes in" not in broker.log
+
+
+@pytest.mark.slow
+def test_an_upgrade_on_a_redis_that_may_evict_loses_nothing(own, claims):
+    fleet = Fleet(own, "standalone", "maxmemory 1gb", "maxmemory-policy volatile-lru")
+    old = fleet.old()
+    stored, held = Stored(old, "old"), claims.take(old, "lock:watched")
+    new = fleet.new()
+    assert_busy(new, "lock:watched")
+    held.events.expect_nothing()
+    assert held.release()
+    fleet.stop(old)
+    stored.assert_whole(new)
+    stored.release(new)
+    fleet.assert_history_is_sound()
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,7 @@ Words lines_of(const std::string& text) {
 
 TEST_CASE_METHOD(Folder, "Each of the broker's keys is read, and is described as it was set") {
   const std::string pem = write("some.pem", "");
-  const Variables keys{{"allow-eviction", "true"},
-                       {"cache.absent-ttl", "2s"},
+  const Variables keys{{"cache.absent-ttl", "2s"},
                        {"cache.jitter", "0.25"},
                        {"cache.ttl", "60s"},
                        {"cache.wait", "500ms"},
@@ -72,6 +71,12 @@ TEST_CASE_METHOD(Folder, "The description is sorted, one line for each key, with
   CHECK_THAT(text, Contains("lockbroker.key-prefix=a\\nb\n"));
   CHECK_THAT(describe(load("spring.redis.port: 1").settings),
              Contains("spring.data.redis.host=localhost\n"));
+}
+
+TEST_CASE_METHOD(Folder, "allow-eviction has no effect, and does not stop the start") {
+  const Words notes{"lockbroker.allow-eviction has no effect on the broker"};
+  CHECK(load(broker_keys("allow-eviction: false")).notes == notes);
+  CHECK(load(broker_keys(""), {{"LOCKBROKER_ALLOW_EVICTION", "true"}}).notes == notes);
 }
 
 TEST_CASE("The id is the host name by default") {
