@@ -135,10 +135,21 @@ void Call::forget_commands() {
 
 void Call::check_connection(Time now) {
   if (!endpoint_.local || tasks.empty() || has_heartbeat() || !is_open() || is_ending()) return;
-  if (sockets_.empty()) sockets_ = endpoint_.connections.find(context_.peer());
-  if (sockets_.empty()) return;
+  if (sockets_.empty() && kind_ == Kind::kUnary)
+    sockets_ = endpoint_.connections.find(context_.peer());
+  // The call has outlived these by a whole round, so they are other calls'.
+  sockets_.erase(std::ranges::remove_if(sockets_, &Connections::Socket::seen_closed).begin(),
+                 sockets_.end());
   Time heard = Time::min();
-  for (Connections::Socket& socket : sockets_) heard = std::max(heard, socket.last_heard(now));
+  for (Connections::Socket& socket : sockets_) {
+    socket.seen_closed = !socket.is_open();
+    if (socket.seen_closed) continue;
+    const Time last = socket.last_heard(now);
+    // Which of several is the call's is not known, so end the calls of whichever is silent.
+    if (sockets_.size() > 1 && now >= last + longest_silence(service_.settings)) socket.shut_down();
+    heard = std::max(heard, last);
+  }
+  if (heard == Time::min()) return;
   service_.broker.hear(*this, heard + longest_silence(service_.settings), now);
   if (now >= horizon) cut_for_silence(now);
 }

@@ -1,12 +1,15 @@
 #include "server/api/connections.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_replace.h>
+#include <fcntl.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <utility>
@@ -24,7 +27,7 @@ ino_t inode_of(int descriptor) {
 bool Connections::Socket::is_open() const {
   pollfd hang_up{.fd = descriptor, .events = POLLRDHUP};
   // In this order, so that the socket that was polled is known to have been this one.
-  return poll(&hang_up, 1, 0) == 0 && inode_of(descriptor) == inode;
+  return poll(&hang_up, 1, 0) == 0 && inode != 0 && inode_of(descriptor) == inode;
 }
 
 Time Connections::Socket::last_heard(Time now) {
@@ -39,6 +42,14 @@ Time Connections::Socket::last_heard(Time now) {
   return seen_reading;
 }
 
+void Connections::Socket::shut_down() const {
+  // Through a copy, which gRPC cannot close between the check and the act.
+  const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) return;
+  if (inode_of(copy) == inode) shutdown(copy, SHUT_RDWR);
+  close(copy);
+}
+
 void Connections::add(int descriptor, const std::string& peer) {
   if (const auto earlier = peers_.find(descriptor); earlier != peers_.end()) {
     Sockets& sockets = by_peer_[earlier->second];
@@ -51,8 +62,14 @@ void Connections::add(int descriptor, const std::string& peer) {
 
 Connections::Sockets Connections::find(std::string_view peer) const {
   const std::string address(peer.substr(peer.find(':') + 1));
-  const auto found = by_peer_.find(absl::StrReplaceAll(address, {{"%5B", "["}, {"%5D", "]"}}));
   Sockets open;
+  int descriptor = -1;
+  if (peer.starts_with("fd:") && absl::SimpleAtoi(address, &descriptor)) {
+    const Socket socket{descriptor, inode_of(descriptor)};
+    if (socket.is_open()) open.push_back(socket);
+    return open;
+  }
+  const auto found = by_peer_.find(absl::StrReplaceAll(address, {{"%5B", "["}, {"%5D", "]"}}));
   if (found == by_peer_.end()) return open;
   std::ranges::copy_if(found->second, std::back_inserter(open), &Socket::is_open);
   return open;

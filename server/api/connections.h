@@ -27,15 +27,19 @@ class Connections {
     // When the peer last showed life: by sending on TCP, or by reading from a unix socket. The
     // latter is known only from one call of this to the next.
     [[nodiscard]] Time last_heard(Time now);
+    // Makes gRPC end its calls.
+    void shut_down() const;
 
     Time seen_reading{};
     int unread = 0;
+    bool seen_closed = false;
   };
   using Sockets = absl::InlinedVector<Socket, 1>;
 
-  // `peer` is what ServerContext::peer() will say, without its scheme.
+  // `peer` is HOST:PORT, or empty for a unix socket.
   void add(int descriptor, const std::string& peer);
-  // The sockets that a call from `peer` may have come on: one, unless peers share the name.
+  // The open sockets that a call from `peer` may have come on. That is one, unless peers share the
+  // name, as all those of unix sockets do in later versions of gRPC.
   [[nodiscard]] Sockets find(std::string_view peer) const;
 
  private:

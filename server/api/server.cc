@@ -78,12 +78,9 @@ class Server::Listeners {
  private:
   void take(const Listener::Connection& connection) {
     const int descriptor = connection.descriptor;
-    // A unix socket has no TLS, and gRPC names the peer of this kind of channel by its descriptor.
-    if (connection.peer.empty()) {
-      endpoint_.connections.add(descriptor, std::to_string(descriptor));
-      return grpc::AddInsecureChannelFromFd(server_.get(), descriptor);
-    }
     if (endpoint_.local) endpoint_.connections.add(descriptor, connection.peer);
+    // A unix socket has no TLS, and gRPC 1.51 names the peer of such a channel by its descriptor.
+    if (connection.peer.empty()) return grpc::AddInsecureChannelFromFd(server_.get(), descriptor);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters{
         .listener_fd = connection.listener_descriptor, .fd = descriptor};
     acceptor_->HandleNewConnection(&parameters);

@@ -1,5 +1,7 @@
 #include "server/api/session_call.h"
 
+#include <tuple>
+
 #include "server/api/arena.h"
 
 namespace lockbroker::api {
@@ -71,7 +73,7 @@ void SessionCall::write_events(Time now) {
   Scratch<v1::SessionResponse> response;
   session_.respond(*response, deadline_, now);
   const grpc::Slice bytes(response->ByteSizeLong());
-  response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
+  std::ignore = response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
   responder_.Write(grpc::ByteBuffer(&bytes, 1), tag(kWritten));
 }
 

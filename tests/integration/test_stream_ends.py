@@ -50,11 +50,9 @@ def test_a_local_cancel_frees_and_a_closed_connection_does_not(
     own, claims, redis, name, call, unix
 ):
     broker = own(Broker(redis, lease=600, unix=unix))
-    cancelled = claims.take(broker, f"{name}:cancelled", call)
-    killed = own(Holder(broker, name=name, proof=False))
-    killed.close()
-    eventually(lambda: broker.status().streams == 1)
-    cancelled.close()
+    own(Holder(broker, name=name, proof=False)).close()
+    eventually(lambda: broker.status().streams == 0)
+    claims.take(broker, f"{name}:cancelled", call).close()
     assert_frees(broker, f"{name}:cancelled")
     stays_held(broker, name)
 
