@@ -133,7 +133,7 @@ void Call::forget_commands() {
   if (std::exchange(awaits_verdict_, false)) unref();
 }
 
-void Call::check_connection(Time now) {
+void Call::check_connection(Time awake_since, Time now) {
   if (!endpoint_.local || tasks.empty() || has_heartbeat() || !is_open() || is_ending()) return;
   if (sockets_.empty() && kind_ == Kind::kUnary)
     sockets_ = endpoint_.connections.find(context_.peer());
@@ -144,7 +144,7 @@ void Call::check_connection(Time now) {
   for (Connections::Socket& socket : sockets_) {
     socket.seen_closed = !socket.is_open();
     if (socket.seen_closed) continue;
-    const Time last = socket.last_heard(now);
+    const Time last = std::max(socket.last_heard(now), awake_since);
     // Which of several is the call's is not known, so end the calls of whichever is silent.
     if (sockets_.size() > 1 && now >= last + longest_silence(service_.settings)) socket.shut_down();
     heard = std::max(heard, last);

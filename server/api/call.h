@@ -50,7 +50,8 @@ class Call : public core::Stream {
   // Ends the call, and tells the client of the holds that it cannot resume.
   void shut_down(Time now);
   // Ends a call on a local listener whose client has stopped answering pings. Call it often.
-  void check_connection(Time now);
+  // Silence before `awake_since` does not count: the broker had stalled, and sent no pings.
+  void check_connection(Time awake_since, Time now);
   // Whether its client should go on at another broker, since this one is draining.
   [[nodiscard]] bool must_move() const {
     return service_.draining && resumable && !endpoint_.local && is_open();

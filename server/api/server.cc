@@ -118,7 +118,8 @@ Server::Server(Parts parts)
 }
 
 void Server::check_connections(Time now) {
-  for (Call* call : service_->calls) call->check_connection(now);
+  if (now - std::exchange(last_round_, now) > service_->settings.lease / 2) awake_since_ = now;
+  for (Call* call : service_->calls) call->check_connection(awake_since_, now);
   round_.ring_by(now + service_->settings.lease / 8);
 }
 

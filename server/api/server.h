@@ -48,6 +48,8 @@ class Server {
 
   std::unique_ptr<Service> service_;
   redis::Alarm round_;
+  Time last_round_;
+  Time awake_since_;
   std::vector<std::unique_ptr<Listeners>> listeners_;
 };
 

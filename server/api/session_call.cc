@@ -46,7 +46,7 @@ void SessionCall::on_read(bool ok, Time now) {
     return end_with({grpc::INVALID_ARGUMENT, std::string(*fault)});
   }
   heard_ = now;
-  if (has_heartbeat()) pulse_.ring_by(next_check());
+  if (has_heartbeat()) check_by(next_check());
   reading_ = false;
   defer([this] { read(); });
 }
@@ -58,15 +58,23 @@ Time SessionCall::next_check() const {
   return resumable && sees_death() ? heard_ + 2 * heartbeat : horizon;
 }
 
+void SessionCall::check_by(Time time) {
+  check_due_ = std::min(check_due_, time);
+  pulse_.ring_by(time);
+}
+
 void SessionCall::check_pulse(Time now) {
   if (!is_open() || is_ending()) return;
-  if (now < next_check()) return pulse_.ring_by(next_check());
+  const Millis heartbeat = heartbeat_of(service_.settings);
+  // The broker itself has stalled, and may have heartbeats to read.
+  if (now > std::exchange(check_due_, Time::max()) + heartbeat) return check_by(now + heartbeat);
+  if (now < next_check()) return check_by(next_check());
   if (must_move()) return shut_down(now);
   if (tasks.empty()) return;
   if (now >= horizon) return cut_for_silence(now);
   // A child of the client may be keeping its connection open.
   watch_for_death(horizon);
-  pulse_.ring_by(std::min(horizon, now + 2 * heartbeat_of(service_.settings)));
+  check_by(std::min(horizon, now + 2 * heartbeat));
 }
 
 void SessionCall::write_events(Time now) {

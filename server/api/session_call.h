@@ -28,6 +28,7 @@ class SessionCall final : public Call {
   void finish(const grpc::Status& status) override;
   [[nodiscard]] bool has_heartbeat() const override { return session_.has_heartbeat(); }
   void read();
+  void check_by(Time time);
   void check_pulse(Time now);
   [[nodiscard]] Time next_check() const;
 
@@ -38,6 +39,7 @@ class SessionCall final : public Call {
   Session session_;
   Time began_;
   Time heard_;
+  Time check_due_ = Time::max();
   redis::Alarm pulse_;
 };
 

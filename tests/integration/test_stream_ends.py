@@ -190,6 +190,17 @@ def test_a_holder_that_only_listens_is_not_silent(own, claims, redis, name, unix
     assert held.release()
 
 
+@each_stream
+def test_a_broker_that_has_stalled_does_not_take_its_clients_for_silent(claims, broker, name, call):
+    held = broker.acquire(name, lease_ms=LONG_LEASE_MS)
+    waiter = claims.queue(broker, name, call)
+    broker.freeze()
+    time.sleep(broker.lease * 1.8)
+    broker.thaw()
+    broker.release(held.token)
+    waiter.granted()
+
+
 @pytest.mark.parametrize("greets", [True, False], ids=["greeted", "bare"])
 def test_a_silent_client_behind_a_proxy_that_answers_pings_loses_its_lock_only_when_invalid(
     own, claims, broker, name, greets
