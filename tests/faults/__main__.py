@@ -15,12 +15,12 @@ os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
 sys.path.append(str(Path(__file__).resolve().parents[2] / "client/python/src"))
 
-from tests.faults.faults import FAULTS
+from tests.faults.kinds import FAULTS
 from tests.faults.run import Plan, run_quietly
 from tests.support import ROOT
 
 # About how fast each grants under faults. Shared out so, the grants take all equally long.
-PACE = {"standalone": 5, "sentinel": 4, "cluster": 4, "redlock": 2}
+PACE = {"standalone": 5, "sentinel": 4, "cluster": 4, "redlock": 2, "one-shard": 5}
 
 
 def parse_arguments():
@@ -31,7 +31,8 @@ def parse_arguments():
     add("--faults", type=int, default=20, help="at least so many in all")
     add("--grants", type=int, default=0, help="at least so many in all")
     add("--rigs", type=int, default=1, help="how many of each topology run side by side")
-    add("--lease", type=float, default=2, help="in seconds (default: 2)")
+    add("--jobs", type=int, help="at most so many rigs at once (default: all)")
+    add("--lease", type=float, default=2, help="the middle broker's, in seconds (default: 2)")
     add("--stock", action="store_true", help="the default lease and Redis's stock timers")
     add("--kind", nargs="+", default=[], help="only these kinds of fault")
     add("--program", default="lockbroker", help="the broker to run, from $LOCKBROKER_BIN")
@@ -74,7 +75,7 @@ def print_table(outcomes, topologies):
     columns["all"] = outcomes
 
     def row(title, cell):
-        print(f"{title:<24}", *(f"{cell(column):>11}" for column in columns.values()))
+        print(f"{title:<30}", *(f"{cell(column):>11}" for column in columns.values()))
 
     def faults(column):
         return sum((outcome.faults for outcome in column), Counter())
@@ -82,12 +83,14 @@ def print_table(outcomes, topologies):
     def total(column, name):
         return sum(getattr(outcome, name) for outcome in column)
 
-    print(" " * 24, *(f"{title:>11}" for title in columns))
+    print(" " * 30, *(f"{title:>11}" for title in columns))
     for kind in sorted(faults(outcomes)):
         row(kind, lambda column, kind=kind: faults(column)[kind] or "-")
     row("faults", lambda column: faults(column).total())
     row("grants", lambda column: total(column, "grants"))
     row("contended", lambda c: f"{total(c, 'contended') / max(total(c, 'grants'), 1):.0%}")
+    for kind in sorted({kind for outcome in outcomes for kind in outcome.lost_holds}):
+        row(f"lost by {kind}", lambda c, kind=kind: sum(each.lost_holds[kind] for each in c))
     row("Redis stayed down", lambda column: total(column, "broken_rigs"))
     row("violations", lambda column: sum(len(outcome.violations) for outcome in column))
 
@@ -96,7 +99,8 @@ def main():
     arguments = parse_arguments()
     print(f"seed {arguments.seed}", flush=True)
     plans, started = make_plans(arguments), time.monotonic()
-    with ProcessPoolExecutor(len(plans), multiprocessing.get_context("spawn")) as pool:
+    jobs = arguments.jobs or len(plans)
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         outcomes = list(pool.map(run_quietly, plans))
     print_table(outcomes, arguments.topology)
     slowest = max(outcomes, key=lambda outcome: outcome.slowest_recovery)

@@ -13,6 +13,11 @@ from tests.faults.history import Hold, Journal
 from tests.faults.lockers import BrokerLocker, SetNxLocker
 
 
+def _is_expected(error):
+    redis_is_full = error.code.name == "RESOURCE_EXHAUSTED" and "memory" in str(error)
+    return redis_is_full or isinstance(error, BusyError | UnavailableError)
+
+
 class Client:
     def __init__(self, name, journal, locker):
         self._name = name
@@ -33,10 +38,11 @@ class Client:
             try:
                 async with self._locker.lock(plan) as hold:
                     await self._keep(hold, plan, asked)
-            except (BusyError, LostError, UnavailableError):
-                await self._beat.wait()
             except LockbrokerError as error:
-                print(f"unexpected {error.code.name}: {error}", flush=True)
+                if isinstance(error, LostError):
+                    print(f"lost at {monotonic():.3f}: {error}", flush=True)
+                elif not _is_expected(error):
+                    print(f"unexpected {error.code.name}: {error}", flush=True)
                 await self._beat.wait()
 
     async def _keep(self, hold, plan, asked):
@@ -54,14 +60,14 @@ class Client:
                 return
 
 
-async def main(name, journal, seed, lease, semaphores, brokers=None, redis_url=None):
+async def main(name, journal, seed, lease, semaphores, address, brokers, redis_url):
     random = Random(seed)
     callers = workload.callers(name, random, lease, semaphores)
     if redis_url:
         locker = SetNxLocker(redis_url, lease)
         callers = [draw for draw in callers if draw().names[0] in workload.LONG[1:]]
     else:
-        locker = BrokerLocker(brokers, random, lease)
+        locker = BrokerLocker(address, brokers, random, lease)
     client = Client(name, Journal(journal), locker)
     await asyncio.gather(client.beat(), *map(client.call_again_and_again, callers))
 

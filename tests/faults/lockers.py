@@ -37,12 +37,12 @@ async def _renewing(hold, renew, lease):
 
 
 class BrokerLocker:
-    """The Python client on the first broker; for fixed leases, unary calls on any."""
+    """The Python client at `address`; for fixed leases, unary calls on any of `brokers`."""
 
-    def __init__(self, addresses, random, lease):
-        self._client = AsyncClient(addresses[0])
+    def __init__(self, address, brokers, random, lease):
+        self._client = AsyncClient(address)
         options = [("grpc.max_reconnect_backoff_ms", 500), ("grpc.enable_http_proxy", 0)]
-        self._stubs = [BrokerStub(grpc.aio.insecure_channel(each, options)) for each in addresses]
+        self._stubs = [BrokerStub(grpc.aio.insecure_channel(each, options)) for each in brokers]
         self._random = random
         self._lease = lease
 

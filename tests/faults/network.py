@@ -39,10 +39,11 @@ class _Side(asyncio.BufferedProtocol):
 class _Link:
     """A caller's connection, and ours to the server for it."""
 
-    def __init__(self, network, server, port):
-        self.caller, self.server = None, server
+    def __init__(self, network, public_port):
+        self.network, self.public_port = network, public_port
+        self.caller = None
+        self.server, self._port = network.routes[public_port]
         self.damaged = False
-        self.network, self._port = network, port
         self._sources = [None, None]  # by direction
         self._backlogs = (deque(), deque())
 
@@ -63,6 +64,21 @@ class _Link:
             )
         except OSError:
             self.carry(REPLIES, _END)
+
+    def close_far_end(self):
+        if far_end := self._sources[REPLIES]:
+            far_end.close()
+
+    def follow_route(self):
+        """Changes servers, unknown to the caller."""
+        far_end, self._sources[REPLIES] = self._sources[REPLIES], None
+        if not far_end:
+            self.close()
+            return
+        far_end.set_protocol(asyncio.Protocol())
+        far_end.close()
+        self.server, self._port = self.network.routes[self.public_port]
+        self._dialling = asyncio.create_task(self._dial())
 
     def carry(self, direction, data):
         if self.caller is None:
@@ -110,6 +126,7 @@ class Network(Closing):
 
     def __init__(self):
         self.parties = {}  # by the address that they connect from
+        self.routes = {}  # by public port: the party behind it, and that one's own port
         self.links = set()
         self.loop = asyncio.new_event_loop()
         self.buffer = memoryview(bytearray(1 << 16))  # for every read
@@ -125,10 +142,32 @@ class Network(Closing):
         return address
 
     def forward(self, party, public_port, port):
-        listening = self.loop.create_server(
-            lambda: _Side(_Link(self, party, port), REQUESTS), HOST, public_port
-        )
-        self._listeners.append(self._await(listening))
+        """Called again for a public port, it changes where new connections lead."""
+        is_new = public_port not in self.routes
+        self.routes[public_port] = (party, port)
+        if is_new:
+            listening = self.loop.create_server(
+                lambda: _Side(_Link(self, public_port), REQUESTS), HOST, public_port
+            )
+            self._listeners.append(self._await(listening))
+
+    def move_open_connections(self, public_port):
+        """To where that port leads now."""
+        self._for_links(lambda link: link.public_port == public_port, _Link.follow_route)
+
+    def cut_open_connections(self, public_port):
+        self._for_links(lambda link: link.public_port == public_port, _Link.close)
+
+    def close_far_ends(self, server):
+        """The callers hear of it only once nothing holds that up."""
+        self._for_links(lambda link: link.server == server, _Link.close_far_end)
+
+    def _for_links(self, is_chosen, act):
+        async def each():
+            for link in list(filter(is_chosen, self.links)):
+                act(link)
+
+        self._await(each())
 
     def impair(self, effect, callers, servers, direction):
         """Affects one direction of the connections from these callers to these servers."""

@@ -1,16 +1,18 @@
 """The four topologies on a Network, with the means to fail over and to move slots."""
 
+import itertools
 import time
 
 import redis
 from redis.crc import key_slot
 
+from tests.faults.clocks import SkewableRedis
 from tests.faults.network import HOLD, REPLIES, REQUESTS, Network
 from tests.support import HOST, Sentinel, eventually, free_port, rigs
 from tests.support.ports import CLUSTER_BUS_OFFSET
 
 PATIENCE = 120  # seconds; enough for Sentinel's stock timers
-_SYNC_AT_ONCE = "repl-diskless-sync-delay 0"
+SYNC_AT_ONCE = "repl-diskless-sync-delay 0"
 # With these, Sentinel tidies up after a failover in about a second, not in twenty.
 _BRISK_SENTINEL = [
     "INFO-PERIOD",
@@ -42,7 +44,11 @@ class _Networked:
         self.settle()
 
     def _add(self, *options, **arguments):
-        return self._publish(super()._add, *options, **arguments)
+        return self._publish(self._start_server, *options, **arguments)
+
+    def _start_server(self, *options, **arguments):
+        self.servers.append(SkewableRedis(*options, *self._options, **arguments | self._arguments))
+        return self.servers[-1]
 
     def _publish(self, start, *options, **arguments):
         port = free_port()
@@ -54,7 +60,7 @@ class _Networked:
             self.network.forward(
                 address, *(each + CLUSTER_BUS_OFFSET for each in (port, server.port))
             )
-        server.port, server.address = port, address
+        server.own_port, server.port, server.address = server.port, port, address
         return server
 
     def _announce(self, start, port):
@@ -81,6 +87,10 @@ class _Networked:
     def is_ready(self):
         return True
 
+    def tag_on(self, _master):
+        """What a key's name must begin with to lie on that master."""
+        return ""
+
     def settle(self):
         """Waits until all agree on their roles, and another failover could happen."""
         wait_for(self.is_ready)
@@ -99,18 +109,23 @@ class _Networked:
         self.network.close()
 
 
-class StandaloneRig(_Networked, rigs.StandaloneRig):
+class _Independent(_Networked):
+    def is_settled(self):
+        return True
+
+
+class StandaloneRig(_Independent, rigs.StandaloneRig):
     pass
 
 
-class RedlockRig(_Networked, rigs.RedlockRig):
+class RedlockRig(_Independent, rigs.RedlockRig):
     pass
 
 
 class SentinelRig(_Networked, rigs.SentinelRig):
     def _build(self):
-        master = self._add(_SYNC_AT_ONCE)
-        replica = self._add(_SYNC_AT_ONCE, f"replicaof {HOST} {master.port}")
+        master = self._add(SYNC_AT_ONCE)
+        replica = self._add(SYNC_AT_ONCE, f"replicaof {HOST} {master.port}")
         wait_for(replica.is_synced_replica)
         options = [f"sentinel monitor {self.master_name} {HOST} {master.port} 2"]
         if self.failure_ms:
@@ -149,6 +164,15 @@ class SentinelRig(_Networked, rigs.SentinelRig):
         sentinel = self.sentinels[0].client
         wait_for(lambda: replica.is_master() or not sentinel.sentinel_failover(self.master_name))
 
+    def promote_in_haste(self, server):
+        """Has the Sentinels name `server`, without waiting for the last failover to settle."""
+        sentinel = self.sentinels[0].client
+
+        def is_named():
+            return sentinel.sentinel_master(self.master_name)["port"] == server.port
+
+        wait_for(lambda: is_named() or not sentinel.sentinel_failover(self.master_name))
+
 
 class ClusterRig(_Networked, rigs.ClusterRig):
     def __init__(self, *options, replicas=True, **arguments):
@@ -181,6 +205,21 @@ class ClusterRig(_Networked, rigs.ClusterRig):
             PATIENCE,
             ignoring=(AssertionError, redis.ResponseError),
         )
+
+    def promote_in_haste(self, server):
+        """As soon as it knows itself for a replica, whether or not it has any data."""
+        wait_for(lambda: not server.is_master())
+        self.fail_over(server, "TAKEOVER")
+
+    def tag_on(self, master):
+        tags = (f"{{{number}}}" for number in itertools.count())
+        return next(tag for tag in tags if self.owners(tag) == [master])
+
+    def force_slots(self, slots, target):
+        """Gives them to `target` without their keys."""
+        self.command(target, "BUMPEPOCH")
+        for slot in slots:
+            self.command(target, "SETSLOT", slot, "NODE", self.command(target, "MYID"))
 
     def add_master(self):
         """A new node without slots, known to all."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from random import Random
 
 from tests.faults import checker, workload
-from tests.faults.faults import FAULTS
+from tests.faults.kinds import AFTER_RECOVERY, FAULTS
 from tests.faults.stage import Stage
 
 # The share of faults that strike while the system is still recovering from the last.
@@ -44,6 +44,7 @@ class Outcome:
     faults: Counter = field(default_factory=Counter)
     grants: int = 0
     contended: int = 0
+    lost_holds: Counter = field(default_factory=Counter)  # by the faults that should lose none
     broken_rigs: int = 0  # Redis itself never healed, so the run went on with new servers
     slowest_recovery: tuple = (0, "")  # seconds from a healing to progress, and the fault
     violations: list = field(default_factory=list)
@@ -59,7 +60,7 @@ class Outcome:
         return "\n".join(lines + self.errors)
 
     def _faults_before(self, moment):
-        return ", ".join([f"{kind} at {at:.3f}" for at, kind in self.timeline if at <= moment][-2:])
+        return ", ".join([f"{kind} at {at:.3f}" for at, kind in self.timeline if at <= moment][-3:])
 
 
 class RedisStaysDownError(Exception):
@@ -101,17 +102,20 @@ def _await_grants(stage, count):
 def _strike(stage, plan, outcome):
     brief = [] if plan.set_nx else workload.brief_names(stage.semaphores)
     _await_progress(stage, outcome, brief)
+    recovered = True
     grants = plan.grants - outcome.grants
     draws = itertools.islice(enumerate(_draw_faults(plan)), outcome.faults.total(), None)
     for done, (kind, random) in draws:
-        if outcome.violations:
+        if outcome.violations or stage.violations:
             return
         if done >= plan.faults and stage.history.grants >= grants:
             break
-        outcome.timeline.append((time.monotonic(), kind))
+        if kind in AFTER_RECOVERY and not recovered:
+            _await_progress(stage, outcome, brief)
+        stage.note(kind)
         FAULTS[plan.topology][kind](stage, random)
         outcome.faults[kind] += 1
-        if random.random() >= _HASTE:
+        if recovered := random.random() >= _HASTE:
             recovery = _await_progress(stage, outcome, brief)
             outcome.slowest_recovery = max(outcome.slowest_recovery, (recovery, kind))
             time.sleep(random.uniform(0.1, 0.5))
@@ -131,8 +135,9 @@ def _find_errors(stage):
 
 def _keep_logs(stage, outcome, folder):
     folder.mkdir(parents=True, exist_ok=True)
-    for name, process in stage.processes.items():
-        (folder / f"{name}.log").write_text(process.log)
+    logs = {name: process.log for name, process in stage.processes.items()} | stage.visitors_logs
+    for name, log in logs.items():
+        (folder / f"{name}.log").write_text(log)
     (folder / "holds.txt").write_text("".join(f"{hold}\n" for hold in stage.history.holds))
     to_wall_clock = time.time() - time.monotonic()
     (folder / "faults.txt").write_text(
@@ -153,11 +158,13 @@ def _run_on_new_servers(plan, outcome):
             outcome.errors.append(traceback.format_exc())
         outcome.errors += _find_errors(stage)
         stage.history.read()
-        outcome.violations += checker.check(stage.history.holds)
+        outcome.timeline += stage.timeline
+        outcome.lost_holds.update(stage.lost_holds)
+        outcome.violations += stage.violations + checker.check(stage.history.holds)
         grants, contended = checker.count_grants(stage.history.holds)
         outcome.grants += grants
         outcome.contended += contended
-        if plan.keep_logs_in and outcome.describe_trouble():
+        if plan.keep_logs_in and (outcome.describe_trouble() or stage.lost_holds.total()):
             _keep_logs(stage, outcome, plan.logs)
 
 

@@ -2,15 +2,16 @@
 
 import pytest
 
-from tests.faults.faults import FAULTS
+from tests.faults.kinds import FAULTS
 from tests.faults.run import Plan, run
 
 # What loses or hides data on each topology. The slow test has every kind.
 WORST = {
-    "standalone": ("restart-empty", "restart-stale", "drop-replies", "freeze-broker"),
-    "sentinel": ("lagging-failover", "split-brain"),
-    "cluster": ("lagging-failover", "split-brain", "reshard"),
-    "redlock": ("nodes-forget", "freeze-redis", "kill-client"),
+    "standalone": ("proxy-hides-failover", "long-holds-outlive-broker", "tunnel-closes-unheard"),
+    "sentinel": ("split-brain", "released-in-failover"),
+    "cluster": ("lagging-failover", "force-slots-over"),
+    "redlock": ("nodes-forget", "change-eviction"),
+    "one-shard": ("deposed-master-lives",),
 }
 
 

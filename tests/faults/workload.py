@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from tests.faults.history import EXCLUSIVE, SEMAPHORE, SHARED
 
-CLIENTS = 3
 # Holds end on this beat, so that commands share batches and many runs fit on few cores.
 BEAT = 0.1
 
