@@ -168,8 +168,8 @@ def _run_on_new_servers(plan, outcome):
             _keep_logs(stage, outcome, plan.logs)
 
 
-def run(plan):
-    outcome = Outcome(plan)
+def run(plan, outcome=None):
+    outcome = outcome or Outcome(plan)
     for attempt in range(_MOST_RIGS):
         _run_on_new_servers(plan, outcome)
         if outcome.broken_rigs == attempt or outcome.describe_trouble():
@@ -180,8 +180,10 @@ def run(plan):
 
 def run_quietly(plan):
     """As `run`, but prints no logs, and returns a failure to start or stop as an error."""
+    outcome = Outcome(plan)
     try:
         with contextlib.redirect_stdout(io.StringIO()):
-            return run(plan)
+            run(plan, outcome)
     except Exception:
-        return Outcome(plan, errors=[traceback.format_exc()])
+        outcome.errors.append(traceback.format_exc())
+    return outcome

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdarg>
@@ -60,7 +61,8 @@ extern "C" long syscall(long number, ...) noexcept {
   timespec deadline{};
   if (number == SYS_futex && (words[1] & FUTEX_CLOCK_REALTIME) != 0 && words[3] != 0) {
     deadline = *reinterpret_cast<const timespec*>(words[3]);  // NOLINT(performance-no-int-to-ptr)
-    deadline.tv_sec -= offset();
+    // A deadline that has passed may be the epoch, and the kernel refuses a negative one.
+    deadline.tv_sec = std::max<time_t>(deadline.tv_sec - offset(), 0);
     words[3] = reinterpret_cast<long>(&deadline);
   }
   return next(number, words[0], words[1], words[2], words[3], words[4], words[5]);
