@@ -16,8 +16,8 @@ constexpr Millis kLongestPause{500};
 
 std::optional<Beacon::Address> Beacon::Address::parse(std::string_view text) {
   Address address;
-  const char* const end = text.data() + text.size();
-  const auto [colon, error] = std::from_chars(text.data(), end, address.port);
+  const char* const end = text.end();
+  const auto [colon, error] = std::from_chars(text.begin(), end, address.port);
   if (error != std::errc() || address.port == 0 || end - colon != 1 + kNonceSize || *colon != ':') {
     return std::nullopt;
   }

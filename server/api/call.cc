@@ -134,9 +134,10 @@ void Call::forget_commands() {
 }
 
 void Call::check_connection(Time awake_since, Time now) {
-  if (!endpoint_.local || tasks.empty() || has_heartbeat() || !is_open() || is_ending()) return;
-  if (sockets_.empty() && kind_ == Kind::kUnary)
+  if (!endpoint_.local || tasks.empty() || has_heartbeat() || !is_open()) return;
+  if (sockets_.empty() && kind_ == Kind::kUnary) {
     sockets_ = endpoint_.connections.find(context_.peer());
+  }
   // The call has outlived these by a whole round, so they are other calls'.
   sockets_.erase(std::ranges::remove_if(sockets_, &Connections::Socket::seen_closed).begin(),
                  sockets_.end());

@@ -64,7 +64,7 @@ void SessionCall::check_by(Time time) {
 }
 
 void SessionCall::check_pulse(Time now) {
-  if (!is_open() || is_ending()) return;
+  if (!is_open()) return;
   const Millis heartbeat = heartbeat_of(service_.settings);
   // The broker itself has stalled, and may have heartbeats to read.
   if (now > std::exchange(check_due_, Time::max()) + heartbeat) return check_by(now + heartbeat);

@@ -115,7 +115,10 @@ void Renewer::tell_validity() {
     told_until_ = validity.until;
     told_mark_ = stream()->mark();
   }
-  if (told_until_ < hold_.valid_until) stream()->held_back.insert(serial());
+  // A stream with no horizon is never heard, and gets its validity with the next renewal.
+  if (told_until_ < hold_.valid_until && stream()->horizon != Time::max()) {
+    stream()->held_back.insert(serial());
+  }
 }
 
 void Renewer::abandon(Time now) {

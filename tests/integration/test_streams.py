@@ -128,6 +128,23 @@ def test_a_client_that_sends_without_reading_is_held_back(measured, name):
     call.cancel()
 
 
+def test_a_stream_that_cannot_be_told_of_its_end_still_loses_its_holds(redis, broker, name):
+    redis.client.setrange(f"{name}:value", MEGABYTE, "x")
+    unread = [{"id": n, "get_or_load": {"key": f"{name}:value"}} for n in range(2, 200)]
+
+    def requests():
+        yield pb.SessionRequest(commands=[{"id": 1, "acquire": {"name": name}}], client_time_ms=1)
+        eventually(lambda: broker.inspect(name).holders)
+        yield pb.SessionRequest(commands=unread, client_time_ms=2)
+        half_closed.set()
+
+    half_closed = threading.Event()
+    call = broker.stub.Session(requests())
+    assert half_closed.wait(30)
+    assert_frees(broker, name)
+    call.cancel()
+
+
 @pytest.mark.parametrize("distinct", [1, 300], ids=["one key", "many keys"])
 def test_unread_cached_values_do_not_pile_up(own, redis, measured, name, distinct):
     keys = [f"{name}:{n}" for n in range(distinct)]
