@@ -31,6 +31,7 @@ class Prober:
         self._journal = journal
         self._brokers = brokers
         self._lease = lease
+        self._patience = PATIENCE + 5 * lease
         self._numbers = itertools.count()
 
     def _new_name(self):
@@ -82,7 +83,7 @@ class Prober:
             return broker.call(method, request, self._lease / 2) is not None
 
         self._record(hold.claim)
-        eventually(confirmed, PATIENCE + 10 * self._lease, ignoring=grpc.RpcError)
+        eventually(confirmed, self._patience, ignoring=grpc.RpcError)
 
     @contextlib.contextmanager
     def bare_hold(self, address):
@@ -93,10 +94,10 @@ class Prober:
             yield name
             self._record(claim)
 
-    def contend(self, names, until_granted=False):
+    def contend(self, names, until_granted=False, patience=None):
         """Asks for each until it is granted or found busy, and returns the holds that it got."""
         got, unanswered = [], list(names)
-        deadline = monotonic() + PATIENCE + 5 * self._lease
+        deadline = monotonic() + (patience or self._patience)
         for broker in itertools.cycle(self._brokers):
             if not unanswered or monotonic() > deadline:
                 return got
@@ -108,8 +109,8 @@ class Prober:
                     unanswered.append(name)
                     sleep(workload.BEAT / 2)
 
-    def find_unfree(self, names):
+    def find_unfree(self, names, patience=None):
         """A violation, unless all these locks can be had again."""
         progress = checker.Progress(monotonic(), [], names)
-        progress.see(self.contend(names, until_granted=True))
+        progress.see(self.contend(names, until_granted=True, patience=patience))
         return progress.violations()

@@ -90,6 +90,7 @@ class Stage(Closing):
         self.timeline = []  # when each fault began, and its kind
         self.violations = []  # those that a fault has found itself
         self.lost_holds = Counter()  # by the kind of fault, of those that should lose none
+        self.spared = None  # a broker that no loss of data may cut off from Redis
         self.visitors_logs = {}
         self._broker_numbers = itertools.count()
         with contextlib.ExitStack() as stack:

@@ -1,5 +1,6 @@
 """Which faults apply to which topology, and the draws that they share."""
 
+import contextlib
 import time
 
 from tests.faults.stage import TOPOLOGIES
@@ -39,10 +40,19 @@ def a_master(stage, random):
     return random.choice(stage.rig.masters())
 
 
-def perhaps_isolate_a_broker(stage, random):
-    """That one cannot restore its holds until the network heals."""
-    if random.random() < 0.5:
-        stage.rig.isolate(random.choice(stage.brokers))
+def a_broker_to_cut_off(stage, random):
+    return random.choice([broker for broker in stage.brokers if broker is not stage.spared])
+
+
+@contextlib.contextmanager
+def perhaps_a_broker_cut_off(stage, random):
+    """It cannot restore its holds meanwhile, and may stay away for the whole quiet period."""
+    if cut_off := random.random() < 0.5:
+        stage.rig.isolate(a_broker_to_cut_off(stage, random))
+    yield
+    if cut_off and random.random() < 0.5:
+        pause(stage, random, 0.8, 1.5)
+    heal(stage, random)
 
 
 def heal(stage, random):

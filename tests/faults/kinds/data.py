@@ -5,14 +5,7 @@ import time
 
 import redis
 
-from tests.faults.kinds.catalogue import (
-    a_master,
-    fault,
-    heal,
-    pause,
-    perhaps_isolate_a_broker,
-    some,
-)
+from tests.faults.kinds.catalogue import a_master, fault, pause, perhaps_a_broker_cut_off, some
 
 _VOLATILE = ["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"]
 _ALLKEYS = ["allkeys-lru", "allkeys-lfu", "allkeys-random"]
@@ -30,11 +23,10 @@ def kill_redis(stage, random):
 
 
 def _forget(stage, random, servers, how):
-    perhaps_isolate_a_broker(stage, random)
-    for server in servers:
-        how(server)
-        pause(stage, random, 0.05, 0.4)
-    heal(stage, random)
+    with perhaps_a_broker_cut_off(stage, random):
+        for server in servers:
+            how(server)
+            pause(stage, random, 0.05, 0.4)
 
 
 @fault(loses_data=True)
@@ -91,12 +83,11 @@ def step_redis_clock(stage, random):
     servers = some(random, stage.rig.masters())
     sizes = [1, 3, 15] if stage.rig.topology == "cluster" else [1, 3, 15, 7200]
     step = random.choice(sizes) * random.choice([-1, 1])
-    perhaps_isolate_a_broker(stage, random)
-    for offset, most in ((step, 2.2), (0, 0.6)):
-        for server in servers:
-            server.skew(offset)
-        pause(stage, random, 0.4, most)
-    heal(stage, random)
+    with perhaps_a_broker_cut_off(stage, random):
+        for offset, most in ((step, 2.2), (0, 0.6)):
+            for server in servers:
+                server.skew(offset)
+            pause(stage, random, 0.4, most)
 
 
 def _evict(stage, random, policies):
@@ -113,14 +104,15 @@ def _evict(stage, random, policies):
                     master.client.set(keys[-1], _CACHED_VALUE, ex=7200)
 
     cache_more(100)
-    for policy in policies:
-        for master in masters:
-            limit = 0 if policy == "noeviction" else master.client.info("memory")["used_memory"]
-            master.client.config_set("maxmemory-policy", policy, "maxmemory", limit)
-        until = time.monotonic() + random.uniform(1.5, 3) * stage.lease / len(policies)
-        while time.monotonic() < until:
-            cache_more(3)
-            time.sleep(0.03)
+    with perhaps_a_broker_cut_off(stage, random):
+        for policy in policies:
+            for master in masters:
+                limit = 0 if policy == "noeviction" else master.client.info("memory")["used_memory"]
+                master.client.config_set("maxmemory-policy", policy, "maxmemory", limit)
+            until = time.monotonic() + random.uniform(1.5, 3) * stage.lease / len(policies)
+            while time.monotonic() < until:
+                cache_more(3)
+                time.sleep(0.03)
     for master, keys in cached.items():
         master.client.config_set("maxmemory-policy", "noeviction", "maxmemory", 0)
         master.client.delete(*keys)

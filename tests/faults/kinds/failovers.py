@@ -1,8 +1,15 @@
 """Locks pass to another master: by a failover, a change of address, or a move of their slots."""
 
 from tests.faults import workload
-from tests.faults.kinds.catalogue import a_master, fault, heal, pause, perhaps_isolate_a_broker
-from tests.faults.network import DROP, REPLIES
+from tests.faults.kinds.catalogue import (
+    a_broker_to_cut_off,
+    a_master,
+    fault,
+    heal,
+    pause,
+    perhaps_a_broker_cut_off,
+)
+from tests.faults.network import DROP, HOLD, REPLIES
 from tests.faults.rigs import names, wait_for
 
 
@@ -31,7 +38,7 @@ def lagging_failover(stage, random):
 def split_brain(stage, random):
     """The old master keeps a broker, and a Sentinel, while the rest go on with its replica."""
     master, replica = _master_and_replica(stage, random)
-    stage.rig.isolate(master, random.choice(stage.brokers), *stage.rig.sentinels[:1])
+    stage.rig.isolate(master, a_broker_to_cut_off(stage, random), *stage.rig.sentinels[:1])
     if stage.topology == "cluster" and random.random() < 0.5:
         stage.rig.fail_over(replica, "TAKEOVER")  # before the old master knows that it is alone
     wait_for(replica.is_master)
@@ -53,10 +60,9 @@ def forced_failover(stage, random):
 def coordinated_failover(stage, random):
     """It loses nothing, so brokers may cut the quiet period short."""
     _, replica = _master_and_replica(stage, random)
-    perhaps_isolate_a_broker(stage, random)
-    stage.rig.fail_over(replica)
-    pause(stage, random, 0.3, 1)
-    heal(stage, random)
+    with perhaps_a_broker_cut_off(stage, random):
+        stage.rig.fail_over(replica)
+        pause(stage, random, 0.3, 1)
 
 
 @fault("standalone", "sentinel", "cluster", "one-shard", loses_data=True)
@@ -74,8 +80,7 @@ def deposed_master_lives(stage, random):
     stage.rig.cut_between(master, replica)
     pause(stage, random, 0.1, 0.5)
     stage.rig.promote_in_haste(replica)
-    _serve_a_newcomer(stage, random)
-    stage.network.heal(deliver=False)
+    _serve_a_newcomer(stage, random, replica)
 
 
 @fault("standalone", loses_data=True)
@@ -86,16 +91,20 @@ def address_moves_to_empty(stage, random):
     stage.rig.point_at(spare)
     if random.random() < 0.5:
         master.restart()
-    _serve_a_newcomer(stage, random)
+    _serve_a_newcomer(stage, random, spare)
 
 
-def _serve_a_newcomer(stage, random):
-    """One client moves to a new broker, which knows only where the address leads now."""
+def _serve_a_newcomer(stage, random, master):
+    """One client moves to a new broker, which knows only `master`. An old one may not reach it."""
+    if random.random() < 0.5:
+        behind = a_broker_to_cut_off(stage, random)
+        stage.network.impair(HOLD, names([behind]), names([master]), REPLIES)
     with stage.visiting_broker(random.choice(stage.leases)) as newcomer:
         client = random.choice(stage.clients)
         stage.connect(client, newcomer, at_once=True)
         pause(stage, random, 1.5, 2)
         stage.connect(client, client.broker)
+    stage.network.heal(deliver=False)
 
 
 @fault("standalone", loses_data=True)
@@ -125,7 +134,6 @@ def reshard(stage, random):
 def force_slots_over(stage, random):
     """Their keys stay behind, and the old master deletes them."""
     slots, _, target = _slots_to_move(stage, random, workload.LONG + workload.FIXED)
-    perhaps_isolate_a_broker(stage, random)
-    stage.rig.force_slots(slots, target)
-    pause(stage, random, 0.1, 1)
-    heal(stage, random)
+    with perhaps_a_broker_cut_off(stage, random):
+        stage.rig.force_slots(slots, target)
+        pause(stage, random, 0.1, 1)

@@ -39,7 +39,7 @@ def long_holds_outlive_broker(stage, random):
 
 
 def _hand_over_long_leases(stage, random, kind=None):
-    """Long leases are taken and released through any broker, before the loss and all through it."""
+    """Long leases are taken, and released through any broker, before and during the loss."""
     prober, released = stage.prober, []
     holds = prober.take_long(random.choice(stage.brokers), 16)
 
@@ -49,13 +49,15 @@ def _hand_over_long_leases(stage, random, kind=None):
 
     def turn_over(random, healed):
         while holds and not healed.wait(0.05 * stage.lease):
-            holds.extend(prober.take_long(random.choice(stage.brokers), 1))
+            holds.extend(prober.take_long(stage.spared, 1))
             release_oldest(random)
 
     pause(stage, random, 0.1, 0.3)
     for _ in holds[:4]:
         release_oldest(random)
+    stage.spared = random.choice(stage.brokers)  # no other may hear of what it grants meanwhile
     _lose_data(stage, random, turn_over, kind)
+    stage.spared = None
     prober.contend([hold.name for hold in holds])
     while holds:
         release_oldest(random)

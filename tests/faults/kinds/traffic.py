@@ -37,6 +37,7 @@ def tunnel_closes_unheard(stage, random):
     with stage.prober.bare_hold(client.address) as name:
         stage.tunnels.isolate(names([client.broker]))
         stage.tunnels.close_far_ends(client.broker.id)
+        pause(stage, random, 0.05, 0.3)
         stage.prober.contend([name])
-        pause(stage, random, 0.2, 1.4)
+        pause(stage, random, 0.1, 1.1)
     stage.tunnels.heal(deliver=False)
