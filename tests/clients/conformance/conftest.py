@@ -4,7 +4,7 @@ import pytest
 
 from tests.clients.conformance.steps import LEASE
 from tests.clients.driver import COMMANDS, Driver, needs
-from tests.support import ROOT, Broker, Proxy, Redis
+from tests.support import Broker, Proxy, Redis
 
 
 @pytest.fixture(
@@ -15,8 +15,6 @@ from tests.support import ROOT, Broker, Proxy, Redis
     ],
 )
 def client(request):
-    if not (ROOT / "tests/clients/ported" / request.param.replace("asyncio", "python")).exists():
-        pytest.skip("this client does not resume its Session yet")
     return request.param
 
 
