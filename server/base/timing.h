@@ -22,6 +22,11 @@ struct Timing {
   [[nodiscard]] Duration allowance(Duration left) const {
     return std::min<Duration>(left, lease) / 10;
   }
+  // For how long after the last evidence for a master a broker with that lease may grant on it.
+  // It is within the allowance, so a hold of that lease that is valid elsewhere still has its key.
+  [[nodiscard]] static Millis grant_window(Millis lease) {
+    return std::min(lease / 10, Millis(1000));
+  }
   // How long after its sending an acquire may still run.
   [[nodiscard]] Millis void_after() const { return timeout + lease / 10; }
   // How long a caller is kept waiting, past its own wait, for a passing fault to clear.

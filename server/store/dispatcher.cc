@@ -51,7 +51,8 @@ Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, const L
       options_(options),
       stats_(stats),
       deliver_(std::move(deliver)),
-      sweeper_(gates) {}
+      sweeper_(gates),
+      unconfirmed_(gates.context()) {}
 
 void Dispatcher::submit(Op&& op) {
   flush_soon();
@@ -125,7 +126,8 @@ std::vector<Dispatcher::Call> Dispatcher::take_calls(Queue& queue, Time now) {
   const bool broken = gate.fault().outcome != Outcome::kDone;
   std::vector<Call> calls;
   std::vector<Op> ops = queue.waiting.pop();
-  if (!deployment_.is_cluster() && obstacle.outcome == Outcome::kDone) {
+  if (!deployment_.is_cluster() && obstacle.outcome == Outcome::kDone &&
+      now >= gate.quiet().until) {
     calls.push_back({Batch(std::move(ops)), 0, gates_.quiet(gate, 0)});
     return calls;
   }
@@ -139,6 +141,10 @@ std::vector<Dispatcher::Call> Dispatcher::take_calls(Queue& queue, Time now) {
     }
     if (gates_.holds_back(op.verb, gate, slot, now)) {
       op.done(failure(Outcome::kInterrupted, "the lock's slot is changing masters"));
+      continue;
+    }
+    if (gives_validity(op) && !acquires && gate.is_too_early(op, now)) {
+      op.done(failure(Outcome::kInterrupted, "Redis has only just become the master"));
       continue;
     }
     const size_t index = call_of_slot.emplace(slot, calls.size()).first->second;
@@ -246,6 +252,11 @@ void Dispatcher::land(Flight& flight, const redis::Response& response) {
       opens_in = std::chrono::ceil<Millis>(call.quiet.until - shown);
       common.detail = call.quiet.describe(shown);
     }
+    if (gate.named_at() < unconfirmed_.needed_at(common.now)) {
+      for (Op& op : call.batch.ops()) {
+        if (op.verb == Verb::kAcquire) unconfirmed_.intercept(op, flight.queue->gate);
+      }
+    }
     const Batch::Summary summary = call.batch.finish(reply, common, opens_in);
     context.highest_fence = std::max(context.highest_fence, summary.highest_fence);
     if (flight.belief->era == gate.belief()->era) {
@@ -257,7 +268,8 @@ void Dispatcher::land(Flight& flight, const redis::Response& response) {
 
 // Handles an error reply, which for all but Fault::kLost and kOther means that the script did
 // nothing.
-void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error, bool asking) {
+void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error,
+                          bool asking) {
   const Fault fault = fault_of(error);
   const bool follows = is_redirection(fault);
   const auto target = follows ? gates_.find(deployment_.topology().follow(error)) : nullptr;
@@ -272,7 +284,7 @@ void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::
 
   const Refused refused{.fault = fault,
                         .alone = call.batch.ops().size() == 1,
-                        
+
                         .target_known = target != nullptr,
                         .target_ready = target && target->is_usable()};
   const auto send_alone = [&](const std::shared_ptr<Gate>& gate, Op op, bool asks) {

@@ -6,6 +6,7 @@
 #include "server/store/batch_queue.h"
 #include "server/store/gates.h"
 #include "server/store/register_sweeper.h"
+#include "server/store/unconfirmed_grants.h"
 
 namespace lockbroker::store {
 
@@ -47,7 +48,8 @@ class Dispatcher {
   [[nodiscard]] static bool is_confirmed(const Flight& flight, const redis::Response& response,
                                          Time now);
   void land(Flight& flight, const redis::Response& response);
-  void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error, bool asking);
+  void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error,
+                bool asking);
 
   Loop& loop_;
   Deployment& deployment_;
@@ -56,6 +58,7 @@ class Dispatcher {
   Stats& stats_;
   std::function<void(std::string_view)> deliver_;
   RegisterSweeper sweeper_;
+  UnconfirmedGrants unconfirmed_;
   std::vector<Op> masterless_;
   std::vector<std::shared_ptr<Queue>> queues_;
   bool flush_due_ = false;

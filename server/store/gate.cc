@@ -121,6 +121,19 @@ void Gate::note_finding(const Belief& belief, const Belief::Finding& finding, Ti
 
 Time Gate::named_at() const { return std::min(node_->named_at(), redialler_.reached_at()); }
 
+void Gate::seek_evidence(Time now) {
+  redialler_.applies() ? redialler_.dial_unless_just_done(now)
+                       : context_.deployment.topology().refresh();
+}
+
+// A hold that is still valid afterwards has had its key on that master for all that time.
+bool Gate::is_too_early(const Op& renewal, Time now) const {
+  if (now >= rival_until_) return false;
+  const bool known_valid = renewal.owned && renewal.restorable;
+  return now + (known_valid ? context_.timing().allowance(renewal.lease) : Duration(0)) <
+         rival_until_;
+}
+
 Time Gate::trusted_until() const {
   const Timing& timing = context_.timing();
   // The others would not yet wait out a longer lease.
@@ -358,6 +371,15 @@ void Gate::follow_quiet_period(bool new_era, Time now) {
     quiet_ = {};
   } else if (new_era || belief_->opens_at != quiet_.opens_at) {
     quiet_ = {now + left, belief_->opens_at, in_words(record_.text("cause"))};
+  }
+  const std::string_view cause = record_.text("cause");
+  const bool other_master = cause == "new" || cause == "replaced" || cause == "returned";
+  const Millis lost_ago(record_.number("now") - record_.number("lost_at"));
+  // A later era does not make an earlier one's rival go away, but a proof does.
+  if (now >= quiet_.until) {
+    rival_until_ = Time::min();
+  } else if (new_era && other_master) {
+    rival_until_ = now - lost_ago + Timing::grant_window(context_.longest_lease);
   }
   if (new_era && now < quiet_.until) {
     reopening_logged_ = false;

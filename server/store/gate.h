@@ -56,6 +56,11 @@ class Gate : public std::enable_shared_from_this<Gate> {
   [[nodiscard]] bool is_usable() const { return !doubted_ && fault_.outcome == Outcome::kDone; }
   // Why an acquire cannot be sent, quiet periods aside; kDone if it can.
   [[nodiscard]] Result obstacle(Time now) const;
+  // Whether this renewal must wait, as the master before this one may still be granting.
+  [[nodiscard]] bool is_too_early(const Op& renewal, Time now) const;
+  // When a majority, or a new connection, last led to this master.
+  [[nodiscard]] Time named_at() const;
+  void seek_evidence(Time now);
   // A grant or renewal sent to this master counts only until then.
   [[nodiscard]] Time trusted_until() const;
   [[nodiscard]] const QuietPeriod& quiet() const { return quiet_; }
@@ -77,8 +82,6 @@ class Gate : public std::enable_shared_from_this<Gate> {
   void follow_quiet_period(bool new_era, Time now);
   void seek_proof(const Check& check, Time now);
   [[nodiscard]] std::string record_key() const;
-  // When a majority, or a new connection, last led to this master.
-  [[nodiscard]] Time named_at() const;
   void refuse(Outcome outcome, std::string_view why);
   void fail(Result fault);
   void end_check(GateContext::News news);
@@ -101,6 +104,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
   Time checked_at_ = Time::min();
   Time sighted_at_ = Time::min();  // the last reason to trust the era of `record_`
   Time wary_until_ = Time::min();
+  Time rival_until_ = Time::min();  // the master before this one may grant until then
   QuietPeriod quiet_;
   bool reopening_logged_ = true;
   RedisClock clock_;

@@ -45,9 +45,13 @@ void Redialler::take_turn() {
   dial();
 }
 
+void Redialler::dial_unless_just_done(Time now) {
+  if (dialled_at_ < now - context_.timing().poll_period() / 4) dial();
+}
+
 void Redialler::dial() {
   if (std::exchange(dialling_, true)) return;
-  const Time begun = Clock::now();
+  const Time begun = dialled_at_ = Clock::now();
   context_.deployment.topology().redial(
       [this, begun, alive = std::weak_ptr(alive_)](const std::string& failure) {
         if (alive.expired()) return;

@@ -34,6 +34,7 @@ class Redialler {
   // What others have shown was about another server.
   void forget() { by_others_ = Time::min(); }
   void dial();
+  void dial_unless_just_done(Time now);
 
  private:
   [[nodiscard]] bool is_in_use(Time now) const;
@@ -42,6 +43,7 @@ class Redialler {
   const redis::Node& node_;
   std::function<void()> dialled_;
   Time by_others_ = Time::min();
+  Time dialled_at_ = Time::min();
   Time used_at_ = Time::min();
   std::string failure_;
   bool dialling_ = false;

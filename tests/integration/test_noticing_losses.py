@@ -367,3 +367,19 @@ def test_a_cluster_of_one_shard_outlives_its_only_seed(own, claims, name):
     master.kill()
     rig.fail_over(replica, "TAKEOVER")
     assert_kept(claims, held, broker, name)
+
+
+def test_a_deposed_master_does_not_grant_what_has_been_restored_on_its_successor(own, claims, name):
+    master, replica = master_and_replica(own)
+    moving, stuck = own(Proxy(master)), own(Proxy(master))
+    holder, stranded = (own(Broker(address, lease=None)) for address in (moving, stuck))
+    promote_once_synced(master, replica)
+    held = claims.take(holder, name, lease_ms=3000)
+    waiter = claims.queue(stranded, name)
+
+    stuck.target = own(Redis(start=False))
+    moving.target = replica
+    moving.cut()
+    eventually(lambda: replica.client.exists(name))
+    waiter.events.expect_nothing(5)
+    held.events.expect_nothing()
