@@ -15,7 +15,7 @@ struct Belief {
   std::string record_key;
   std::string era;
   std::string dial_field;  // the record's field for this broker's address
-  std::string evicted;     // INFO's evicted_keys; empty if the locks are registered
+  std::string evicted;     // INFO's evicted_keys
   int64_t opens_at = 0;
   int64_t beat = 0;
   bool registers = false;

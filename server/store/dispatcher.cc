@@ -283,6 +283,7 @@ void Dispatcher::redirect(const std::shared_ptr<Queue>& queue, Call& call, std::
   if (fault == Fault::kOther) ++stats_.redis_errors;
 
   const Refused refused{.fault = fault,
+                        .denied = is_denial(error),
                         .alone = call.batch.ops().size() == 1,
 
                         .target_known = target != nullptr,

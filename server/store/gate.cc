@@ -244,6 +244,7 @@ ScriptCall Gate::record_call(const Check& check) const {
   say("quiet", untouched ? 0 : quiet_period(context_.longest_lease).count());
   say("era", absl::WebSafeBase64Escape({random_id().data(), 6}));
   say("suspicion", check.suspicion, !check.suspicion.empty());
+  say("has_long_holds", 1, context_.has_long_holds);
   say("fence", context_.highest_fence);
   say("sighting_age", age_ms(sighted_at_, now));
   say("named_age", age_ms(check.named_at, now));
@@ -252,8 +253,9 @@ ScriptCall Gate::record_call(const Check& check) const {
   if (context_.deployment.is_cluster()) {
     say("slots", slots_.digest);
     // Resharding loses nothing, but a record that is missing from its new key may be evicted too.
+    const bool may_be_evicted = belief_->evicts_any_key && info.evicted_keys() != belief_->evicted;
     say("key_moved", 1,
-        check.same_master && check.record_key != belief_->record_key && !belief_->evicts_any_key);
+        check.same_master && check.record_key != belief_->record_key && !may_be_evicted);
     if (!predecessor_key_.empty() && predecessor_key_ != check.record_key) {
       call.keys.push_back(predecessor_key_);
     }
@@ -328,6 +330,7 @@ void Gate::believe(MasterRecord record, const Check& check) {
   // An older broker closes a master without beginning an era.
   const bool new_era = !check.same_master || record.text("era") != belief_->era ||
                        (now >= quiet_.until && record.number("opens_at") > belief_->opens_at);
+  if (check.same_master && check.record_key != belief_->record_key) abandon_record();
   const std::string& address = context_.deployment.topology().configured_address();
   belief_ = std::make_shared<Belief>(Belief{.run_id = std::string(info.run_id()),
                                             .replid = std::string(info.replid()),
@@ -363,6 +366,16 @@ void Gate::believe(MasterRecord record, const Check& check) {
   seek_proof(check, now);
   if (!suspicion_.empty()) doubted_ = check_again_ = true;
   end_check(new_era ? News::kNewEra : News::kNone);
+}
+
+// Resharding has given the record another key. A broker that still uses the old one keeps it alive.
+void Gate::abandon_record() const {
+  const std::string& key = belief_->record_key;
+  redis::Node* owner = context_.deployment.topology().master_of(redis::slot_of(key));
+  if (owner == nullptr) return;
+  redis::Request request;
+  request.add({"PEXPIRE", key, std::to_string(6 * context_.longest_lease.count())});
+  owner->send(redis::Lane::kScan, std::move(request), [](const redis::Response&) {});
 }
 
 void Gate::follow_quiet_period(bool new_era, Time now) {

@@ -79,6 +79,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
   [[nodiscard]] ScriptCall record_call(const Check& check) const;
   void read_record(const redis::Response& response, const Check& check);
   void believe(MasterRecord record, const Check& check);
+  void abandon_record() const;
   void follow_quiet_period(bool new_era, Time now);
   void seek_proof(const Check& check, Time now);
   [[nodiscard]] std::string record_key() const;

@@ -15,6 +15,7 @@ struct GateContext {
   enum class News : uint8_t {
     kNone,
     kNewEra,  // a master may have lost data, and may be closed
+    kSlotsMoved,
   };
 
   Loop& loop;
@@ -26,6 +27,7 @@ struct GateContext {
 
   Millis longest_lease = options.timing.lease;  // in the fleet
   Fence highest_fence = 0;
+  bool has_long_holds = false;
   // What each slot's fence counter has been seen to reach, in its master's present era.
   std::vector<Fence> counters = std::vector<Fence>(deployment.is_cluster() ? redis::kSlots : 1);
 

@@ -11,6 +11,7 @@ namespace {
 
 // Of changes, and of entries read, in one call.
 constexpr size_t kSlice = 512;
+constexpr int kMostExchanges = 4;
 // What cannot be written while Redis is away is dropped past this.
 constexpr size_t kMostUnsent = 4 * HoldIndex::kLimit;
 
@@ -87,7 +88,8 @@ void HoldIndex::read_soon() {
 }
 
 void HoldIndex::exchange() {
-  if (exchanging_) return;
+  // A change does not wait for an earlier call, in case the broker is about to be killed.
+  if (exchanges_ >= (unsent_.empty() ? 1 : kMostExchanges)) return;
   const Time now = Clock::now();
   const bool wants_turn = now >= turn_at_ && events_.wants_turn();
   const auto gate = gates_.of_slot(context_.deployment.slot_of(Layout::kIndexKey));
@@ -113,12 +115,12 @@ void HoldIndex::exchange() {
     if (change.hold) write_entry(call.arguments.back(), *change.hold, now);
   }
 
-  exchanging_ = true;
+  ++exchanges_;
   read_again_ = false;
   read_at_ = now;
   send(std::move(call), gate->node(), redis::Lane::kScan,
        [this, sent, asked = std::move(asked), wants_turn](const redis::Response& response) {
-         exchanging_ = false;
+         --exchanges_;
          if (response.failure.empty() && !response[0].is_error()) {
            return on_reply(response[0], wants_turn);
          }
@@ -152,7 +154,7 @@ void HoldIndex::on_reply(redis::Reply reply, bool wanted_turn) {
   gap_ = Millis(reply[7].integer());
   if (wanted_turn) {
     turn_at_ = now + Millis(reply[6].integer());
-    if (turn_at_ == now) events_.has_turn();
+    events_.on_turn(turn_at_ == now);
   }
 
   if (!unsent_.empty()) return exchange();
@@ -166,7 +168,7 @@ void HoldIndex::on_reply(redis::Reply reply, bool wanted_turn) {
 // In Cluster, another master's holds must not wait for the index's.
 void HoldIndex::on_failure(Changes unsent, bool wanted_turn) {
   unsent_.merge(unsent);
-  if (wanted_turn && context_.deployment.is_cluster()) events_.has_turn();
+  if (wanted_turn && context_.deployment.is_cluster()) events_.on_turn(true);
   alarm_.ring_by(Clock::now() + context_.timing().retry_period());
 }
 

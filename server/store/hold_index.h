@@ -33,9 +33,9 @@ class HoldIndex {
     std::function<void(const Id&, Fence)> ended;
     // Changes may have been missed, and these are all that the index has. They are put anew.
     std::function<void(const absl::flat_hash_set<Id>&)> listed;
-    // Whether the broker would like the turn to restore, which one has at a time; and that it has.
+    // Whether the broker would like the turn to restore, which one has at a time.
     std::function<bool()> wants_turn;
-    std::function<void()> has_turn;
+    std::function<void(bool)> on_turn;  // false if another broker has it
   };
 
   HoldIndex(Gates& gates, Events events);
@@ -47,6 +47,8 @@ class HoldIndex {
   void put(const Id& id, LongHold hold);
   void end(const Id& id, Fence fence);
   void read_soon();
+  // It grows with the size of the fleet, from 1 to 50.
+  [[nodiscard]] int64_t crowding() const { return std::max<int64_t>(gap_ / Millis(20), 1); }
 
  private:
   struct Change {
@@ -73,7 +75,7 @@ class HoldIndex {
   Time read_at_;
   Time turn_at_ = Time::min();
   Time refusal_logged_at_ = Time::min();
-  bool exchanging_ = false;
+  int exchanges_ = 0;  // under way
   bool write_due_ = false;
   bool read_again_ = false;
   redis::Alarm alarm_;

@@ -5,8 +5,9 @@ namespace {
 
 // Redis gets on with renewals between slices of this size.
 constexpr size_t kMostRepairing = 256;
-// Longer than a failover takes with stock timers, and than a broker remembers a hold unchecked.
-constexpr Millis kLeastMemory{120'000};
+constexpr size_t kMostEndings = 16'384;
+// For holds that ended unheard: by a DEL from outside, or through an older broker.
+constexpr int kLeasesBetweenChecks = 6;
 
 }  // namespace
 
@@ -14,26 +15,19 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
     : gates_(gates),
       send_(std::move(send)),
       threshold_(gates.context().timing().lease),
-      ends_(std::max(kLeastMemory, 6 * threshold_)),
+      ends_(*gates.context().options.recent_ends),
       retry_alarm_(gates.context().loop, [this] { send_repairs(); }),
       tidy_alarm_(gates.context().loop, [this] { tidy(); }),
       index_(gates,
              {.put = [this](const Id& id, const LongHold& hold) { mirror(id, hold, Clock::now()); },
-              .ended =
-                  [this](const Id& id, Fence fence) {
-                    ends_.add(id, fence, Clock::now());
-                    const auto found = mirror_.find(id);
-                    if (found != mirror_.end() && found->second.hold.fence <= fence) {
-                      mirror_.erase(found);
-                    }
-                  },
+              .ended = [this](const Id& id, Fence fence) { on_heard_end(id, fence); },
               .listed =
                   [this](const absl::flat_hash_set<Id>& ids) {
                     for (auto& [id, entry] : mirror_) entry.unlisted = !ids.contains(id);
                     any_flagged_ = true;
                   },
               .wants_turn = [this] { return needs_turn(Clock::now()); },
-              .has_turn = [this] { restore_all(); }}) {}
+              .on_turn = [this](bool ours) { on_turn(ours); }}) {}
 
 void LongHolds::follow(Op& op) {
   if (op.verb == Verb::kInspect) return;
@@ -73,8 +67,8 @@ void LongHolds::on_release(const Op& op, const Result& result) {
                                                 : result.now;
   const bool was_long = expires > result.now + threshold_;
   if (was_long && fence != 0) {
-    ends_.add_own({Verb::kRelease, op.key, op.party, fence, result.now + op.keep, expires},
-                  result.now);
+    remember(own_endings_, {op.key, op.party, fence, false, result.now + op.keep, expires},
+             result.now);
   }
   note_ended(id, fence, was_long && (!op.party.watched || !op.owned), result.now);
 
@@ -93,9 +87,55 @@ void LongHolds::on_eviction(const Op& op, const Result& result) {
     note_ended(HoldIndex::id_of(op.key, holder.id, holder.kept), holder.fence, was_long,
                result.now);
     if (!was_long) continue;
-    ends_.add_own({holder.kept ? Verb::kEvict : Verb::kRelease, op.key, Party{.id = holder.id},
-                   holder.fence, result.now, result.now + holder.expires_in},
-                  result.now);
+    remember(own_endings_,
+             {op.key,
+              {.id = holder.id},
+              holder.fence,
+              holder.kept,
+              result.now,
+              result.now + holder.expires_in},
+             result.now);
+  }
+  // Someone may have deleted the key by hand first.
+  std::vector<Id> others;
+  for (const auto& [id, entry] : mirror_) {
+    if (entry.hold.key == op.key && (op.fence == 0 || op.fence == entry.hold.fence))
+      others.push_back(id);
+  }
+  for (const Id& id : others) note_ended(id, 0, true, result.now);
+}
+
+void LongHolds::on_heard_end(const Id& id, Fence fence) {
+  const Time now = Clock::now();
+  ends_.add(id, fence, now);
+  const auto found = mirror_.find(id);
+  if (found == mirror_.end() || found->second.hold.fence > fence) return;
+  const LongHold& hold = found->second.hold;
+  remember(heard_endings_, {hold.key, hold.party, hold.fence, hold.kept, now, hold.expires}, now);
+  mirror_.erase(found);
+}
+
+void LongHolds::remember(std::deque<Ending>& endings, Ending ending, Time now) const {
+  while (!endings.empty() && (endings.size() >= kMostEndings || endings.front().until < now)) {
+    endings.pop_front();
+  }
+  ending.until = std::min(ending.until, now + ends_.memory());
+  ending.party.repeatable = true;  // so that even on a Redlock node it spares a higher fence
+  endings.push_back(std::move(ending));
+}
+
+// Ahead of any restore.
+void LongHolds::repeat(const std::deque<Ending>& endings, Time now) {
+  for (const Ending& end : endings) {
+    if (now < end.not_before || now >= end.until) continue;
+    if (!end.kept && mirror_.contains(HoldIndex::id_of(end.key, end.party.id, true))) continue;
+    repairs_.emplace_front([end](Time at) -> std::optional<Op> {
+      if (at >= end.until) return std::nullopt;
+      return Op{.verb = end.kept ? Verb::kEvict : Verb::kRelease,
+                .party = end.party,
+                .fence = end.fence,
+                .key = end.key};
+    });
   }
 }
 
@@ -134,48 +174,66 @@ bool LongHolds::mirror(const Id& id, const LongHold& hold, Time now) {
   entry->second.unlisted = false;
   if (fresh && gates_.is_closed(hold.key.text(), now))
     entry->second.to_restore = any_flagged_ = true;
+  gates_.context().has_long_holds = true;
   tidy_alarm_.ring_by(now + threshold_);
   return true;
 }
 
 void LongHolds::tidy() {
   const Time now = Clock::now();
-  absl::erase_if(mirror_, [&](const auto& entry) { return entry.second.hold.expires <= now; });
-  if (!mirror_.empty()) tidy_alarm_.ring_by(now + threshold_);
+  absl::erase_if(mirror_, [&](const auto& entry) {
+    const LongHold& hold = entry.second.hold;
+    return hold.expires <= now || ends_.contains(entry.first, hold.fence);
+  });
+  gates_.context().has_long_holds = !mirror_.empty();
+  if (mirror_.empty()) return;
+  tidy_alarm_.ring_by(now + threshold_);
+  if (now >= check_at_) check_all();
+  if (now >= check_at_ || check_at_ == Time::max()) {
+    check_at_ = now + kLeasesBetweenChecks * threshold_ * index_.crowding();
+  }
+}
+
+void LongHolds::check_all() {
+  for (auto& [id, entry] : mirror_) entry.to_check = any_flagged_ = true;
+  if (any_flagged_) index_.read_soon();
+}
+
+// A register is marked in its master's record only once it is used there.
+void LongHolds::on_slots_moved() {
+  const auto gate = gates_.of_slot(0);
+  if (gate && gate->belief()->evicts_any_key) check_all();
 }
 
 void LongHolds::on_new_era(Time now) {
   for (auto& [id, entry] : mirror_)
     entry.to_restore |= gates_.is_closed(entry.hold.key.text(), now);
-  any_flagged_ = true;
+  if (!heard_endings_.empty()) repeat_heard_until_ = now + threshold_;
+  check_all();
   index_.read_soon();
-
-  // Ahead of any restore, and even if this broker has come too late for the quiet period.
-  for (const RecentEnds::Own& end : ends_.own()) {
-    if (now < end.not_before || now >= end.until) continue;
-    repairs_.emplace_front([end](Time at) -> std::optional<Op> {
-      if (at >= end.until) return std::nullopt;
-      return Op{.verb = end.verb, .party = end.party, .fence = end.fence, .key = end.key};
-    });
-  }
+  // Even if this broker has come too late for the quiet period.
+  repeat(own_endings_, now);
   send_repairs();
 }
 
 bool LongHolds::needs_turn(Time now) {
-  if (!any_flagged_) return false;
-  any_flagged_ = std::ranges::any_of(mirror_, [&](auto& pair) {
-    Mirrored& entry = pair.second;
-    entry.to_restore = entry.to_restore && gates_.is_closed(entry.hold.key.text(), now);
-    return entry.to_restore || entry.unlisted;
-  });
-  return any_flagged_;
+  any_flagged_ = any_flagged_ && std::ranges::any_of(mirror_, [&](auto& pair) {
+                   Mirrored& entry = pair.second;
+                   entry.to_restore =
+                       entry.to_restore && gates_.is_closed(entry.hold.key.text(), now);
+                   return entry.to_restore || entry.unlisted || entry.to_check;
+                 });
+  return any_flagged_ || now < repeat_heard_until_;
 }
 
-void LongHolds::restore_all() {
+void LongHolds::on_turn(bool ours) {
+  const Time now = Clock::now();
+  if (ours && now < std::exchange(repeat_heard_until_, Time::min())) repeat(heard_endings_, now);
   for (auto& [id, entry] : mirror_) {
-    if (!entry.to_restore && !entry.unlisted) continue;
+    const bool due = std::exchange(entry.to_check, false) || entry.to_restore || entry.unlisted;
+    if (!ours || !due) continue;
     entry.to_restore = entry.unlisted = false;
-    repairs_.emplace_back([this, id](Time now) { return restoring_op(id, now); });
+    repairs_.emplace_back([this, id](Time at) { return restoring_op(id, at); });
   }
   send_repairs();
 }

@@ -13,7 +13,7 @@ namespace lockbroker::store {
 
 // The holds that a quiet period cannot outwait: fixed leases and keeps that last longer than the
 // broker's lease. Each broker mirrors those of the whole fleet. After a loss of data it restores
-// them, and ends again those that it had lately ended.
+// them, and ends again those that had lately ended.
 class LongHolds {
  public:
   LongHolds(Gates& gates, std::function<void(Op&&)> send);
@@ -27,12 +27,23 @@ class LongHolds {
     }
   }
   void on_new_era(Time now);
+  void on_slots_moved();
 
  private:
   struct Mirrored {
     LongHold hold;
     bool to_restore = false;
     bool unlisted = false;  // the index lacks it, so it is to be checked and put there again
+    bool to_check = false;  // unless another broker is doing so
+  };
+  // A long hold that has lately ended, to be ended again if Redis forgets that.
+  struct Ending {
+    Key key;
+    Party party;
+    Fence fence = 0;
+    bool kept = false;
+    Time not_before;  // until then a keep stands in its place, and is restored instead
+    Time until;
   };
   // A restore or a repeated end, made when it is sent. It gives nothing once there is no need.
   using Repair = std::function<std::optional<Op>(Time)>;
@@ -46,8 +57,13 @@ class LongHolds {
   // Returns false if the hold has ended, or there is no room for it.
   bool mirror(const Id& id, const LongHold& hold, Time now);
 
+  void on_heard_end(const Id& id, Fence fence);
+  void remember(std::deque<Ending>& endings, Ending ending, Time now) const;
+  void repeat(const std::deque<Ending>& endings, Time now);
+
+  void check_all();
   [[nodiscard]] bool needs_turn(Time now);
-  void restore_all();
+  void on_turn(bool ours);
   [[nodiscard]] std::optional<Op> restoring_op(const Id& id, Time now) const;
   void send_repairs();
   void tidy();
@@ -57,7 +73,11 @@ class LongHolds {
   Millis threshold_;
   absl::flat_hash_map<Id, Mirrored> mirror_;
   bool any_flagged_ = false;
-  RecentEnds ends_;
+  RecentEnds& ends_;
+  std::deque<Ending> own_endings_;
+  std::deque<Ending> heard_endings_;  // every broker has these, so they are repeated in turns
+  Time repeat_heard_until_ = Time::min();
+  Time check_at_ = Time::max();
   std::deque<Repair> repairs_;
   size_t repairing_ = 0;
   redis::Alarm retry_alarm_;

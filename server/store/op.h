@@ -110,8 +110,8 @@ struct Op {
   bool owned = false;        // this serial took or resumed the hold, with this lease
   bool background = false;   // it must not delay locking
   uint8_t redirects = 0;
-  // How often the client has moved this command to a new stream. The highest takes the hold, or
-  // the place in the queue; an `owned` operation with a lower one gets kMoved.
+  // How often the client has moved this command to a new stream. It wraps around. The latest takes
+  // the hold, or the place in the queue; an `owned` operation with an earlier one gets kMoved.
   uint16_t generation = 0;
   uint16_t attempt = 0;  // counts one serial's acquires, so that an undo spares later ones
   Serial serial = 0;

@@ -10,19 +10,13 @@ namespace lockbroker::store {
 
 // The long holds that are known to have ended lately, so that none is put back after a loss of
 // data.
+// The nodes of a Redlock share one, since a node that is down misses a release.
 class RecentEnds {
  public:
-  // How this broker ended one, to be done again if Redis forgets.
-  struct Own {
-    Verb verb = Verb::kRelease;
-    Key key;
-    Party party;
-    Fence fence = 0;
-    Time not_before;  // until then a keep stands in its place, and is restored instead
-    Time until;
-  };
+  // Longer than a failover takes with stock timers, and than a broker remembers a hold unchecked.
+  explicit RecentEnds(Millis lease) : memory_(std::max(Millis(120'000), 6 * lease)) {}
 
-  explicit RecentEnds(Duration memory) : memory_(memory) {}
+  [[nodiscard]] Duration memory() const { return memory_; }
 
   void add(const Id& id, Fence fence, Time now) {
     while (!order_.empty() && (order_.size() >= kMostKnown || order_.front().first < now)) {
@@ -40,22 +34,12 @@ class RecentEnds {
     return found != fences_.end() && fence <= found->second;
   }
 
-  void add_own(Own end, Time now) {
-    while (!own_.empty() && (own_.size() >= kMostOwn || own_.front().until < now)) own_.pop_front();
-    end.until = std::min(end.until, now + memory_);
-    own_.push_back(std::move(end));
-  }
-
-  [[nodiscard]] const std::deque<Own>& own() const { return own_; }
-
  private:
   static constexpr size_t kMostKnown = 65'536;
-  static constexpr size_t kMostOwn = 16'384;
 
   Duration memory_;
   absl::flat_hash_map<Id, Fence> fences_;
   std::deque<std::pair<Time, Id>> order_;
-  std::deque<Own> own_;
 };
 
 }  // namespace lockbroker::store

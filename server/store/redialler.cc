@@ -23,16 +23,15 @@ Duration Redialler::wanted_age(Time now) const {
 
 bool Redialler::prepare_use(Time now) {
   if (!applies()) return true;
-  // Old evidence would shorten what is granted. In use it is kept fresh, and a slow dial stops
-  // nothing.
-  const Millis lease = context_.timing().lease;
-  const bool too_old = reached_at() < now - (is_in_use(now) ? lease / 2 : lease / 10);
-  if (too_old && failure_.empty()) {
+  // Old evidence would shorten what is granted. In use it is kept fresh.
+  const bool too_old = reached_at() < now - Timing::grant_window(context_.timing().lease);
+  awaited_ = !is_in_use(now) && too_old && failure_.empty();
+  if (awaited_) {
     dial();
-    return false;
+  } else {
+    used_at_ = now;
   }
-  used_at_ = now;
-  return true;
+  return !awaited_;
 }
 
 void Redialler::note_shared(Time reached_at) {
@@ -57,6 +56,8 @@ void Redialler::dial() {
         if (alive.expired()) return;
         dialling_ = false;
         failure_ = failure;
+        // However slow it was, those that have waited for it do not wait for another.
+        if (std::exchange(awaited_, false)) used_at_ = Clock::now();
         if (failure_.empty() && node_.reached_at() < begun) {
           failure_ = "a new connection does not lead to " + node_.address();
         }

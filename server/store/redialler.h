@@ -47,6 +47,7 @@ class Redialler {
   Time used_at_ = Time::min();
   std::string failure_;
   bool dialling_ = false;
+  bool awaited_ = false;
   bool has_turn_ = false;
   redis::Alarm alarm_;
   std::shared_ptr<void> alive_ = std::make_shared<bool>();

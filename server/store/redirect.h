@@ -14,7 +14,8 @@ enum class Detour : uint8_t {
 
 struct Refused {
   Fault fault;
-  bool alone;  // the batch had only this operation
+  bool denied;        // by the ACL
+  bool alone;         // the batch had only this operation
   bool target_known;  // the error names one of the masters
   bool target_ready;  // and that has been checked
 };
@@ -24,6 +25,8 @@ struct Refused {
   const Fault fault = batch.fault;
   if (op.redirects >= kMostRedirects) return Detour::kFail;
   if (fault == Fault::kMoved && batch.target_known) return Detour::kSubmitAgain;
+  // The user may lack only one of the keys.
+  if (batch.denied && !batch.alone) return Detour::kSendAlone;
   // An acquire names the fence counter too, so it must wait until its slot has moved.
   if (op.verb == Verb::kAcquire) return Detour::kFail;
   if (!batch.alone && (fault == Fault::kAsk || fault == Fault::kTryAgain)) {

@@ -30,6 +30,7 @@ void RedisLocks::on_change(GateContext::News news) {
     long_holds_.on_new_era(now);
     events_.closed(now);
   }
+  if (news == GateContext::News::kSlotsMoved) long_holds_.on_slots_moved();
   dispatcher_.flush_soon();
 }
 

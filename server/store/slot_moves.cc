@@ -74,7 +74,7 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
           closed |= judge(*gate, *belief, slots[i], MasterRecord::number_in(response[2 * i].text()),
                           response[2 * i + 1].integer() == 1);
         }
-        context_.changed(closed ? GateContext::News::kNewEra : GateContext::News::kNone);
+        context_.changed(closed ? GateContext::News::kNewEra : GateContext::News::kSlotsMoved);
       });
 }
 

@@ -9,7 +9,7 @@ from tests.faults.rigs import RIGS as NETWORKED
 from tests.faults.rigs import names
 from tests.integration.claims import SHARED, assert_busy, assert_free, semaphore
 from tests.integration.losses import HOUR_MS, await_quiet_period, fences, quiet_periods
-from tests.support import RIGS, Broker, Proxy, RedlockRig, eventually, refused
+from tests.support import RIGS, Broker, Proxy, Redis, RedlockRig, eventually, refused
 from tests.support.management import Management
 
 INDEX = "lockbroker:1:{index}"
@@ -153,3 +153,65 @@ def test_a_redlock_node_that_missed_the_acquire_gets_the_hold(own, claims, name,
         other.acquire(name, wait_ms=2 * 1000 * broker.lease)
     assert broker.release(grant.token).was_held
     eventually(lambda: not third.client.exists(name))
+
+
+@pytest.mark.parametrize("topology", ["standalone", "redlock"])
+@pytest.mark.parametrize("how", ["release", "force"])
+def test_a_repeated_end_spares_a_later_hold_with_the_same_request_id(own, name, topology, how):
+    rig = own(RIGS[topology]())
+    broker = own(Broker(rig))
+    first = broker.acquire(name, lease_ms=HOUR_MS, request_id="nightly")
+    broker.release(first.token) if how == "release" else broker.force_release(name)
+    second = broker.acquire(name, lease_ms=HOUR_MS, request_id="nightly")
+    lose_everything(rig, broker)
+    assert fences(broker, name) == [second.fence]
+
+
+def test_a_broker_that_only_heard_of_a_release_repeats_it(own, redis, broker, name):
+    with Broker(redis) as job:
+        grant = job.acquire(name, lease_ms=HOUR_MS)
+        await_mirroring([redis])
+        snapshot = redis.snapshot()
+        assert job.release(grant.token).was_held
+    await_mirroring([redis])
+    redis.restart(snapshot)
+    await_quiet_period(broker, 0)
+    assert_free(broker, name)
+
+
+def test_one_that_was_deleted_by_hand_and_then_forced_is_not_put_back(redis, broker, name):
+    with Broker(redis) as job:
+        job.acquire(name, lease_ms=HOUR_MS)
+    await_mirroring([redis])
+    redis.client.delete(name)
+    assert not broker.force_release(name).holders
+    redis.restart()
+    await_quiet_period(broker, 0)
+    assert_free(broker, name)
+
+
+def test_the_only_broker_that_remembers_one_still_restores_it_if_it_comes_late(own, redis, name):
+    proxy = own(Proxy(redis))
+    late = own(Broker(proxy))
+    grant = late.acquire(name, lease_ms=HOUR_MS)
+    proxy.refuse()
+    redis.restart()
+    newcomer = own(Broker(redis))
+    proxy.heal()
+    await_quiet_period(late, 0)
+    assert fences(newcomer, name) == [grant.fence]
+
+
+def test_the_holds_of_a_service_with_other_acl_rules_do_not_block_a_restore(own):
+    services = ("orders", "billing")
+    rules = {each: f"on >secret ~lockbroker:* ~{each}:* &* +@all" for each in services}
+    redis = own(Redis(users=rules, opened=True))
+    login = {"spring.data.redis.password": "secret"}
+    for service in services:
+        with Broker(redis, login, {"spring.data.redis.username": service}) as job:
+            job.acquire(f"{service}:job", lease_ms=HOUR_MS)
+    survivor = own(Broker(redis, login, {"spring.data.redis.username": "orders"}))
+    await_mirroring([redis])
+    redis.restart()
+    await_quiet_period(survivor, 0)
+    assert_busy(survivor, "orders:job")

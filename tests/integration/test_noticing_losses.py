@@ -6,6 +6,7 @@ import pytest
 from redis.crc import key_slot
 
 from tests.faults.clocks import SkewableRedis
+from tests.faults.rigs import ClusterRig as NetworkedCluster
 from tests.faults.rigs import OneShardRig
 from tests.integration.claims import FOREVER, Unary, assert_busy, assert_free, assert_frees
 from tests.integration.facade import Facade
@@ -383,3 +384,24 @@ def test_a_deposed_master_does_not_grant_what_has_been_restored_on_its_successor
     eventually(lambda: replica.client.exists(name))
     waiter.events.expect_nothing(5)
     held.events.expect_nothing()
+
+
+def test_an_idle_broker_grants_though_a_new_connection_is_slow(own, redis, name):
+    slow = own(Proxy(redis))
+    broker = own(Broker(slow, lease=4))
+    slow.delay(0.25)
+    time.sleep(1)  # its evidence grows old
+    assert_frees(broker, name)
+
+
+def test_resharding_leaves_no_record_behind_and_closes_no_master_that_could_evict(own):
+    options = ("maxmemory 100mb", "maxmemory-policy allkeys-lru")
+    rig = own(NetworkedCluster(*options, replicas=False, failure_ms=None))
+    broker = own(Broker(rig, lease=1))
+    source, target, _ = rig.servers
+    before = quiet_periods(broker)
+    for slot in range(3):
+        rig.move_slots([slot], source, target)
+        eventually(lambda: len(source.client.keys("lockbroker:master*")) == 1)
+    eventually(lambda: len(rig.keys("lockbroker:master")) == 3)
+    assert quiet_periods(broker) == before

@@ -10,9 +10,9 @@
 --   between reads; and 1 if there are changes still to publish.
 --
 -- A change is id(12) fence(7), and for a hold that has not ended ms(6) and its entry. The index has
--- `h<id>`: the expiry(6), the fence(7) and the entry; and its last pages, `p<number>`: for each hold
--- that changed, its id and 0, or the fence with which it ended. A hold that one broker begins and
--- ends between two pages is on neither, so short holds cost the other brokers nothing.
+-- `h<id>`: the expiry(6), the fence(7), the ms(6) and the entry; and its last pages, `p<number>`: for
+-- each hold that changed, its id and 0, or the fence with which it ended. A hold that one broker
+-- begins and ends between two pages is on neither, so short holds cost the other brokers nothing.
 local index, unpublished = KEYS[1], KEYS[2]
 local instance, read_edition, read_page, limit = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[5])
 local turn_wanted, wanted = tonumber(ARGV[8]), ARGV[9]
@@ -73,7 +73,7 @@ local function put(id, fence, left, entry)
     refused = refused + 1
     return
   end
-  local value = struct.pack('>I6', now + left) .. fence .. entry
+  local value = struct.pack('>I6c7I6', now + left, fence, left) .. entry
   state.count = state.count + write('HSET', index, 'h' .. id, value)
   call('HSET', unpublished, id, NOT_ENDED .. (before and '' or instance))
 end
@@ -114,8 +114,11 @@ local entries = {}
 for first = 1, #wanted, 12 do
   local id = sub(wanted, first, first + 11)
   local entry = call('HGET', index, 'h' .. id)
-  local left = entry and struct.unpack('>I6', entry) - now or 0
-  if left > 0 then entries[#entries + 1] = id .. struct.pack('>I6', left) .. sub(entry, 7) end
+  if entry then
+    local expires, fence, length, offset = struct.unpack('>I6c7I6', entry)
+    local left = math.min(expires - now, length) -- in case the clock has stepped back
+    if left > 0 then entries[#entries + 1] = id .. struct.pack('>I6c7', left, fence) .. sub(entry, offset) end
+  end
 end
 
 local turn_in = math.max(turn_wanted - since(state.turn_at), 0)

@@ -10,6 +10,7 @@
 --   key_moved        resharding has given the record another key
 --   lease            the broker's own
 --   quiet            the longest lease that it knows of; 0 if nothing can have been held
+--   has_long_holds   it mirrors some
 --   era              for a new one
 --   suspicion        a loss that it has seen
 --   least_counter    what it has seen the fence counter reach
@@ -25,6 +26,7 @@ local LAYOUT = 1
 local FIELDS = {
   'layout', 'run_id', 'replid', 'epoch', -- whose record it is
   'era', 'lost_at', 'cause', 'opens_at', -- the last loss, and the end of its quiet period
+  'witnessed', -- a broker that remembers the time before has come within the quiet period
   'fence', -- grants are above this
   'beat', -- when a broker last came by; it never goes back
   'leases', -- those of the fleet, each with the time until which it counts
@@ -125,13 +127,14 @@ end
 -- What this broker remembers of the fleet must reach the others, and outlast a second loss.
 local function close_until(time)
   record.opens_at = math.max(number(record.opens_at), time)
-  if quiet > 0 and time > now then leases[quiet] = now + 2 * quiet end
+  if quiet > 0 then leases[quiet] = now + 2 * quiet end
 end
 
 local function begin_era(cause)
   note_handover(cause)
   record.era, record.lost_at, record.cause, record.opens_at = ask.era, now, cause, now
   record.beat, record.proven, record.deposed_at, record.wary_until = now, nil, nil, nil
+  record.witnessed = was.era and 1
   close_until(now + quiet)
   for length in pairs(leases) do leases[length] = math.min(leases[length], now + 3 * length) end
 end
@@ -143,7 +146,10 @@ local function join_era()
   if continues and record.proven then return end
   if not continues then record.handover = nil end -- it vouches only for the era that it continues
   local began_before = number(record.lost_at) + lease / 20 < now - number(ask.sighting_age)
-  if not began_before and ask.suspicion ~= 'clock' then
+  -- Nor are long ones, if it has come too late to restore them and nobody else can have.
+  local unrestored = ask.has_long_holds and not record.witnessed and now >= number(record.opens_at)
+  if now < number(record.opens_at) then record.witnessed = 1 end
+  if not began_before and not unrestored and ask.suspicion ~= 'clock' then
     close_until(number(record.lost_at) + quiet)
   elseif record.era and now < number(record.opens_at) then
     record.handover = nil

@@ -28,19 +28,22 @@ local function verbs_module(expiries, record, locks)
     return result(closed == 1 and CLOSED or outcome, first and lock.next_due - now or 0)
   end
 
-  -- A party's `attempt` has its generation in the upper half.
-  local function generation(party) return math.floor(party.attempt / 0x10000) end
+  -- A party's `attempt` has its generation in the upper half. Generations wrap around.
+  local function is_later(party, other)
+    local ahead = (math.floor(party.attempt / 0x10000) - math.floor(other.attempt / 0x10000)) % 0x10000
+    return ahead > 0 and ahead < 0x8000
+  end
 
   -- Whether the operation comes from a stream that the client has since left.
   function verbs.is_overtaken(lock, op)
     -- Calls that share a request_id have generations of their own, which say nothing of each other.
     local party = op.owned and not op.repeatable and find(lock, op.party.id)
-    return party and party.state <= HELD and generation(party) > generation(op.party)
+    return party and party.state <= HELD and is_later(party, op.party)
   end
 
   -- Gives the party to the operation's stream, if that is a later one.
   local function take_over(lock, op, party)
-    if generation(op.party) <= generation(party) then return end
+    if not is_later(op.party, party) then return end
     if party.ticket ~= op.party.ticket then batch.notices[party.ticket] = 'M' end
     party.ticket, party.watched, party.attempt = op.party.ticket, op.party.watched, op.party.attempt
     party.note = broker_name .. sub(party.note, struct.unpack('>I2', party.note) + 3)
@@ -122,7 +125,8 @@ local function verbs_module(expiries, record, locks)
   -- Puts back a hold that Redis may have forgotten. It never refuses, and evicts nobody.
   local function restore(lock, op)
     local party = find(lock, op.party.id)
-    if party and (party.state == ENDED or party.fence > op.fence) then return end
+    -- A request_id can give the id to a later hold, which an earlier one's tombstone must not bar.
+    if party and (party.fence > op.fence or party.state == ENDED and party.fence == op.fence) then return end
     if party and party.fence < op.fence then
       locks.remove(lock, party)
       party = false
@@ -152,7 +156,8 @@ local function verbs_module(expiries, record, locks)
     local party = find(lock, op.party.id)
     if not party or op.fence == 0 or op.fence == party.fence then return party end
     -- A Redlock node may have missed the fence that the others agreed on.
-    local same_hold = not op.repeatable or party.ticket == op.party.ticket or party.fence < op.fence
+    local same_hold = not op.repeatable or party.fence < op.fence
+      or op.owned and party.ticket == op.party.ticket
     return quorum == 1 and same_hold and party
   end
 
@@ -185,6 +190,15 @@ local function verbs_module(expiries, record, locks)
     return verbs.N(lock, op, true)
   end
 
+  -- Leaves a tombstone, unless a later hold or wait has the id.
+  local function bury(lock, party, fence)
+    local other = find(lock, party.id)
+    if other and (other.state ~= ENDED or other.fence >= fence) then return end
+    if other then locks.remove(lock, other) end
+    party.fence = fence
+    locks.enter(lock, party, ENDED, opens_at)
+  end
+
   function verbs.R(lock, op) -- release
     op.lease = op.keep -- for which it may be restored first
     local party = named(lock, op)
@@ -202,9 +216,8 @@ local function verbs_module(expiries, record, locks)
     if held and op.keep > 0 then
       party.ticket, party.watched = op.party.ticket, false
       locks.enter(lock, party, KEPT, now + op.keep)
-    elseif restoring and not find(lock, op.party.id) and (held or op.fence > 0) then
-      op.party.fence = op.fence
-      locks.enter(lock, op.party, ENDED, opens_at)
+    elseif restoring and (held or op.fence > 0) then
+      bury(lock, op.party, math.max(op.fence, held and party.fence or 0))
     end
     return ended or result(GONE)
   end
