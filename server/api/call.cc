@@ -102,7 +102,11 @@ void Call::on_done(Time now) {
 }
 
 core::Ending Call::how_it_ended(Time now) const {
-  if (half_closed_ && !context_.IsCancelled()) return core::Ending::kLetGo;
+  // Some libraries half-close a stream in the course of cancelling it, and their clients say so.
+  if (half_closed_ && !context_.IsCancelled() &&
+      !context_.client_metadata().contains("lockbroker-half-close-is-cancel")) {
+    return core::Ending::kLetGo;
+  }
   // A client that can resume cancels a stream in order to go on with another.
   if (resumable || service_.stopping) return core::Ending::kCut;
   if (now >= deadline_) return core::Ending::kLetGo;
@@ -122,7 +126,10 @@ void Call::on_verdict(bool dead) {
     core::Broker::close(*this, core::Ending::kLetGo, Clock::now());
     if (is_open()) cut({grpc::UNAVAILABLE, "the port that lockbroker-proof names has closed"});
   }
-  if (done_) forget_commands();
+  if (!done_) return;
+  if (tasks.empty() || !beacon_->may_prove()) return forget_commands();
+  // A hold with a long lease of its own is still being kept.
+  watch_for_death(Clock::now() + service_.settings.lease);
 }
 
 // It may destroy the call.

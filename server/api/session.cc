@@ -95,6 +95,8 @@ std::optional<std::string_view> Session::receive(std::string_view bytes, Time no
     // A release is never refused, or the client would think that it had let go.
     if (too_many && !command.has_release() && !command.has_abandon()) {
       broker_.run(caller, *too_many, now);
+    } else if (stream_.resumable && command.id() == 0 && command.has_release()) {
+      core::Broker::close(stream_, core::Ending::kLetGo, now);
     } else if (stream_.resumable) {
       const Sending sending = sending_of(command, client_time_ms);
       broker_.run(caller, read_session_command(command, reading, &sending), now);
@@ -117,7 +119,7 @@ void Session::welcome(const v1::Greeting& greeting) {
 
 Sending Session::sending_of(const v1::SessionCommand& command, int64_t client_time_ms) const {
   const int64_t asked_at_ms = command.asked_at_ms() != 0 ? command.asked_at_ms() : client_time_ms;
-  Sending sending{.generation = static_cast<uint16_t>(std::clamp(command.generation(), 0, 0xFFFF)),
+  Sending sending{.generation = static_cast<uint16_t>(command.generation()),
                   .age = between(asked_at_ms, client_time_ms)};
   if (command.has_resume()) {
     const int64_t deadline_ms = command.resume().deadline_ms();

@@ -82,6 +82,30 @@ def test_a_cancel_after_a_greeting_frees_nothing_and_a_half_close_does(own, pati
     assert_frees(patient, name)
 
 
+def test_a_client_whose_cancel_is_a_half_close_lets_go_by_saying_goodbye(own, patient, name):
+    patient.metadata = [("lockbroker-half-close-is-cancel", "1")]
+    first = own(patient.greeted())
+    held = take(first, name)
+    first.half_close()
+    first.ended()
+    stays_held(patient, name)
+
+    second = own(patient.greeted(first.key))
+    second.again(held).expect("renewed")
+    second.command(0).release()
+    assert_frees(patient, name)
+
+
+def test_death_is_watched_for_as_long_as_a_hold_is_kept(own, broker, name):
+    beacon = own(Beacon())
+    session = own(own(Client(broker.address, beacon=beacon)).greeted())
+    take(session, name, lease_ms=LONG_LEASE_MS)
+    session.close()
+    throughout(broker.lease * 1.2, lambda: broker.inspect(name).holders)
+    beacon.close()
+    assert_frees(broker, name)
+
+
 @each_socket
 def test_a_killed_holder_on_bare_stubs_passes_its_lock_on(own, claims, redis, name, unix):
     broker = own(Broker(redis, lease=600, unix=unix))

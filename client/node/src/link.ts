@@ -13,6 +13,7 @@ import type { Message } from "./messages.js";
 const FIRST_PAUSE_MS = 50;
 const LAST_PAUSE_MS = 250;
 const MOST_UNANSWERED = 3; // heartbeats
+const GOODBYE: Message = { id: 0, release: {} }; // frees all that the stream has
 
 const debug = debuglog("lockbroker");
 // Encoding is synchronous, so all streams can share one buffer.
@@ -66,10 +67,11 @@ export class Link {
     else if (stream?.welcome) write(stream, []);
   }
 
-  /** Ends the stream of a session that has nothing left: if it was welcomed, by a half-close. */
+  /** Ends the stream of a session that has nothing left: if it was welcomed, by a goodbye. */
   finish(): void {
     const stream = this.#stream;
     if (stream?.welcome) {
+      stream.outbox.push(GOODBYE);
       flush(stream);
       stream.call.end();
     } else stream?.cut(CLOSED);
@@ -101,6 +103,8 @@ export class Link {
     this.#session.opened();
     const channel = this.#endpoint.openChannel();
     const metadata = this.#endpoint.metadata();
+    // Node ends the writable side of a stream before it resets it, and that must free nothing.
+    metadata.set("lockbroker-half-close-is-cancel", "1");
     if (proof) metadata.set("lockbroker-proof", proof);
     const call = channel.makeBidiStreamRequest(
       "/lockbroker.v1.Broker/Session",
