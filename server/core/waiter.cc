@@ -33,7 +33,9 @@ void Waiter::step(Time now) {
   wake_at(Time::max());
   if (has_all() || now >= renew_at_) return renew_taken();
   // A repeat of a request_id could come to rely on a name that is taken and then given back.
-  const bool may_try_rest = rest_ == Rest::kUntried && !hold().party.repeatable;
+  // A command that is sent again may have a place in a queue, which such a try would give up.
+  const bool may_try_rest =
+      rest_ == Rest::kUntried && !hold().party.repeatable && hold().generation == 0;
   if (may_try_rest && taken_ > 0 && hold().members.size() - taken_ > 1) return try_rest();
   claim_next(now);
 }
@@ -182,7 +184,8 @@ void Waiter::on_renewed(const Result& result) {
 }
 
 // What it has taken is of no use. Taking one lock again while holding later ones could deadlock,
-// and under the same id a late release could free it.
+// and under the same id a late release could free it. A command that may be sent again must keep
+// its id, so its leftovers are undone instead.
 void Waiter::start_afresh(Time now) {
   if (now >= acquire_.deadline) {
     return give_up(
@@ -190,8 +193,11 @@ void Waiter::start_afresh(Time now) {
   }
   Acquire again = acquire_;
   for (Member& member : again.hold.members) member.fence = 0;
-  if (!again.hold.party.repeatable) again.hold.party.id = store::random_id();
+  const bool keeps_id = again.hold.party.repeatable || stream()->resumable;
+  if (!keeps_id) again.hold.party.id = store::random_id();
   const Caller caller = pass_caller();
+  // With this, Release only undoes what this serial has taken.
+  hold().party.repeatable = keeps_id;
   give_up(Done{}, now);
   context_.make<Waiter>(context_.new_serial(), caller, std::move(again))
       .wake_at(now + context_.timing.retry_period() / 4);

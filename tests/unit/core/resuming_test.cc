@@ -218,6 +218,29 @@ SCENARIO("An acquire of several names is sent again, and gives up") {
   }
 }
 
+SCENARIO("An acquire of several names that is sent again keeps its place for a later name") {
+  Rig rig;
+  rig.hear();
+  rig.run(1, again(rig.acquire({"a", "b", "c"}, 1h), 1));
+  rig.answer(Verb::kAcquire);
+  CHECK(rig.answer(Verb::kAcquire, {.outcome = Outcome::kQueued}).waits);
+  CHECK(rig.sent.empty());
+}
+
+SCENARIO("An acquire that starts afresh keeps the id by which it can be sent again") {
+  Rig rig;
+  rig.hear();
+  rig.run(1, rig.acquire({"a", "b"}, 1h));
+  const store::Op first = rig.answer(Verb::kAcquire);
+  rig.answer(Verb::kAcquire);
+  rig.answer(Verb::kRenew, {.outcome = Outcome::kGone});
+  rig.answer(Verb::kRenew);
+  rig.answer(Verb::kUndo);
+  rig.answer(Verb::kUndo);
+  rig.pass(1s);
+  CHECK(rig.answer(Verb::kAcquire).party.id == first.party.id);
+}
+
 SCENARIO("A waiter hears that a later stream has its place") {
   Rig rig;
   rig.hear();
