@@ -335,7 +335,10 @@ Command read_session_command(const v1::SessionCommand& command, const Reading& r
       const v1::ReleaseRequest& release = command.release();
       core::Free free =
           release_command(release, resumes ? resumed : release.token(), reading, false);
-      free.repeated = resumes && sending->was_valid;
+      if (resumes) {
+        free.repeated = sending->was_valid;
+        free.valid_until = std::min(sending->valid_until, reading.now + reading.settings.lease);
+      }
       return free;
     }
     case v1::SessionCommand::kGetOrLoad: {

@@ -205,6 +205,7 @@ void Broker::release_token(Caller caller, Free&& free, Time now) {
                                now);
   }
   Hold hold = Hold::from(std::move(token));
+  if (free.parting.keep > Millis(0)) hold.valid_until = free.valid_until;
   FixedLease* known = FixedLease::find(context_, hold);
   context_.start<Release>(known != nullptr ? known->serial() : context_.new_serial(), now, caller,
                           known != nullptr ? known->take(now) : std::move(hold),

@@ -19,6 +19,9 @@ struct Free {
   std::optional<Token> token;  // without one, it means the command that has the caller's id
   Parting parting;
   bool repeated = false;  // as in Release::Terms
+  // Until then, the token's hold may be restored for its keep. A token has no mode, so that is as
+  // an exclusive one, which errs on the safe side.
+  Time valid_until = Time::min();
 };
 // Goes on with a hold or a loader's turn that another stream had.
 struct Resume {

@@ -118,6 +118,15 @@ class TestWhenRedisHasForgotten:
         holders = broker.inspect(name).holders
         assert [(party.fence, party.label) for party in holders] == [(held.grant.fence, "job")]
 
+    def test_a_release_that_keeps_is_restored(self, own, redis, broker, name):
+        first = own(broker.greeted())
+        held = take(first, name)
+        self.forget(redis, broker)
+
+        ended = own(broker.greeted(first.key)).again(held, release={"keep_ms": LONG_LEASE_MS})
+        assert ended.expect("released").was_held
+        assert [party.kept for party in broker.inspect(name).holders] == [True]
+
     def test_a_hold_past_its_deadline_is_not(self, own, redis, broker, name):
         first = own(broker.greeted())
         held = take(first, name, lease_ms=LONG_LEASE_MS)
