@@ -83,6 +83,20 @@ def test_nothing_that_the_old_stream_does_frees_a_resumed_hold(own, one, two, na
     assert resumed.release().expect("released").was_held
 
 
+def test_generations_wrap_around(own, one, two, name):
+    session = own(one.greeted())
+    held = take(session, name, lease_ms=LONG_LEASE_MS)
+    for generation in (30_000, 60_000, 65_535, 65_536, 65_537):
+        earlier, session = session, own((two if generation % 2 else one).greeted(session.key))
+        held.generation = generation - 1
+        held = session.again(held)
+        held.expect("renewed")
+        earlier.half_close()
+        earlier.ended()
+    held.expect("renewed")
+    assert held.release().expect("released").was_held
+
+
 def test_the_old_stream_no_longer_renews_a_resumed_hold(own, one, two, name):
     first = own(one.greeted())
     held = take(first, name, lease_ms=1500)
