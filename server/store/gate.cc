@@ -330,7 +330,8 @@ void Gate::believe(MasterRecord record, const Check& check) {
   // An older broker closes a master without beginning an era.
   const bool new_era = !check.same_master || record.text("era") != belief_->era ||
                        (now >= quiet_.until && record.number("opens_at") > belief_->opens_at);
-  if (check.same_master && check.record_key != belief_->record_key) abandon_record();
+  const bool record_moved = check.same_master && check.record_key != belief_->record_key;
+  if (record_moved) abandon_record();
   const std::string& address = context_.deployment.topology().configured_address();
   belief_ = std::make_shared<Belief>(Belief{.run_id = std::string(info.run_id()),
                                             .replid = std::string(info.replid()),
@@ -365,7 +366,7 @@ void Gate::believe(MasterRecord record, const Check& check) {
   if (new_era) proof_.reset();
   seek_proof(check, now);
   if (!suspicion_.empty()) doubted_ = check_again_ = true;
-  end_check(new_era ? News::kNewEra : News::kNone);
+  end_check(new_era ? News::kNewEra : record_moved ? News::kSlotsMoved : News::kNone);
 }
 
 // Resharding has given the record another key. A broker that still uses the old one keeps it alive.

@@ -101,13 +101,12 @@ void HoldIndex::exchange() {
     put_all(wanted, asked.emplace_back(*id));
   }
   for (const Id& id : asked) wanted_.erase(id);
-  ScriptCall call{
-      kIndexScript,
-      {std::string(Layout::kIndexKey), std::string(Layout::kUnpublishedKey)},
-      {std::string(context_.deployment.layout().instance()), edition_, std::to_string(page_),
-       std::string(random_id().data(), 8), std::to_string(kLimit),
-       gate->has_shard_channels() ? "SPUBLISH" : "PUBLISH", channel_,
-       std::to_string(wants_turn ? context_.timing().lease.count() / 10 : 0), wanted}};
+  ScriptCall call{kIndexScript,
+                  {std::string(Layout::kIndexKey), std::string(Layout::kUnpublishedKey)},
+                  {std::string(context_.deployment.layout().instance()), edition_,
+                   std::to_string(page_), std::string(random_id().data(), 8),
+                   std::to_string(kLimit), gate->has_shard_channels() ? "SPUBLISH" : "PUBLISH",
+                   channel_, std::to_string(wants_turn ? turn_length().count() : 0), wanted}};
   auto sent = std::make_shared<Changes>();
   while (!unsent_.empty() && sent->size() < kSlice) {
     const auto& [id, change] = *sent->insert(unsent_.extract(unsent_.begin())).position;
@@ -153,8 +152,9 @@ void HoldIndex::on_reply(redis::Reply reply, bool wanted_turn) {
   note_refused(reply[5].integer());
   gap_ = Millis(reply[7].integer());
   if (wanted_turn) {
-    turn_at_ = now + Millis(reply[6].integer());
-    events_.on_turn(turn_at_ == now);
+    const Millis free_in(reply[6].integer());
+    turn_at_ = now + (free_in > Millis(0) ? free_in : turn_length());
+    events_.on_turn(free_in == Millis(0));
   }
 
   if (!unsent_.empty()) return exchange();

@@ -58,6 +58,7 @@ class HoldIndex {
   using Changes = absl::flat_hash_map<Id, Change>;
 
   void change(const Id& id, Change change);
+  [[nodiscard]] Millis turn_length() const { return context_.timing().lease / 10; }
   void exchange();
   void on_reply(redis::Reply reply, bool wanted_turn);
   void on_failure(Changes unsent, bool wanted_turn);

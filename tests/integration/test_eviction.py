@@ -5,7 +5,9 @@ import threading
 import time
 
 import pytest
+from redis.crc import key_slot
 
+from tests.faults.rigs import ClusterRig
 from tests.integration.claims import SHARED, Unary, assert_busy, assert_free, semaphore
 from tests.integration.facade import Facade
 from tests.integration.losses import HOUR_MS, assert_kept, fences, quiet_periods
@@ -149,3 +151,21 @@ def test_a_server_that_does_not_show_its_settings_is_taken_to_evict(own, claims,
     assert_busy(broker, name)
     assert held.release()
     assert_free(broker, name)
+
+
+def test_a_register_that_is_evicted_after_its_slot_has_moved_is_a_loss(own, name):
+    rig = own(ClusterRig(*evicting("allkeys-lru"), replicas=False, failure_ms=None))
+    broker = own(Broker(rig, lease=3))
+    broker.acquire(name, lease_ms=HOUR_MS)
+    (source,) = rig.owners(name)
+    target = next(server for server in rig.servers if server is not source)
+    rig.move_slots([key_slot(name.encode())], source, target)
+    rig.settle()
+    (register,) = target.client.keys("lockbroker:1:register:*")
+    eventually(
+        lambda: rig.command(target, "MYID") in target.client.hget(register, "lockbroker:mark")
+    )
+
+    assert target.client.delete(name, register) == 2
+    with pytest.raises(Exception, match=r"ABORTED|quiet period"):
+        broker.acquire(name)

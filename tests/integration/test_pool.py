@@ -45,8 +45,8 @@ def test_max_active_is_never_exceeded_and_all_work_is_done(own, redis, name, max
     proxy.delay(0.03, DOWN)
     for _ in range(3):
         do_all_at_once(broker, name)
-    # None closes below max-idle, so this is the most that there have been.
-    assert len(connections(redis)) == max_active
+    # Below max-idle, one closes only to make way for a new one. So the count never falls for long.
+    eventually(lambda: len(connections(redis)) == max_active)
 
 
 def test_every_feature_works_with_the_least_pool(own, claims, redis, name):
