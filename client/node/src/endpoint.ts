@@ -1,5 +1,11 @@
 import { readFileSync } from "node:fs";
-import { Client as Channel, type ChannelCredentials, credentials, Metadata } from "@grpc/grpc-js";
+import {
+  Client as Channel,
+  type ChannelCredentials,
+  type ChannelOptions,
+  credentials,
+  Metadata,
+} from "@grpc/grpc-js";
 import type { ClientOptions } from "./options.js";
 
 const CHANNEL_OPTIONS = {
@@ -41,8 +47,8 @@ export class Endpoint {
   }
 
   /** Reads the PEM files anew, as they may have been rotated. */
-  openChannel(): Channel {
-    return new Channel(this.#address, this.#credentials(), CHANNEL_OPTIONS);
+  openChannel(options?: ChannelOptions): Channel {
+    return new Channel(this.#address, this.#credentials(), { ...CHANNEL_OPTIONS, ...options });
   }
 
   #credentials(): ChannelCredentials {

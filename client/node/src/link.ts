@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { debuglog } from "node:util";
-import type { ClientDuplexStream } from "@grpc/grpc-js";
+import type { Client as Channel, ClientDuplexStream } from "@grpc/grpc-js";
 import { PbfReader, PbfWriter } from "pbf";
 import * as wire from "../generated/broker.js";
 import { Beacon } from "./beacon.js";
@@ -14,6 +14,9 @@ const FIRST_PAUSE_MS = 50;
 const LAST_PAUSE_MS = 250;
 const MOST_UNANSWERED = 3; // heartbeats
 const GOODBYE: Message = { id: 0, release: {} }; // frees all that the stream has
+
+// These keep grpc-js from cancelling a call of its own accord: see Link's #retire.
+const NEVER_CANCEL = { "grpc.keepalive_time_ms": -1, "grpc.max_receive_message_length": -1 };
 
 const debug = debuglog("lockbroker");
 // Encoding is synchronous, so all streams can share one buffer.
@@ -31,9 +34,11 @@ export interface Listener {
 
 /** All that a link forgets at a break. */
 interface Stream {
-  call: ClientDuplexStream<Buffer, wire.SessionResponse>;
+  call: ClientDuplexStream<Buffer, wire.SessionResponse | Error>;
+  channel: Channel;
   cut(failure: Failure): void;
   welcome?: wire.Welcome;
+  hasStatus?: boolean;
   unanswered: number;
   outbox: Message[];
 }
@@ -45,6 +50,8 @@ export class Link {
   readonly #endpoint: Endpoint;
   readonly #session: Listener;
   readonly #key = randomBytes(16);
+  /** Streams that were given up and are still open, with the ids that they may have carried. */
+  readonly #retired = new Map<Stream, number[]>();
   #beacon: Beacon | undefined;
   #stream: Stream | undefined;
 
@@ -62,6 +69,7 @@ export class Link {
   }
 
   beat(): void {
+    this.#closeRetired();
     const stream = this.#stream;
     if (stream && ++stream.unanswered > MOST_UNANSWERED) stream.cut(SILENT);
     else if (stream?.welcome) write(stream, []);
@@ -89,19 +97,21 @@ export class Link {
     for (let pauseMs = 0; this.#session.commands.size > 0; ) {
       const failure = await this.#serve(proof).catch(streamFailure);
       const welcomed = this.#stream?.welcome;
+      if (this.#stream) this.#retire(this.#stream);
       this.#stream = undefined;
       debug("the stream to the broker has ended: %s", failure.message);
       pauseMs = welcomed ? 0 : Math.min(2 * pauseMs || FIRST_PAUSE_MS, LAST_PAUSE_MS);
       if (!welcomed) this.#session.unwelcomed(failure);
       if (!welcomed) await sleep(pauseMs);
     }
+    this.#closeRetired();
     this.running = undefined;
   }
 
   /** Opens a stream on a new connection, and resolves to why it ended. */
   async #serve(proof: string | undefined): Promise<Failure> {
     this.#session.opened();
-    const channel = this.#endpoint.openChannel();
+    const channel = this.#endpoint.openChannel(NEVER_CANCEL);
     const metadata = this.#endpoint.metadata();
     // Node ends the writable side of a stream before it resets it, and that must free nothing.
     metadata.set("lockbroker-half-close-is-cancel", "1");
@@ -109,22 +119,46 @@ export class Link {
     const call = channel.makeBidiStreamRequest(
       "/lockbroker.v1.Broker/Session",
       (request: Buffer) => request,
-      (bytes) => wire.readSessionResponse(new PbfReader(bytes)),
+      decode,
       metadata,
     );
-    const failure = await new Promise<Failure>((cut) => {
-      const stream: Stream = { call, cut, unanswered: 0, outbox: [] };
+    return new Promise<Failure>((cut) => {
+      const stream: Stream = { call, channel, cut, unanswered: 0, outbox: [] };
       this.#stream = stream;
       call.on("data", (response) => stream === this.#stream && this.#receive(stream, response));
-      call.on("error", () => {}).on("status", (status) => cut(streamFailure(status)));
+      call.on("error", () => {});
+      call.on("status", (status) => {
+        stream.hasStatus = true;
+        cut(streamFailure(status));
+      });
       write(stream, [{ greeting: { session_key: this.#key } }]);
     });
-    call.cancel();
-    channel.close();
-    return failure;
   }
 
-  #receive(stream: Stream, { events, client_time_ms }: wire.SessionResponse): void {
+  /**
+   * grpc-js half-closes a call as it cancels it, and a half-close frees the stream's holds. So a
+   * stream is only left silent, until the broker ends it or none of its commands is left.
+   */
+  #retire(stream: Stream): void {
+    this.#retired.set(stream, stream.welcome ? [...this.#session.commands.keys()] : []);
+    this.#closeRetired();
+  }
+
+  #closeRetired(): void {
+    for (const [stream, ids] of this.#retired) {
+      if (!stream.hasStatus && ids.some((id) => this.#session.commands.has(id))) continue;
+      this.#retired.delete(stream);
+      stream.call.cancel();
+      stream.channel.close();
+    }
+  }
+
+  #receive(stream: Stream, response: wire.SessionResponse | Error): void {
+    if (response instanceof Error) {
+      stream.cut(streamFailure(response));
+      return;
+    }
+    const { events, client_time_ms } = response;
     stream.unanswered = 0;
     const time = now();
     for (const event of events) {
@@ -135,6 +169,15 @@ export class Link {
         this.#session.welcomed(event.welcome.heartbeat_ms);
       }
     }
+  }
+}
+
+/** Does not throw, since grpc-js would cancel the call. */
+function decode(bytes: Buffer): wire.SessionResponse | Error {
+  try {
+    return wire.readSessionResponse(new PbfReader(bytes));
+  } catch {
+    return new Error("the broker's response could not be read");
   }
 }
 
