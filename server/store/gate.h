@@ -74,6 +74,8 @@ class Gate : public std::enable_shared_from_this<Gate> {
   [[nodiscard]] int64_t channels() const { return channels_; }
 
  private:
+  static constexpr std::string_view kClockStepped = "clock";  // as master.lua names that cause
+
   struct Check;
   void read_info(const redis::Response& response, Time sent);
   [[nodiscard]] ScriptCall record_call(const Check& check) const;

@@ -127,8 +127,8 @@ class Stage(Closing):
     def pause(self, seconds: float) -> None:
         time.sleep(seconds / 20 if self.options.smoke else seconds)
 
-    def redis(self, *, delayed: bool = False, **arguments: Any) -> Store:
-        redis = self.own(Redis("enable-debug-command local", opened=True, **arguments))
+    def redis(self, *options: str, delayed: bool = False, **arguments: Any) -> Store:
+        redis = self.own(Redis("enable-debug-command local", *options, opened=True, **arguments))
         store = self._reach(redis, delayed)
         if store.proxy:
             self.added_ms = added_ms(redis, store.proxy)

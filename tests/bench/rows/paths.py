@@ -17,6 +17,7 @@ STANDALONE = f"{OURS}, one server"
 REPLICATED = f"{OURS}, one server with a replica"
 SENTINEL = f"{OURS}, Sentinel"
 REDISSON = "Redisson RLock"
+EVICTING = ("maxmemory 1gb", "maxmemory-policy volatile-lru")
 USUAL_AND_TENFOLD_CALLERS = (16, 160)
 
 
@@ -26,6 +27,7 @@ def measure_topologies(stage: Stage) -> Figures:
     cluster = Store.of(stage.own(ClusterRig(failure_ms=None)))
     stores = {
         STANDALONE: stage.redis(),
+        f"{OURS}, one server that may evict": stage.redis(*EVICTING),
         REPLICATED: stage.replicated_redis(),
         SENTINEL: sentinel,
         f"{OURS}, Cluster of three": cluster,

@@ -1,0 +1,85 @@
+"""A failover that is proven to have lost nothing needs no quiet period."""
+
+import pytest
+
+from tests.integration.claims import assert_busy, assert_frees
+from tests.integration.losses import (
+    master_and_replica,
+    promote_once_synced,
+)
+from tests.support import (
+    HOST,
+    Broker,
+    ClusterRig,
+    Proxy,
+    eventually,
+    refused,
+)
+
+
+def fail_over_in_step(own, topology):
+    """Returns the brokers' source, and a function that fails over the master of a name."""
+    if topology == "cluster":
+        rig = own(ClusterRig(replicas=True, failure_ms=None))
+
+        def fail_over(name):
+            (master,) = rig.owners(name)
+            replica = rig.servers[(rig.servers.index(master) + 3) % 6]
+            rig.command(replica, "FAILOVER")
+            eventually(replica.is_master)
+
+        return rig, fail_over
+
+    master, replica = master_and_replica(own)
+    address = own(Proxy(master))
+
+    def fail_over(_):
+        master.client.execute_command("FAILOVER", "TO", HOST, replica.port)
+        eventually(replica.is_master)
+        address.target = replica
+
+    return address, fail_over
+
+
+@pytest.mark.parametrize("topology", ["standalone", "cluster"])
+def test_a_failover_that_lost_nothing_does_not_wait_out_its_quiet_period(
+    own, claims, name, topology
+):
+    source, fail_over = fail_over_in_step(own, topology)
+    broker = own(Broker(source, lease=4))
+    # Its lease makes a whole quiet period longer than any wait here.
+    other = own(Broker(source, lease=120))
+    held = claims.take(broker, name)
+    fail_over(name)
+    for each in (broker, other):
+        assert_frees(each, f"{{{name}}}:other")
+    assert_busy(other, name)
+    held.events.expect_nothing()
+
+
+def test_a_quiet_period_carries_over_a_failover_that_lost_nothing(own, name):
+    address, fail_over = fail_over_in_step(own, "standalone")
+    master = address.target
+    broker = own(Broker(address, lease=120))
+    master.client.flushall()
+    eventually(lambda: broker.status().opens_in_ms)
+    fail_over(name)
+    eventually(lambda: address.target.client.hget("lockbroker:master", "proven"))
+    with refused("UNAVAILABLE", "quiet period"):
+        broker.acquire(name)
+
+
+def test_a_failover_that_lost_a_write_is_not_taken_for_one_that_did_not(own, claims, name):
+    master, replica = master_and_replica(own)
+    address = own(Proxy(master))
+    broker = own(Broker(address, lease=4))
+    promote_once_synced(master, replica)
+    held = claims.take(broker, name)
+    broker.freeze()
+    master.client.replicaof(HOST, replica.port)
+    master.wait_until(master.is_synced_replica)
+    address.target = replica
+    other = own(Broker(address, lease=4, wait="listening"))
+    waiter = claims.take(other, name, wait_ms=30_000)
+    assert waiter.events.arrived > held.events.arrived + held.grant.valid_ms / 1000
+    assert not replica.client.hget("lockbroker:master", "proven")
