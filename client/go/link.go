@@ -26,7 +26,9 @@ type link struct {
 	done    chan struct{} // closed when the last stream has ended
 	waking  atomic.Int32  // callers that have been answered, and have not yet run
 
-	stream // session.mu guards it
+	// session.mu guards these.
+	stream
+	silent bool // a stream was given up for its silence, and the link has sought a welcome ever since
 }
 
 // A stream is all that a link forgets at a break.
@@ -52,6 +54,7 @@ func (l *link) run(dial func() (*grpc.ClientConn, error)) {
 	for pause := time.Duration(0); ; time.Sleep(pause) {
 		s.mu.Lock()
 		for len(s.commands) == 0 {
+			l.silent = false
 			closed := s.closed
 			s.mu.Unlock()
 			if closed {
@@ -111,7 +114,7 @@ func (l *link) receive(response *pb.SessionResponse) {
 		if event.Id != 0 {
 			s.onEvent(event, response.ClientTimeMs, now)
 		} else if welcome := event.GetWelcome(); welcome != nil {
-			l.welcome = welcome
+			l.welcome, l.silent = welcome, false
 			s.onWelcome(welcome)
 		} else if event.GetFailed() != nil {
 			l.cancel(errOldBroker)
@@ -198,6 +201,7 @@ func (l *link) beat() {
 		return
 	}
 	if l.unanswered++; l.unanswered > mostUnanswered {
+		l.silent = true
 		l.cancel(errNoAnswer)
 	} else if l.welcome != nil {
 		l.ready = append(l.ready, nil)

@@ -150,6 +150,8 @@ func (s *session) onTimer() {
 			next = min(next, due)
 		case c.state == held:
 			s.abandon(c)
+		case c.state == asking:
+			s.withdraw(c, errNoAnswer)
 		default:
 			s.unconfirmed(c, errNoAnswer)
 			if s.closed {
@@ -165,10 +167,12 @@ func (s *session) onTimer() {
 
 // The methods below need s.mu.
 
-// due is when the timer must lose a hold, or end the wait for a release.
+// due is when the timer must lose a hold, or end a wait that the broker has not.
 func (s *session) due(c *command) int64 {
 	if c.state == held {
 		return min(c.deadline+c.grace, max(c.deadline, s.excusedUntil))
+	} else if c.state == asking && s.link.silent {
+		return c.giveUpAt
 	} else if c.state == ending && (c.awaited || s.closed) {
 		return c.message.AskedAtMs + patienceMs
 	}

@@ -49,6 +49,7 @@ void Session::ask(const CommandPtr& command, Recipient recipient, Time now) {
       !std::ranges::all_of(options.extra_names, is_utf8)) {
     return finish(command, {Error(ErrorCode::kInvalid, "names, keys and labels must be UTF-8")});
   }
+  if (table_.empty()) silent_ = false;
   command->id = ++last_id_;
   command->asked_at = now;
   command->give_up_at = end_of_wait(*command, now);
@@ -120,6 +121,7 @@ void Session::read(v1::SessionResponse& response, Time now) {
 
 void Session::on_welcome(const v1::Welcome& welcome, Time now) {
   welcome_ = welcome;
+  silent_ = false;
   heartbeat_ = Millis(welcome.heartbeat_ms());
   heartbeat_at_ = now + heartbeat_;
   timer_at_ = std::min(timer_at_, heartbeat_at_);
@@ -197,6 +199,10 @@ void Session::on_grant(const CommandPtr& command, v1::Grant& grant, Time sent_at
 
 void Session::broke(const Error& error, Time now) {
   for (const CommandPtr& command : std::exchange(outbox, {})) command->queued = false;
+  if (broker_is_silent()) {
+    silent_ = true;
+    timer_at_ = std::min(timer_at_, now);
+  }
   if (std::exchange(welcome_, std::nullopt)) return;
   const bool lasting = error.code() == ErrorCode::kDenied || error.code() == ErrorCode::kInvalid ||
                        error.code() == ErrorCode::kRefused;
@@ -236,7 +242,11 @@ void Session::tick(Time now) {
     }
     const Error silence(ErrorCode::kUnavailable, "no broker answered in time");
     if (command->state == State::kEnding) leave_unconfirmed(command, silence);
-    if (closed_) finish(command, {silence});
+    if (closed_) {
+      finish(command, {silence});
+    } else if (command->state == State::kAsking) {
+      withdraw(command, silence, now + kEndingWait);
+    }
   }
 }
 
@@ -246,6 +256,7 @@ Time Session::due_at(const Command& command) const {
   const State state = command.state;
   const Time deadline = command.deadline;
   if (state == State::kHeld) return std::clamp(excused_until_, deadline, deadline + command.grace);
+  if (state == State::kAsking && silent_) return command.give_up_at;
   const bool limited = closed_ || (state == State::kEnding && !command.overdue);
   return limited ? command.asked_at + kPatience : Time::max();
 }

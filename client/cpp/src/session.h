@@ -90,6 +90,8 @@ class Session {
 
   Millis heartbeat_{1000};
   int unanswered_ = 0;  // heartbeats that have come due since the last response
+  // A stream was given up for its silence, and the Link has sought a welcome ever since.
+  bool silent_ = false;
   Time heartbeat_at_;
   Time timer_at_;
   Time excused_until_;

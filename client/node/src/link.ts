@@ -47,6 +47,8 @@ interface Stream {
 export class Link {
   /** Set from the first command until a stream ends with none left. */
   running: Promise<void> | undefined;
+  /** A stream was given up for its silence, and the link has sought a welcome ever since. */
+  silent = false;
   readonly #endpoint: Endpoint;
   readonly #session: Listener;
   readonly #key = randomBytes(16);
@@ -71,8 +73,10 @@ export class Link {
   beat(): void {
     this.#closeRetired();
     const stream = this.#stream;
-    if (stream && ++stream.unanswered > MOST_UNANSWERED) stream.cut(SILENT);
-    else if (stream?.welcome) write(stream, []);
+    if (stream && ++stream.unanswered > MOST_UNANSWERED) {
+      this.silent = true;
+      stream.cut(SILENT);
+    } else if (stream?.welcome) write(stream, []);
   }
 
   /** Ends the stream of a session that has nothing left: if it was welcomed, by a goodbye. */
@@ -105,6 +109,7 @@ export class Link {
       if (!welcomed) await sleep(pauseMs);
     }
     this.#closeRetired();
+    this.silent = false;
     this.running = undefined;
   }
 
@@ -166,6 +171,7 @@ export class Link {
       else if (event.failed) stream.cut(OLD_BROKER);
       else if (event.welcome) {
         stream.welcome = event.welcome;
+        this.silent = false;
         this.#session.welcomed(event.welcome.heartbeat_ms);
       }
     }

@@ -161,6 +161,7 @@ export class Session implements Listener {
       const due = this.#due(command);
       if (time < due) next = Math.min(next, due);
       else if (command.state === "held") this.#abandon(command);
+      else if (command.state === "asking") this.#withdraw(command, SILENT);
       else {
         this.#unconfirmed(command, SILENT);
         this.#closed ? this.#finish(command) : command.wake();
@@ -171,8 +172,9 @@ export class Session implements Listener {
     if (this.#link.running) this.#setAlarm(next);
   }
 
-  /** When the timer must lose a hold, or end the wait for a release. */
-  #due({ state, deadline, grace, waiter, message }: Command): number {
+  /** When the timer must lose a hold, or end a wait that the broker has not. */
+  #due({ state, deadline, grace, giveUpAt, waiter, message }: Command): number {
+    if (state === "asking") return this.#link.silent ? giveUpAt : Infinity;
     if (state === "held") return Math.min(deadline + grace, Math.max(deadline, this.#excusedUntil));
     const awaited = state === "ending" && (waiter || this.#closed);
     return awaited ? (message.asked_at_ms ?? 0) + PATIENCE_MS : Infinity;

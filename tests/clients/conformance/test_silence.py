@@ -3,7 +3,7 @@
 import pytest
 
 from tests.clients.driver import Driver
-from tests.support import DOWN, Proxy, eventually
+from tests.support import DOWN, Broker, Proxy, eventually
 
 PREFACE_BYTES, HEADER_BYTES = 24, 9  # of HTTP/2
 DATA, END_STREAM = 0, 1
@@ -43,3 +43,17 @@ def test_only_closing_the_client_half_closes_a_stream(client, own, broker, rival
     later = proxy._links - {first}
     assert driver.finish() == 0
     eventually(lambda: any(half_closes(link.sent) for link in later))
+
+
+def test_silence_ends_only_the_waits_that_are_over(client, own, redis, rival, lease, name):
+    """The next stream reaches a sound broker, which would grant a wait that had not ended."""
+    frozen = own(Broker(redis, lease=lease))
+    balancer = own(Proxy(frozen))
+    driver = own(Driver(client, balancer.address))
+    driver.held(f"{name}:warm-up").unlock()
+    frozen.freeze()
+    balancer.target = rival
+    hasty, patient = driver.lock(name, wait=100), driver.lock(f"{name}:patient", wait=60_000)
+    hasty.expect("error", "unavailable")
+    patient.granted()
+    frozen.thaw()

@@ -70,6 +70,7 @@ class Session:
         self._heartbeat = 1.0
         self._next_beat = self._excused_until = 0.0
         self._unanswered = 0
+        self._silent = False  # a stream was given up for it, and a welcome has been sought since
         self._last_value: bytes | None = None  # for Cached.repeat
 
     def start(self, now: float, command: Command, waiter: object) -> None:
@@ -142,10 +143,12 @@ class Session:
             self._next_beat = now + self._heartbeat
             self._unanswered += 1
             self.heartbeat_due = True
+        is_heard = self._unanswered <= _MISSED_HEARTBEATS
+        self._silent = bool(self.commands) and (self._silent or not is_heard)
         self.alarm = self._next_beat
         for command in list(self.commands.values()):
             self.alarm = min(self.alarm, self._check(now, command))
-        return self._unanswered <= _MISSED_HEARTBEATS
+        return is_heard
 
     def _check(self, now: float, command: Command) -> float:
         """Does what is due, and returns when something next is."""
@@ -159,6 +162,11 @@ class Session:
                 return lose_at
             self._send(pb.SessionCommand(id=command.id, abandon={}))
             self._lose(now, command, command.why_it_ran_out)
+        elif command.state == ASKING and self._silent:
+            if now < command.give_up_at:
+                return command.give_up_at
+            command.failure = SILENT
+            self._withdraw(now, command)
         elif command.state == ENDING and command.waiter is not None:
             if now < command.ended_at + RELEASE_WAIT:
                 return command.ended_at + RELEASE_WAIT
@@ -204,6 +212,7 @@ class Session:
 
     def _resume(self, now: float, welcome: pb.Welcome) -> None:
         self.welcome = welcome
+        self._silent = False
         self._heartbeat = welcome.heartbeat_ms / 1000
         self._next_beat = now + self._heartbeat
         self.alarm = min(self.alarm, self._next_beat)

@@ -55,9 +55,11 @@ final class Command {
   }
 
   /** When the timer loses it, or ends its caller's wait for a release. */
-  long dueAt(long excusedUntil) {
+  long dueAt(long excusedUntil, boolean brokerIsSilent) {
     if (state == State.HELD) {
       return Math.min(deadline + graceMs, Math.max(deadline, excusedUntil));
+    } else if (state == State.ASKING && brokerIsSilent) {
+      return giveUpAt;
     }
     return awaitsEnd() ? message.getAskedAtMs() + Session.PATIENCE_MS : NEVER;
   }

@@ -30,6 +30,8 @@ final class Link extends ClientCall.Listener<SessionResponse> {
   final CompletableFuture<Void> closed = new CompletableFuture<>();
   /** The last one, or a default broker's. */
   volatile Welcome welcome = Welcome.newBuilder().setHeartbeatMs(1000).setLeaseMs(10_000).build();
+  /** A stream was given up for its silence, and the link has sought a welcome ever since. */
+  boolean silent;
   private final ManagedChannel channel;
   private final ScheduledExecutorService loop;
   private final Beacon beacon;
@@ -88,6 +90,7 @@ final class Link extends ClientCall.Listener<SessionResponse> {
 
   void beat() {
     if (++unansweredBeats > 3) {
+      silent |= phase == Phase.GREETING || isWelcomed();
       breakOff(Status.UNAVAILABLE.withDescription(SILENCE));
     } else if (isWelcomed()) {
       flush();
@@ -116,6 +119,7 @@ final class Link extends ClientCall.Listener<SessionResponse> {
       } else if (phase == Phase.GREETING && event.hasWelcome()) {
         welcome = event.getWelcome();
         phase = Phase.WELCOMED;
+        silent = false;
         session.onWelcome();
       } else if (phase == Phase.GREETING) {
         breakOff(Status.FAILED_PRECONDITION.withDescription(
@@ -130,6 +134,7 @@ final class Link extends ClientCall.Listener<SessionResponse> {
     breakOff(status);
     loop.schedule(() -> {
       phase = Phase.IDLE;
+      silent &= !session.isEmpty();
       open();
     }, pauseMs, TimeUnit.MILLISECONDS);
   }

@@ -206,21 +206,26 @@ final class Session {
     if (now - alarm > link.welcome.getHeartbeatMs()) {
       excusedUntil = now + PATIENCE_MS;
     }
+    boolean beats = now >= beatAt;
+    if (beats) {
+      link.beat();
+    }
     long next = Command.NEVER;
     for (Command command : List.copyOf(table.values())) {
-      long due = command.dueAt(excusedUntil);
+      long due = command.dueAt(excusedUntil, link.silent);
       if (due > now) {
         next = Math.min(next, due);
       } else if (command.state == State.HELD) {
         link.send(command.release().setAbandon(Abandon.getDefaultInstance()).build());
         lose(command, command.cause);
+      } else if (command.state == State.ASKING) {
+        withdraw(command, LockbrokerException.of(Status.Code.UNAVAILABLE, Link.SILENCE));
       } else {
         command.answer(unconfirmed(command, Link.SILENCE));
       }
     }
     alarm = Command.NEVER;
-    if (now >= beatAt) {
-      link.beat();
+    if (beats) {
       scheduleBeat();
     }
     wakeBy(Math.min(next, beatAt));
