@@ -249,3 +249,43 @@ class TestEventLoops:
         tasks.clear()
         gc.collect()
         assert asyncio.run(client.lock(name, wait=0).acquire()).valid
+
+
+def test_a_wait_survives_a_moment_with_no_descriptors(start):
+    script = """
+        import resource
+        client._link()  # as after an idle spell: it has its sockets, and no thread
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        files = []
+        threading.Timer(0.3, lambda: [os.close(each) for each in files]).start()
+        try:
+            while True:
+                files.append(os.dup(0))
+        except OSError:
+            pass
+        with lock(wait=30) as hold:
+            say(hold.valid)
+    """
+    assert output_of(start(script)) == ["True"]
+
+
+@pytest.mark.parametrize("event, function", [("return", "_ask"), ("call", "__exit__")])
+def test_an_exception_at_the_edge_of_a_block_leaves_nothing_held(start, event, function):
+    script = f"""
+        def interrupt(frame, event, _):  # as a signal handler might
+            where = event, frame.f_code.co_name, frame.f_globals["__name__"]
+            if where == ({event!r}, {function!r}, "lockbroker._sync"):
+                raise KeyboardInterrupt
+        def task():
+            with lock() as hold:
+                pass
+        acquired = lock(name + ":acquired").acquire().fence
+        sys.setprofile(interrupt)
+        try:
+            task()
+        except KeyboardInterrupt:
+            say("interrupted")
+        with lock(wait=10):
+            say(client.leader(name + ":acquired").fence == acquired)
+    """
+    assert output_of(start(script)) == ["interrupted", "True"]

@@ -154,7 +154,7 @@ class Session:
         """Does what is due, and returns when something next is."""
         if command.is_orphaned and command.is_orphaned():
             if command.state == HELD:
-                self._lose(now, command, "its event loop was closed")
+                self._lose(now, command, "its block was abandoned, or its event loop closed")
             self.end(now, command, None, pb.SessionCommand(release={}))
         elif command.state == HELD:
             deadline = command.deadline

@@ -1,6 +1,7 @@
 """The client for threads, and for gevent's greenlets."""
 
 import threading
+import weakref
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
 from contextlib import closing
@@ -102,19 +103,30 @@ class Lock(_api.BaseLock[RelayLink]):
 
     def acquire(self, *, cancel: Cancellation | None = None) -> Hold:
         """Waits for the grant. Cancelling or interrupting the wait leaves nothing held."""
-        link = self._enter_once()
-        self._hold = Hold(link, self._command, self._keep_ms)
-        _ask(link, self._command, cancel)
-        return self._hold
+        hold = self._take(cancel)
+        self._command.is_orphaned = None  # unlike a block's, this hold need not be kept
+        return hold
 
     def __enter__(self) -> Hold:
-        return self.acquire()
+        return self._take(None)
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         if error_type is None:
             self._hold.release()
         else:
             self._hold._release(0)
+
+    def _take(self, cancel: Cancellation | None) -> Hold:
+        """A signal handler can raise where no `try` reaches, such as on the way into `__exit__`.
+
+        So the command also ends once nothing refers to its Hold.
+        """
+        link = self._enter_once()
+        self._hold = Hold(link, self._command, self._keep_ms)
+        hold = weakref.ref(self._hold)
+        self._command.is_orphaned = lambda: hold() is None
+        _ask(link, self._command, cancel)
+        return self._hold
 
 
 class Client(_api.BaseClient[RelayLink, Lock]):
@@ -140,16 +152,15 @@ class Client(_api.BaseClient[RelayLink, Lock]):
         If `loader` raises, so does this call, and the turn passes to a waiter.
         """
         link, ttl_ms, command = self._link(), _api.ttl_millis(ttl), _api.load_command(key, wait)
-        _ask(link, command, cancel)
-        if not command.token:
-            return command.value
         try:
+            _ask(link, command, cancel)
+            if not command.token:
+                return command.value
             value = loader()
-            fill = _api.fill_message(value, ttl_ms)
+            _end(link, command, _api.fill_message(value, ttl_ms))
         except BaseException:
             _api.let_go(link, command)
             raise
-        _end(link, command, fill)
         _api.raise_failure(command)
         return value
 

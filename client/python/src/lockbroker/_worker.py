@@ -18,6 +18,13 @@ from collections.abc import Callable
 from lockbroker._process import now
 
 
+def _new_selector() -> selectors.BaseSelector:
+    try:
+        return selectors.DefaultSelector()
+    except OSError:  # out of descriptors, and callers are waiting: poll needs none
+        return selectors.PollSelector()
+
+
 class Worker(ABC):
     """Serves only the process that made it. The thread runs only while there is work."""
 
@@ -92,7 +99,7 @@ class Worker(ABC):
         while self.inbox and not self.is_inherited and self._running.acquire(blocking=False):
             self._thread_id = threading.get_ident()
             try:
-                with selectors.DefaultSelector() as self._selector:
+                with _new_selector() as self._selector:
                     self._selector.register(
                         self._bell, selectors.EVENT_READ, lambda: self._bell.recv(4096)
                     )
