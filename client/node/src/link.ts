@@ -118,7 +118,7 @@ export class Link {
     this.#session.opened();
     const channel = this.#endpoint.openChannel(NEVER_CANCEL);
     const metadata = this.#endpoint.metadata();
-    // Node ends the writable side of a stream before it resets it, and that must free nothing.
+    // For the half-closes that #retire cannot prevent, such as after a proxy's own status.
     metadata.set("lockbroker-half-close-is-cancel", "1");
     if (proof) metadata.set("lockbroker-proof", proof);
     const call = channel.makeBidiStreamRequest(
@@ -141,8 +141,9 @@ export class Link {
   }
 
   /**
-   * grpc-js half-closes a call as it cancels it, and a half-close frees the stream's holds. So a
-   * stream is only left silent, until the broker ends it or none of its commands is left.
+   * grpc-js half-closes a call as it cancels it, which frees the stream's holds if a proxy has
+   * dropped our metadata. So a stream is only left silent, until the broker ends it or none of its
+   * commands is left.
    */
   #retire(stream: Stream): void {
     this.#retired.set(stream, stream.welcome ? [...this.#session.commands.keys()] : []);

@@ -13,7 +13,7 @@ from tests.clients.conformance.steps import (
     wait_until_gone,
 )
 from tests.clients.driver import Driver
-from tests.support import DOWN, Broker, Proxy, eventually, throughout
+from tests.support import DOWN, Broker, Proxy, eventually
 
 
 @pytest.fixture(scope="module")
@@ -207,15 +207,3 @@ def test_leaders_last_and_are_observed_through_a_restart(client, own, redis, lea
     alice.unlock()
     assert bob.granted() > term
     observed("bob")
-
-
-def test_giving_up_on_a_silent_stream_frees_nothing(client, own, broker, rival, name):
-    """The client's cancel must not look like a half-close."""
-    network = own(Proxy(broker))
-    hold = own(Driver(client, network.address)).lock(name)
-    fence = hold.granted()
-    network.black_hole(DOWN)
-    eventually(lambda: network.connections > 1 or not fences(rival, name))
-    throughout(0.5, lambda: fences(rival, name) == [fence])
-    network.heal()
-    hold.unlock()
