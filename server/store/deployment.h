@@ -26,6 +26,8 @@ class Deployment {
   [[nodiscard]] redis::Topology& topology() const { return *topology_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
   [[nodiscard]] bool is_cluster() const { return cluster_; }
+  // Outside Cluster, all keys count as being in slot 0.
+  [[nodiscard]] redis::Slot slots() const { return cluster_ ? redis::kSlots : 1; }
   [[nodiscard]] redis::Slot slot_of(std::string_view key) const {
     return cluster_ ? redis::slot_of(key) : 0;
   }

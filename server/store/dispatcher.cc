@@ -43,12 +43,12 @@ struct Dispatcher::Flight {
   [[nodiscard]] size_t reply_index(size_t call) const { return asking ? 2 * call + 1 : call; }
 };
 
-Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, const LockOptions& options,
-                       Stats& stats, std::function<void(std::string_view)> deliver)
+Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, Stats& stats,
+                       std::function<void(std::string_view)> deliver)
     : loop_(loop),
       deployment_(deployment),
       gates_(gates),
-      options_(options),
+      options_(gates.context().options),
       stats_(stats),
       deliver_(std::move(deliver)),
       sweeper_(gates),

@@ -14,8 +14,8 @@ namespace lockbroker::store {
 class Dispatcher {
  public:
   // `deliver` gets the notices that replies carry for this broker.
-  Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, const LockOptions& options,
-             Stats& stats, std::function<void(std::string_view)> deliver);
+  Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, Stats& stats,
+             std::function<void(std::string_view)> deliver);
 
   void submit(Op&& op);
   // Sends what can be sent, as this turn ends.
@@ -54,7 +54,7 @@ class Dispatcher {
   Loop& loop_;
   Deployment& deployment_;
   Gates& gates_;
-  LockOptions options_;
+  const LockOptions& options_;
   Stats& stats_;
   std::function<void(std::string_view)> deliver_;
   RegisterSweeper sweeper_;

@@ -236,7 +236,7 @@ void Gate::believe(MasterRecord record, const Check& check) {
   fault_ = {};
   context_.longest_lease = Millis(record_.number("longest"));
   context_.highest_fence = std::max(context_.highest_fence, record_.number("fence"));
-  for (redis::Slot slot = 0; new_era && slot < std::ssize(context_.counters); ++slot) {
+  for (redis::Slot slot = 0; new_era && slot < context_.deployment.slots(); ++slot) {
     if (context_.deployment.topology().master_of(slot) == node_.get()) context_.counters[slot] = 0;
   }
 

@@ -29,7 +29,7 @@ struct GateContext {
   Fence highest_fence = 0;
   bool has_long_holds = false;
   // What each slot's fence counter has been seen to reach, in its master's present era.
-  std::vector<Fence> counters = std::vector<Fence>(deployment.is_cluster() ? redis::kSlots : 1);
+  std::vector<Fence> counters = std::vector<Fence>(deployment.slots());
 
   [[nodiscard]] const Timing& timing() const { return options.timing; }
 };

@@ -36,9 +36,9 @@ void Gates::follow_topology() {
     if (!find(gate->node().get())) gate->retire();
   }
 
-  std::vector<std::shared_ptr<Gate>> owners(context_.counters.size());
+  std::vector<std::shared_ptr<Gate>> owners(context_.deployment.slots());
   std::map<Gate*, Gate::Slots> slots;
-  for (redis::Slot slot = 0; slot < std::ssize(owners); ++slot) {
+  for (redis::Slot slot = 0; slot < context_.deployment.slots(); ++slot) {
     owners[slot] = of_slot(slot);
     size_t& digest = slots.try_emplace(owners[slot].get(), Gate::Slots{slot}).first->second.digest;
     digest = (digest * 31 + slot + 1) % 1'000'000'007;

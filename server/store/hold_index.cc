@@ -21,7 +21,7 @@ void write_entry(std::string& out, const LongHold& hold, Time now) {
   put_all(out, BigEndian<6>(left.count()), BigEndian<1>(hold.kept), BigEndian<1>(party.repeatable),
           BigEndian<1>(party.mode), party.id, party.reentry, BigEndian<4>(party.permits),
           BigEndian<4>(party.capacity), BigEndian<3>(hold.key.text().size()), hold.key.text(),
-          hold.label);
+          std::string_view(hold.label));
 }
 
 LongHold read_entry(ByteReader& reader, Time now) {

@@ -48,10 +48,14 @@ void LongHolds::on_result(const Op& op, const Result& result) {
   if (result.outcome != Outcome::kDone && result.outcome != Outcome::kGone) return;
   if (op.verb == Verb::kEvict) return on_eviction(op, result);
   if (op.verb == Verb::kRelease) return on_release(op, result);
-  const bool done = result.outcome == Outcome::kDone;
-  if (done && op.verb != Verb::kUndo) return note_held(op, result, result.lease, false);
-  if (done == (op.verb == Verb::kUndo) && op.verb != Verb::kSetFence) {
-    note_ended(HoldIndex::id_of(op.key, op.party.id, false), op.fence, false, result.now);
+  const Id id = HoldIndex::id_of(op.key, op.party.id, false);
+  if (result.outcome == Outcome::kGone) {
+    if (renews(op.verb)) note_missing(id, op.fence, result.now);
+  } else if (op.verb == Verb::kUndo) {
+    note_ended(id, op.fence, false, result.now);
+  } else if (op.verb != Verb::kAcquire || result.old_fence || !gates_.context().options.quorum) {
+    // On a Redlock node an acquire is only a vote, and the hold begins when its fence is set.
+    note_held(op, result, result.lease, false);
   }
 }
 
@@ -76,7 +80,7 @@ void LongHolds::on_release(const Op& op, const Result& result) {
     // Without the party, what is put back would be another kind of hold.
     if (result.party_and_label || op.restorable) note_held(op, result, kept_for, true);
   } else if (op.only_checks) {
-    note_ended(HoldIndex::id_of(op.key, op.party.id, true), op.fence, false, result.now);
+    note_missing(HoldIndex::id_of(op.key, op.party.id, true), op.fence, result.now);
   }
 }
 
@@ -99,8 +103,8 @@ void LongHolds::on_eviction(const Op& op, const Result& result) {
   // Someone may have deleted the key by hand first.
   std::vector<Id> others;
   for (const auto& [id, entry] : mirror_) {
-    if (entry.hold.key == op.key && (op.fence == 0 || op.fence == entry.hold.fence))
-      others.push_back(id);
+    const bool meant = entry.hold.key == op.key && (op.fence == 0 || op.fence == entry.hold.fence);
+    if (meant && entry.mirrored_at < result.sent) others.push_back(id);
   }
   for (const Id& id : others) note_ended(id, 0, true, result.now);
 }
@@ -166,11 +170,17 @@ void LongHolds::note_ended(const Id& id, Fence fence, bool was_long, Time now) {
   index_.end(id, fence);
 }
 
+void LongHolds::note_missing(const Id& id, Fence fence, Time now) {
+  // The other nodes of a Redlock may still have it.
+  gates_.context().options.quorum ? void(mirror_.erase(id)) : note_ended(id, fence, false, now);
+}
+
 bool LongHolds::mirror(const Id& id, const LongHold& hold, Time now) {
   if (ends_.contains(id, hold.fence)) return false;
   if (mirror_.size() >= 2 * HoldIndex::kLimit && !mirror_.contains(id)) return true;
   const auto [entry, fresh] = mirror_.try_emplace(id);
   entry->second.hold = hold;
+  entry->second.mirrored_at = now;
   entry->second.unlisted = false;
   if (fresh && gates_.is_closed(hold.key.text(), now))
     entry->second.to_restore = any_flagged_ = true;

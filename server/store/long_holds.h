@@ -32,6 +32,7 @@ class LongHolds {
  private:
   struct Mirrored {
     LongHold hold;
+    Time mirrored_at;
     bool to_restore = false;
     bool unlisted = false;  // the index lacks it, so it is to be checked and put there again
     bool to_check = false;  // unless another broker is doing so
@@ -54,6 +55,7 @@ class LongHolds {
   void on_eviction(const Op& op, const Result& result);
   void note_held(const Op& op, const Result& result, Millis left, bool kept);
   void note_ended(const Id& id, Fence fence, bool was_long, Time now);
+  void note_missing(const Id& id, Fence fence, Time now);
   // Returns false if the hold has ended, or there is no room for it.
   bool mirror(const Id& id, const LongHold& hold, Time now);
 

@@ -14,7 +14,7 @@ RedisLocks::RedisLocks(Loop& loop, Deployment& deployment, const LockOptions& op
               .options = options,
               .stats = stats,
               .changed = [this](GateContext::News news) { on_change(news); }}),
-      dispatcher_(loop, deployment, gates_, options, stats,
+      dispatcher_(loop, deployment, gates_, stats,
                   [this](std::string_view notices) { deliver(notices); }),
       long_holds_(gates_, [this](Op&& op) { dispatcher_.submit(std::move(op)); }),
       notices_(deployment.listen(fmt::format("{}broker:{}", deployment.layout().channel_prefix(),

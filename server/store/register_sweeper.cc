@@ -23,7 +23,7 @@ void RegisterSweeper::sweep_some() {
   alarm_.ring_by(Clock::now() + context.timing().check_period());
   if (under_way_ > 0) return;
   // For what brokers that have gone have left behind.
-  note_use(static_cast<redis::Slot>(random_between(0, std::ssize(context.counters) - 1)));
+  note_use(static_cast<redis::Slot>(random_between(0, context.deployment.slots() - 1)));
   for (size_t left = std::min(in_use_.size(), kSlotsAtOnce); left > 0; --left) {
     const auto found = in_use_.lower_bound(next_);
     const redis::Slot slot = found == in_use_.end() ? *in_use_.begin() : *found;

@@ -44,7 +44,7 @@ class SlotMoves {
   bool judge(Gate& gate, const Belief& belief, redis::Slot slot, Fence counter, bool registered);
 
   GateContext& context_;
-  std::vector<std::shared_ptr<Gate>> owners_{context_.counters.size()};
+  std::vector<std::shared_ptr<Gate>> owners_{context_.deployment.slots()};
   absl::flat_hash_map<redis::Slot, Move> moves_;
 };
 

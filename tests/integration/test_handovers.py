@@ -46,9 +46,9 @@ def test_a_failover_that_lost_nothing_does_not_wait_out_its_quiet_period(
     own, claims, name, topology
 ):
     source, fail_over = fail_over_in_step(own, topology)
-    broker = own(Broker(source, lease=4))
-    # Its lease makes a whole quiet period longer than any wait here.
-    other = own(Broker(source, lease=120))
+    Broker(source).close()  # to sit out a new Cluster's quiet period
+    # Their lease makes a whole quiet period longer than any wait here.
+    broker, other = (own(Broker(source, lease=120)) for _ in range(2))
     held = claims.take(broker, name)
     fail_over(name)
     for each in (broker, other):

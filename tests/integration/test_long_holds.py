@@ -215,3 +215,14 @@ def test_the_holds_of_a_service_with_other_acl_rules_do_not_block_a_restore(own)
     redis.restart()
     await_quiet_period(survivor, 0)
     assert_busy(survivor, "orders:job")
+
+
+def test_one_that_a_single_redlock_node_has_lost_is_not_taken_to_have_ended(own, name):
+    rig = own(RedlockRig())
+    broker = own(Broker(rig))
+    grant = broker.acquire(name, lease_ms=HOUR_MS)
+    await_mirroring(rig.servers)
+    assert rig.servers[0].client.delete(name)
+    eventually(lambda: rig.servers[0].client.exists(name))
+    lose_everything(rig, broker)
+    assert fences(broker, name) == [grant.fence]
