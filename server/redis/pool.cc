@@ -12,6 +12,9 @@ namespace {
 // How long a connection above max-idle stays, unless time-between-eviction-runs says.
 constexpr Millis kLinger{1'000};
 
+// One to work on, and one that can make way for a new one.
+constexpr size_t kKeptForRedials = 2;
+
 size_t limit(int setting) {
   return setting < 0 ? std::numeric_limits<size_t>::max() : static_cast<size_t>(setting);
 }
@@ -232,7 +235,9 @@ size_t Pool::open_links() const {
 // At max-active, an idle connection makes way. If none is idle, lanes pause until one is.
 void Pool::open_for_redials(Time now) {
   if (redials_.empty()) return;
-  if (links_.size() >= max_links_ && !idle_.empty()) drop(*idle_.front(), "");
+  // The last attempt may have failed for want of a descriptor, or at Redis's maxclients.
+  const bool needs_room = links_.size() >= max_links_ || (backoff_.failing() && open_links() > 1);
+  if (needs_room && !idle_.empty()) drop(*idle_.front(), "");
   if (links_.size() < max_links_) {
     open().redials = std::exchange(redials_, {});
   } else if (now < redials_.front().give_up_at) {
@@ -281,7 +286,7 @@ void Pool::on_opened(Link& link) {
   idle_.push_back(&link);
   dialled_at_ = open_links() > 1 ? std::max(dialled_at_, link.dialled_at) : link.dialled_at;
   const bool spare =
-      !link.redials.empty() && jobs_ == 0 && open_links() > std::max<size_t>(min_links_, 1);
+      !link.redials.empty() && jobs_ == 0 && open_links() > std::max(min_links_, kKeptForRedials);
   for (Job& job : std::exchange(link.redials, {})) answers_.push_back({0, std::move(job.done)});
   if (spare) drop(link, "");
   serve();

@@ -213,9 +213,11 @@ void Gate::believe(MasterRecord record, const Check& check) {
     wary_until_ = now + Millis(record.number("wary_until") - record.number("now"));
   }
 
-  // An older broker closes a master without beginning an era.
+  // An older broker closes a master without beginning an era, and a late one lengthens its quiet
+  // period, which tombstones must then outlast.
+  const Millis longer(record.number("opens_at") - belief_->opens_at);
   const bool new_era = !check.same_master || record.text("era") != belief_->era ||
-                       (now >= quiet_.until && record.number("opens_at") > belief_->opens_at);
+                       longer > (now < quiet_.until ? context_.timing().lease / 10 : Millis(0));
   const bool record_moved = check.same_master && check.record_key != belief_->record_key;
   if (record_moved) abandon_record();
   const std::string& address = context_.deployment.topology().configured_address();

@@ -19,11 +19,12 @@ def has_ipv6():
 
 def test_it_accepts_again_after_its_descriptors_have_run_out(own, claims, broker, name):
     held = claims.take(broker, name)
+    held.events.expect("renewed")
     limits = resource.prlimit(broker.pid, resource.RLIMIT_NOFILE)
     resource.prlimit(broker.pid, resource.RLIMIT_NOFILE, (64, limits[1]))
     crowd = [own(socket.create_connection((HOST, broker.port))) for _ in range(80)]
     broker.wait_for_log("cannot accept", "Too many open files")
-    held.events.expect("renewed")
+    held.events.expect_nothing(1.5 * broker.lease)
 
     for connection in crowd:
         connection.close()

@@ -226,3 +226,22 @@ def test_one_that_a_single_redlock_node_has_lost_is_not_taken_to_have_ended(own,
     eventually(lambda: rig.servers[0].client.exists(name))
     lose_everything(rig, broker)
     assert fences(broker, name) == [grant.fence]
+
+
+def test_a_tombstone_lasts_through_a_second_quiet_period(own, redis, name):
+    way = own(Proxy(redis))
+    ender, away = own(Broker(redis, lease=4)), own(Broker(way, lease=4))
+    grant = away.acquire(name, lease_ms=HOUR_MS)
+    await_mirroring([redis])
+    way.refuse()
+    redis.client.flushall()
+    eventually(lambda: redis.client.exists(name))
+    assert ender.release(grant.token).was_held
+    time.sleep(2)
+
+    redis.client.delete("lockbroker:master")
+    eventually(lambda: quiet_periods(ender) == 2)
+    time.sleep(2)  # the first would be over now
+    way.heal()
+    ender.wait_ready()
+    assert_free(ender, name)

@@ -109,3 +109,10 @@ def test_a_broker_that_was_frozen_does_not_blame_redis(own, redis, name):
     broker.thaw()
     call.expect("granted")
     assert first <= {entry["id"] for entry in connections(redis)}
+
+
+def test_holds_go_on_while_redis_is_at_maxclients(claims, redis, broker, name):
+    held = claims.take(broker, name)
+    held.events.expect("renewed")
+    redis.client.config_set("maxclients", len(redis.client.client_list()))
+    held.events.expect_nothing(2 * broker.lease)

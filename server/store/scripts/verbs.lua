@@ -203,7 +203,10 @@ local function verbs_module(expiries, record, locks)
     op.lease = op.keep -- for which it may be restored first
     local party = named(lock, op)
     if party and party.state > HELD then
-      if party.state == ENDED then return result(GONE) end
+      if party.state == ENDED then
+        if restoring then extend(lock, party, opens_at) end -- the quiet period may be a longer one
+        return result(GONE)
+      end
       if restoring and op.restorable then extend(lock, party, now + op.keep) end
       return result(STILL_KEPT, party.expires - now, party.fence)
     end
