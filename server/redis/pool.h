@@ -107,7 +107,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   size_t jobs_ = 0;
   bool crowded_ = false;         // a lane waits for another lane's connection
   std::vector<Flight> answers_;  // that no reply brings; given at the end of serve()
-  std::vector<Job> redials_;    // that wait for room
+  std::vector<Job> redials_;     // that wait for room
   Time dialled_at_ = Time::min();
   Request farewell_;
 
