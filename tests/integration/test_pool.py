@@ -1,5 +1,6 @@
 """The four settings of lettuce.pool, and connections that die."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -63,15 +64,21 @@ def test_connections_above_max_idle_close_when_idle(own, redis, name):
     eventually(lambda: len(connections(redis)) == 2)  # the other one carries notifications
 
 
-def test_max_wait_bounds_the_wait_for_a_connection(own, redis, name):
+def test_max_wait_bounds_the_wait_for_a_connection(own, redis):
     proxy = own(Proxy(redis))
     settings = pool(max_active=2, max_wait="50ms") | {"spring.data.redis.timeout": "20s"}
     broker = own(Broker(proxy, settings, lease=60))
+
+    def has_redialled():
+        """That replaces its one connection, and max-wait does not bound the opening of another."""
+        record = redis.client.hgetall("lockbroker:master")
+        return any(field.startswith("via:") and value[0] != "0" for field, value in record.items())
+
+    eventually(has_redialled)
     proxy.black_hole(DOWN)
-    own(broker.hold(name))
-    eventually(lambda: redis.client.exists(name) or not broker.is_serving(), timeout=40)
+    time.sleep(2)  # its next check of the master takes the connection, and gets no answer
     with refused("UNAVAILABLE", "max-wait"):
-        broker.list()
+        broker.invalidate("key")  # on a lane of its own, so that it needs a connection
     proxy.heal()
     broker.wait_ready()
 
