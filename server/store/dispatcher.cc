@@ -66,9 +66,9 @@ void Dispatcher::submit(Op&& op) {
   if (op.verb == Verb::kRelease && queue->waiting.batches() > kBacklog && !options_.quorum) {
     queue = queue_for(master, Lane::kUpkeep);
   }
-  if (!queue->waiting.push(std::move(op)) || deployment_.is_cluster()) return;
-  // With no obstacle, draining answers nobody, which is not allowed within this call.
-  if (const Time now = Clock::now(); queue->gate->obstacle(now).outcome == Outcome::kDone) {
+  if (!queue->waiting.push(std::move(op))) return;
+  // No callback may run within this call.
+  if (const Time now = Clock::now(); sends_all(*queue->gate, now)) {
     drain(queue->shared_from_this(), now);
   }
 }
@@ -119,18 +119,22 @@ void Dispatcher::drain(const std::shared_ptr<Queue>& queue, Time now) {
   }
 }
 
+bool Dispatcher::sends_all(const Gate& gate, Time now) const {
+  return !deployment_.is_cluster() && now >= gate.quiet().until &&
+         gate.obstacle(now).outcome == Outcome::kDone;
+}
+
 // One call for each slot; what cannot be sent is answered here.
 std::vector<Dispatcher::Call> Dispatcher::take_calls(Queue& queue, Time now) {
   const Gate& gate = *queue.gate;
-  const Result obstacle = gate.obstacle(now);
-  const bool broken = gate.fault().outcome != Outcome::kDone;
   std::vector<Call> calls;
   std::vector<Op> ops = queue.waiting.pop();
-  if (!deployment_.is_cluster() && obstacle.outcome == Outcome::kDone &&
-      now >= gate.quiet().until) {
+  if (sends_all(gate, now)) {
     calls.push_back({Batch(std::move(ops)), 0, gates_.quiet(gate, 0)});
     return calls;
   }
+  const Result obstacle = gate.obstacle(now);
+  const bool broken = gate.fault().outcome != Outcome::kDone;
   absl::flat_hash_map<redis::Slot, size_t> call_of_slot;
   for (Op& op : ops) {
     const redis::Slot slot = deployment_.slot_of(op.key.text());

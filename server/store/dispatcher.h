@@ -43,6 +43,8 @@ class Dispatcher {
   // Null unless the node is a master.
   Queue* queue_for(const redis::Node* master, redis::Lane lane);
   void drain(const std::shared_ptr<Queue>& queue, Time now);
+  // Whether a batch goes as one call, with none of its operations answered here.
+  [[nodiscard]] bool sends_all(const Gate& gate, Time now) const;
   [[nodiscard]] std::vector<Call> take_calls(Queue& queue, Time now);
   void send(const std::shared_ptr<Queue>& queue, std::vector<Call> calls, bool asking);
   [[nodiscard]] static bool is_confirmed(const Flight& flight, const redis::Response& response,
