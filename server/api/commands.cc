@@ -355,6 +355,9 @@ Command read_session_command(const v1::SessionCommand& command, const Reading& r
       return core::Abandon{};
     case v1::SessionCommand::kGreeting:
       return Failed{Refusal::kMalformed, "greeting is not the stream's first command"};
+    case v1::SessionCommand::kGet:
+    case v1::SessionCommand::kPut:
+    case v1::SessionCommand::kClear:
     case v1::SessionCommand::KIND_NOT_SET:
       break;
   }

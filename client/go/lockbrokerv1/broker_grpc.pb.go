@@ -27,6 +27,9 @@ const (
 	Broker_GetOrLoad_FullMethodName  = "/lockbroker.v1.Broker/GetOrLoad"
 	Broker_Fill_FullMethodName       = "/lockbroker.v1.Broker/Fill"
 	Broker_Invalidate_FullMethodName = "/lockbroker.v1.Broker/Invalidate"
+	Broker_Get_FullMethodName        = "/lockbroker.v1.Broker/Get"
+	Broker_Put_FullMethodName        = "/lockbroker.v1.Broker/Put"
+	Broker_Clear_FullMethodName      = "/lockbroker.v1.Broker/Clear"
 	Broker_Inspect_FullMethodName    = "/lockbroker.v1.Broker/Inspect"
 	Broker_Watch_FullMethodName      = "/lockbroker.v1.Broker/Watch"
 )
@@ -43,8 +46,9 @@ const (
 //	NOT_FOUND            the token holds nothing any more
 //	FAILED_PRECONDITION  the request can never succeed as things stand; the message says why
 //	INVALID_ARGUMENT     the request is malformed; the message names the field
-//	RESOURCE_EXHAUSTED   a configured limit, or Redis's memory, is used up
+//	RESOURCE_EXHAUSTED   the broker's memory budget, a configured limit, or Redis's memory, is used up
 //	UNAVAILABLE          Redis cannot grant safely now; try again, with the same request_id
+//	UNKNOWN              the loaders that a GetOrLoad waited for failed; the message has the cause
 type BrokerClient interface {
 	// Takes a lock for a fixed lease. Nothing renews it but Renew.
 	Acquire(ctx context.Context, in *AcquireRequest, opts ...grpc.CallOption) (*Grant, error)
@@ -63,6 +67,12 @@ type BrokerClient interface {
 	Fill(ctx context.Context, in *FillRequest, opts ...grpc.CallOption) (*Filled, error)
 	// Drops a cached value, and keeps a load that is under way from storing its own.
 	Invalidate(ctx context.Context, in *InvalidateRequest, opts ...grpc.CallOption) (*Invalidated, error)
+	// Reads a value. It neither loads one nor waits for a load.
+	Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*Got, error)
+	// Stores a value, and keeps a load that is under way from storing its own.
+	Put(ctx context.Context, in *PutRequest, opts ...grpc.CallOption) (*Filled, error)
+	// Invalidates every string whose key starts with a prefix, but for lockbroker's own keys.
+	Clear(ctx context.Context, in *ClearRequest, opts ...grpc.CallOption) (*Cleared, error)
 	Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*LockState, error)
 	// The lock's state now, then whenever its holders change or expire, and at least once a lease.
 	Watch(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[LockState], error)
@@ -177,6 +187,36 @@ func (c *brokerClient) Invalidate(ctx context.Context, in *InvalidateRequest, op
 	return out, nil
 }
 
+func (c *brokerClient) Get(ctx context.Context, in *GetRequest, opts ...grpc.CallOption) (*Got, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Got)
+	err := c.cc.Invoke(ctx, Broker_Get_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) Put(ctx context.Context, in *PutRequest, opts ...grpc.CallOption) (*Filled, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Filled)
+	err := c.cc.Invoke(ctx, Broker_Put_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *brokerClient) Clear(ctx context.Context, in *ClearRequest, opts ...grpc.CallOption) (*Cleared, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Cleared)
+	err := c.cc.Invoke(ctx, Broker_Clear_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *brokerClient) Inspect(ctx context.Context, in *InspectRequest, opts ...grpc.CallOption) (*LockState, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LockState)
@@ -218,8 +258,9 @@ type Broker_WatchClient = grpc.ServerStreamingClient[LockState]
 //	NOT_FOUND            the token holds nothing any more
 //	FAILED_PRECONDITION  the request can never succeed as things stand; the message says why
 //	INVALID_ARGUMENT     the request is malformed; the message names the field
-//	RESOURCE_EXHAUSTED   a configured limit, or Redis's memory, is used up
+//	RESOURCE_EXHAUSTED   the broker's memory budget, a configured limit, or Redis's memory, is used up
 //	UNAVAILABLE          Redis cannot grant safely now; try again, with the same request_id
+//	UNKNOWN              the loaders that a GetOrLoad waited for failed; the message has the cause
 type BrokerServer interface {
 	// Takes a lock for a fixed lease. Nothing renews it but Renew.
 	Acquire(context.Context, *AcquireRequest) (*Grant, error)
@@ -238,6 +279,12 @@ type BrokerServer interface {
 	Fill(context.Context, *FillRequest) (*Filled, error)
 	// Drops a cached value, and keeps a load that is under way from storing its own.
 	Invalidate(context.Context, *InvalidateRequest) (*Invalidated, error)
+	// Reads a value. It neither loads one nor waits for a load.
+	Get(context.Context, *GetRequest) (*Got, error)
+	// Stores a value, and keeps a load that is under way from storing its own.
+	Put(context.Context, *PutRequest) (*Filled, error)
+	// Invalidates every string whose key starts with a prefix, but for lockbroker's own keys.
+	Clear(context.Context, *ClearRequest) (*Cleared, error)
 	Inspect(context.Context, *InspectRequest) (*LockState, error)
 	// The lock's state now, then whenever its holders change or expire, and at least once a lease.
 	Watch(*InspectRequest, grpc.ServerStreamingServer[LockState]) error
@@ -274,6 +321,15 @@ func (UnimplementedBrokerServer) Fill(context.Context, *FillRequest) (*Filled, e
 }
 func (UnimplementedBrokerServer) Invalidate(context.Context, *InvalidateRequest) (*Invalidated, error) {
 	return nil, status.Error(codes.Unimplemented, "method Invalidate not implemented")
+}
+func (UnimplementedBrokerServer) Get(context.Context, *GetRequest) (*Got, error) {
+	return nil, status.Error(codes.Unimplemented, "method Get not implemented")
+}
+func (UnimplementedBrokerServer) Put(context.Context, *PutRequest) (*Filled, error) {
+	return nil, status.Error(codes.Unimplemented, "method Put not implemented")
+}
+func (UnimplementedBrokerServer) Clear(context.Context, *ClearRequest) (*Cleared, error) {
+	return nil, status.Error(codes.Unimplemented, "method Clear not implemented")
 }
 func (UnimplementedBrokerServer) Inspect(context.Context, *InspectRequest) (*LockState, error) {
 	return nil, status.Error(codes.Unimplemented, "method Inspect not implemented")
@@ -421,6 +477,60 @@ func _Broker_Invalidate_Handler(srv interface{}, ctx context.Context, dec func(i
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Broker_Get_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).Get(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_Get_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).Get(ctx, req.(*GetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Broker_Put_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).Put(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_Put_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).Put(ctx, req.(*PutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Broker_Clear_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ClearRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BrokerServer).Clear(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Broker_Clear_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BrokerServer).Clear(ctx, req.(*ClearRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Broker_Inspect_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(InspectRequest)
 	if err := dec(in); err != nil {
@@ -478,6 +588,18 @@ var Broker_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Broker_Invalidate_Handler,
 		},
 		{
+			MethodName: "Get",
+			Handler:    _Broker_Get_Handler,
+		},
+		{
+			MethodName: "Put",
+			Handler:    _Broker_Put_Handler,
+		},
+		{
+			MethodName: "Clear",
+			Handler:    _Broker_Clear_Handler,
+		},
+		{
 			MethodName: "Inspect",
 			Handler:    _Broker_Inspect_Handler,
 		},
@@ -512,6 +634,10 @@ const (
 	Admin_List_FullMethodName         = "/lockbroker.v1.Admin/List"
 	Admin_ForceRelease_FullMethodName = "/lockbroker.v1.Admin/ForceRelease"
 	Admin_GetStatus_FullMethodName    = "/lockbroker.v1.Admin/GetStatus"
+	Admin_GetDeadlocks_FullMethodName = "/lockbroker.v1.Admin/GetDeadlocks"
+	Admin_GetHistory_FullMethodName   = "/lockbroker.v1.Admin/GetHistory"
+	Admin_GetBusiest_FullMethodName   = "/lockbroker.v1.Admin/GetBusiest"
+	Admin_GetFleet_FullMethodName     = "/lockbroker.v1.Admin/GetFleet"
 )
 
 // AdminClient is the client API for Admin service.
@@ -525,6 +651,14 @@ type AdminClient interface {
 	// Evicts holders and tells them. Waiters keep their places; foreign keys are left alone.
 	ForceRelease(ctx context.Context, in *ForceReleaseRequest, opts ...grpc.CallOption) (*Evicted, error)
 	GetStatus(ctx context.Context, in *GetStatusRequest, opts ...grpc.CallOption) (*BrokerStatus, error)
+	// The cycles of callers, on any broker, who each wait for a lock that the next one holds.
+	GetDeadlocks(ctx context.Context, in *GetDeadlocksRequest, opts ...grpc.CallOption) (*Deadlocks, error)
+	// The fleet's notable holds: held or awaited for over a second, lost, or forced.
+	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*History, error)
+	// The names that this broker has lately granted most, and those that were awaited longest.
+	GetBusiest(ctx context.Context, in *GetBusiestRequest, opts ...grpc.CallOption) (*Busiest, error)
+	// The brokers that use this Redis.
+	GetFleet(ctx context.Context, in *GetFleetRequest, opts ...grpc.CallOption) (*Fleet, error)
 }
 
 type adminClient struct {
@@ -574,6 +708,46 @@ func (c *adminClient) GetStatus(ctx context.Context, in *GetStatusRequest, opts 
 	return out, nil
 }
 
+func (c *adminClient) GetDeadlocks(ctx context.Context, in *GetDeadlocksRequest, opts ...grpc.CallOption) (*Deadlocks, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Deadlocks)
+	err := c.cc.Invoke(ctx, Admin_GetDeadlocks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*History, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(History)
+	err := c.cc.Invoke(ctx, Admin_GetHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) GetBusiest(ctx context.Context, in *GetBusiestRequest, opts ...grpc.CallOption) (*Busiest, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Busiest)
+	err := c.cc.Invoke(ctx, Admin_GetBusiest_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *adminClient) GetFleet(ctx context.Context, in *GetFleetRequest, opts ...grpc.CallOption) (*Fleet, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Fleet)
+	err := c.cc.Invoke(ctx, Admin_GetFleet_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServer is the server API for Admin service.
 // All implementations must embed UnimplementedAdminServer
 // for forward compatibility.
@@ -585,6 +759,14 @@ type AdminServer interface {
 	// Evicts holders and tells them. Waiters keep their places; foreign keys are left alone.
 	ForceRelease(context.Context, *ForceReleaseRequest) (*Evicted, error)
 	GetStatus(context.Context, *GetStatusRequest) (*BrokerStatus, error)
+	// The cycles of callers, on any broker, who each wait for a lock that the next one holds.
+	GetDeadlocks(context.Context, *GetDeadlocksRequest) (*Deadlocks, error)
+	// The fleet's notable holds: held or awaited for over a second, lost, or forced.
+	GetHistory(context.Context, *GetHistoryRequest) (*History, error)
+	// The names that this broker has lately granted most, and those that were awaited longest.
+	GetBusiest(context.Context, *GetBusiestRequest) (*Busiest, error)
+	// The brokers that use this Redis.
+	GetFleet(context.Context, *GetFleetRequest) (*Fleet, error)
 	mustEmbedUnimplementedAdminServer()
 }
 
@@ -603,6 +785,18 @@ func (UnimplementedAdminServer) ForceRelease(context.Context, *ForceReleaseReque
 }
 func (UnimplementedAdminServer) GetStatus(context.Context, *GetStatusRequest) (*BrokerStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStatus not implemented")
+}
+func (UnimplementedAdminServer) GetDeadlocks(context.Context, *GetDeadlocksRequest) (*Deadlocks, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDeadlocks not implemented")
+}
+func (UnimplementedAdminServer) GetHistory(context.Context, *GetHistoryRequest) (*History, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetHistory not implemented")
+}
+func (UnimplementedAdminServer) GetBusiest(context.Context, *GetBusiestRequest) (*Busiest, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetBusiest not implemented")
+}
+func (UnimplementedAdminServer) GetFleet(context.Context, *GetFleetRequest) (*Fleet, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetFleet not implemented")
 }
 func (UnimplementedAdminServer) mustEmbedUnimplementedAdminServer() {}
 func (UnimplementedAdminServer) testEmbeddedByValue()               {}
@@ -672,6 +866,78 @@ func _Admin_GetStatus_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Admin_GetDeadlocks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDeadlocksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetDeadlocks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetDeadlocks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetDeadlocks(ctx, req.(*GetDeadlocksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_GetHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetHistory(ctx, req.(*GetHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_GetBusiest_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetBusiestRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetBusiest(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetBusiest_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetBusiest(ctx, req.(*GetBusiestRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Admin_GetFleet_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetFleetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServer).GetFleet(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Admin_GetFleet_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServer).GetFleet(ctx, req.(*GetFleetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Admin_ServiceDesc is the grpc.ServiceDesc for Admin service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -686,6 +952,22 @@ var Admin_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetStatus",
 			Handler:    _Admin_GetStatus_Handler,
+		},
+		{
+			MethodName: "GetDeadlocks",
+			Handler:    _Admin_GetDeadlocks_Handler,
+		},
+		{
+			MethodName: "GetHistory",
+			Handler:    _Admin_GetHistory_Handler,
+		},
+		{
+			MethodName: "GetBusiest",
+			Handler:    _Admin_GetBusiest_Handler,
+		},
+		{
+			MethodName: "GetFleet",
+			Handler:    _Admin_GetFleet_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -21,6 +21,8 @@ export interface AcquireRequest {
     extra_names: string[];
     max_hold_ms: number;
     request_id: string;
+    sticky: boolean;
+    task: string;
 }
 export function readAcquireRequest(pbf: PbfReader, end?: number): AcquireRequest;
 export function writeAcquireRequest(obj: DeepPartial<AcquireRequest>, pbf: PbfWriter): void;
@@ -119,19 +121,32 @@ export interface SessionCommand {
     greeting: Greeting | undefined;
     abandon: Abandon | undefined;
     acquire_fixed: AcquireRequest | undefined;
+    get: GetRequest | undefined;
+    put: PutRequest | undefined;
+    clear: ClearRequest | undefined;
     asked_at_ms: number;
     generation: number;
     resume: Resume | undefined;
-    kind: "acquire" | "release" | "get_or_load" | "fill" | "invalidate" | "greeting" | "abandon" | "acquire_fixed" | undefined;
+    kind: "acquire" | "release" | "get_or_load" | "fill" | "invalidate" | "greeting" | "abandon" | "acquire_fixed" | "get" | "put" | "clear" | undefined;
 }
 export function readSessionCommand(pbf: PbfReader, end?: number): SessionCommand;
 export function writeSessionCommand(obj: DeepPartial<SessionCommand>, pbf: PbfWriter): void;
 
 export interface Greeting {
     session_key: Uint8Array | undefined;
+    owner: Owner | undefined;
 }
 export function readGreeting(pbf: PbfReader, end?: number): Greeting;
 export function writeGreeting(obj: DeepPartial<Greeting>, pbf: PbfWriter): void;
+
+export interface Owner {
+    program: string;
+    host: string;
+    pid: number;
+    task: string;
+}
+export function readOwner(pbf: PbfReader, end?: number): Owner;
+export function writeOwner(obj: DeepPartial<Owner>, pbf: PbfWriter): void;
 
 export interface Welcome {
     lease_ms: number;
@@ -172,7 +187,9 @@ export interface SessionEvent {
     filled: Filled | undefined;
     invalidated: Invalidated | undefined;
     welcome: Welcome | undefined;
-    kind: "granted" | "renewed" | "released" | "lost" | "failed" | "cached" | "filled" | "invalidated" | "welcome" | undefined;
+    got: Got | undefined;
+    cleared: Cleared | undefined;
+    kind: "granted" | "renewed" | "released" | "lost" | "failed" | "cached" | "filled" | "invalidated" | "welcome" | "got" | "cleared" | undefined;
 }
 export function readSessionEvent(pbf: PbfReader, end?: number): SessionEvent;
 export function writeSessionEvent(obj: DeepPartial<SessionEvent>, pbf: PbfWriter): void;
@@ -188,6 +205,7 @@ export function writeFailed(obj: DeepPartial<Failed>, pbf: PbfWriter): void;
 export interface GetOrLoadRequest {
     key: string;
     wait_ms: number;
+    stale_ms: number;
 }
 export function readGetOrLoadRequest(pbf: PbfReader, end?: number): GetOrLoadRequest;
 export function writeGetOrLoadRequest(obj: DeepPartial<GetOrLoadRequest>, pbf: PbfWriter): void;
@@ -207,6 +225,7 @@ export interface Cached {
     value: Uint8Array | undefined;
     absent: boolean;
     repeat: boolean;
+    stale: boolean;
 }
 export function readCached(pbf: PbfReader, end?: number): Cached;
 export function writeCached(obj: DeepPartial<Cached>, pbf: PbfWriter): void;
@@ -216,15 +235,51 @@ export interface FillRequest {
     value: Uint8Array | undefined;
     absent: boolean;
     ttl_ms: number;
+    failure: string;
 }
 export function readFillRequest(pbf: PbfReader, end?: number): FillRequest;
 export function writeFillRequest(obj: DeepPartial<FillRequest>, pbf: PbfWriter): void;
 
 export interface Filled {
     stored: boolean;
+    stale: Cached | undefined;
 }
 export function readFilled(pbf: PbfReader, end?: number): Filled;
 export function writeFilled(obj: DeepPartial<Filled>, pbf: PbfWriter): void;
+
+export interface GetRequest {
+    key: string;
+}
+export function readGetRequest(pbf: PbfReader, end?: number): GetRequest;
+export function writeGetRequest(obj: DeepPartial<GetRequest>, pbf: PbfWriter): void;
+
+export interface Got {
+    cached: Cached | undefined;
+}
+export function readGot(pbf: PbfReader, end?: number): Got;
+export function writeGot(obj: DeepPartial<Got>, pbf: PbfWriter): void;
+
+export interface PutRequest {
+    key: string;
+    value: Uint8Array | undefined;
+    ttl_ms: number;
+    stale_ms: number;
+    if_absent: boolean;
+}
+export function readPutRequest(pbf: PbfReader, end?: number): PutRequest;
+export function writePutRequest(obj: DeepPartial<PutRequest>, pbf: PbfWriter): void;
+
+export interface ClearRequest {
+    prefix: string;
+}
+export function readClearRequest(pbf: PbfReader, end?: number): ClearRequest;
+export function writeClearRequest(obj: DeepPartial<ClearRequest>, pbf: PbfWriter): void;
+
+export interface Cleared {
+    count: number;
+}
+export function readCleared(pbf: PbfReader, end?: number): Cleared;
+export function writeCleared(obj: DeepPartial<Cleared>, pbf: PbfWriter): void;
 
 export interface InvalidateRequest {
     key: string;
@@ -238,6 +293,7 @@ export function writeInvalidated(obj: DeepPartial<Invalidated>, pbf: PbfWriter):
 
 export interface InspectRequest {
     name: string;
+    holders_only: boolean;
 }
 export function readInspectRequest(pbf: PbfReader, end?: number): InspectRequest;
 export function writeInspectRequest(obj: DeepPartial<InspectRequest>, pbf: PbfWriter): void;
@@ -263,6 +319,8 @@ export interface Party {
     age_ms: number;
     expires_in_ms: number;
     kept: boolean;
+    owner: Owner | undefined;
+    lender: boolean;
 }
 export function readParty(pbf: PbfReader, end?: number): Party;
 export function writeParty(obj: DeepPartial<Party>, pbf: PbfWriter): void;
@@ -303,6 +361,114 @@ export interface BrokerStatus {
     opens_in_ms: number;
     id: string;
     lease_ms: number;
+    memory_used_bytes: number;
+    memory_budget_bytes: number;
+    redis: string;
+    database: number;
+    dev: boolean;
 }
 export function readBrokerStatus(pbf: PbfReader, end?: number): BrokerStatus;
 export function writeBrokerStatus(obj: DeepPartial<BrokerStatus>, pbf: PbfWriter): void;
+
+export interface GetDeadlocksRequest {}
+export function readGetDeadlocksRequest(pbf: PbfReader, end?: number): GetDeadlocksRequest;
+export function writeGetDeadlocksRequest(obj: DeepPartial<GetDeadlocksRequest>, pbf: PbfWriter): void;
+
+export interface Deadlocks {
+    deadlocks: Deadlock[];
+}
+export function readDeadlocks(pbf: PbfReader, end?: number): Deadlocks;
+export function writeDeadlocks(obj: DeepPartial<Deadlocks>, pbf: PbfWriter): void;
+
+export interface Deadlock {
+    steps: DeadlockStep[];
+    only_possible: boolean;
+}
+export function readDeadlock(pbf: PbfReader, end?: number): Deadlock;
+export function writeDeadlock(obj: DeepPartial<Deadlock>, pbf: PbfWriter): void;
+
+export interface DeadlockStep {
+    owner: Owner | undefined;
+    broker: string;
+    holds: string;
+    awaits: string;
+    waited_ms: number;
+}
+export function readDeadlockStep(pbf: PbfReader, end?: number): DeadlockStep;
+export function writeDeadlockStep(obj: DeepPartial<DeadlockStep>, pbf: PbfWriter): void;
+
+export interface GetHistoryRequest {
+    name: string;
+}
+export function readGetHistoryRequest(pbf: PbfReader, end?: number): GetHistoryRequest;
+export function writeGetHistoryRequest(obj: DeepPartial<GetHistoryRequest>, pbf: PbfWriter): void;
+
+export interface History {
+    holds: PastHold[];
+}
+export function readHistory(pbf: PbfReader, end?: number): History;
+export function writeHistory(obj: DeepPartial<History>, pbf: PbfWriter): void;
+
+export interface PastHold {
+    name: string;
+    owner: Owner | undefined;
+    label: string;
+    broker: string;
+    mode: LockMode;
+    fence: number;
+    waited_ms: number;
+    held_ms: number;
+    ended_at_ms: number;
+    ending: PastHoldEnding;
+    cause: string;
+}
+export function readPastHold(pbf: PbfReader, end?: number): PastHold;
+export function writePastHold(obj: DeepPartial<PastHold>, pbf: PbfWriter): void;
+
+export const PastHoldEnding: {
+    readonly ENDING_UNSPECIFIED: 0;
+    readonly ENDING_RELEASED: 1;
+    readonly ENDING_LOST: 2;
+    readonly ENDING_FORCED: 3;
+    readonly ENDING_NOT_GRANTED: 4;
+};
+export type PastHoldEnding = (typeof PastHoldEnding)[keyof typeof PastHoldEnding];
+
+export interface GetBusiestRequest {}
+export function readGetBusiestRequest(pbf: PbfReader, end?: number): GetBusiestRequest;
+export function writeGetBusiestRequest(obj: DeepPartial<GetBusiestRequest>, pbf: PbfWriter): void;
+
+export interface Busiest {
+    by_grants: BusiestName[];
+    by_waiting: BusiestName[];
+    window_ms: number;
+}
+export function readBusiest(pbf: PbfReader, end?: number): Busiest;
+export function writeBusiest(obj: DeepPartial<Busiest>, pbf: PbfWriter): void;
+
+export interface BusiestName {
+    name: string;
+    grants: number;
+    waited_ms: number;
+}
+export function readBusiestName(pbf: PbfReader, end?: number): BusiestName;
+export function writeBusiestName(obj: DeepPartial<BusiestName>, pbf: PbfWriter): void;
+
+export interface GetFleetRequest {}
+export function readGetFleetRequest(pbf: PbfReader, end?: number): GetFleetRequest;
+export function writeGetFleetRequest(obj: DeepPartial<GetFleetRequest>, pbf: PbfWriter): void;
+
+export interface Fleet {
+    brokers: FleetMember[];
+}
+export function readFleet(pbf: PbfReader, end?: number): Fleet;
+export function writeFleet(obj: DeepPartial<Fleet>, pbf: PbfWriter): void;
+
+export interface FleetMember {
+    id: string;
+    lease_ms: number;
+    version: string;
+    uptime_ms: number;
+}
+export function readFleetMember(pbf: PbfReader, end?: number): FleetMember;
+export function writeFleetMember(obj: DeepPartial<FleetMember>, pbf: PbfWriter): void;

@@ -7,7 +7,7 @@ export const LockMode = {
     "LOCK_MODE_SEMAPHORE": 3
 };
 
-export function readAcquireRequest(pbf, end, obj = {name: "", wait_ms: 0, lease_ms: 0, mode: 0, capacity: 0, permits: 0, reentry_key: "", label: "", extra_names: [], max_hold_ms: 0, request_id: ""}) {
+export function readAcquireRequest(pbf, end, obj = {name: "", wait_ms: 0, lease_ms: 0, mode: 0, capacity: 0, permits: 0, reentry_key: "", label: "", extra_names: [], max_hold_ms: 0, request_id: "", sticky: false, task: ""}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.name = pbf.readString();
@@ -21,6 +21,8 @@ export function readAcquireRequest(pbf, end, obj = {name: "", wait_ms: 0, lease_
         else if (field === 9) obj.extra_names.push(pbf.readString());
         else if (field === 10) obj.max_hold_ms = pbf.readVarint(true);
         else if (field === 11) obj.request_id = pbf.readString();
+        else if (field === 12) obj.sticky = pbf.readBoolean();
+        else if (field === 13) obj.task = pbf.readString();
     }
     return obj;
 }
@@ -36,6 +38,8 @@ export function writeAcquireRequest(obj, pbf) {
     if (obj.extra_names) for (const item of obj.extra_names) pbf.writeStringField(9, item);
     if (obj.max_hold_ms) pbf.writeVarintField(10, obj.max_hold_ms);
     if (obj.request_id) pbf.writeStringField(11, obj.request_id);
+    if (obj.sticky) pbf.writeBooleanField(12, obj.sticky);
+    if (obj.task) pbf.writeStringField(13, obj.task);
 }
 
 export function readGrant(pbf, end, obj = {token: "", fence: 0, valid_ms: 0, waited_ms: 0, extra_fences: {}, grace_ms: 0, reaches_max_hold: false}) {
@@ -187,7 +191,7 @@ export function writeSessionRequest(obj, pbf) {
 }
 
 export function readSessionCommand(pbf, end) {
-    const obj = {id: 0, acquire: undefined, kind: undefined, release: undefined, get_or_load: undefined, fill: undefined, invalidate: undefined, greeting: undefined, abandon: undefined, acquire_fixed: undefined, asked_at_ms: 0, generation: 0, resume: undefined};
+    const obj = {id: 0, acquire: undefined, kind: undefined, release: undefined, get_or_load: undefined, fill: undefined, invalidate: undefined, greeting: undefined, abandon: undefined, acquire_fixed: undefined, get: undefined, put: undefined, clear: undefined, asked_at_ms: 0, generation: 0, resume: undefined};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.id = pbf.readVarint(true);
@@ -199,6 +203,9 @@ export function readSessionCommand(pbf, end) {
         else if (field === 7) { obj.greeting = readGreeting(pbf, pbf.readVarint() + pbf.pos, obj.kind === "greeting" ? obj.greeting : undefined); obj.kind = "greeting"; }
         else if (field === 8) { obj.abandon = readAbandon(pbf, pbf.readVarint() + pbf.pos); obj.kind = "abandon"; }
         else if (field === 12) { obj.acquire_fixed = readAcquireRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "acquire_fixed" ? obj.acquire_fixed : undefined); obj.kind = "acquire_fixed"; }
+        else if (field === 13) { obj.get = readGetRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "get" ? obj.get : undefined); obj.kind = "get"; }
+        else if (field === 14) { obj.put = readPutRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "put" ? obj.put : undefined); obj.kind = "put"; }
+        else if (field === 15) { obj.clear = readClearRequest(pbf, pbf.readVarint() + pbf.pos, obj.kind === "clear" ? obj.clear : undefined); obj.kind = "clear"; }
         else if (field === 9) obj.asked_at_ms = pbf.readVarint(true);
         else if (field === 10) obj.generation = pbf.readVarint(true);
         else if (field === 11) obj.resume = readResume(pbf, pbf.readVarint() + pbf.pos, obj.resume);
@@ -215,20 +222,42 @@ export function writeSessionCommand(obj, pbf) {
     if (obj.greeting) pbf.writeMessage(7, writeGreeting, obj.greeting);
     if (obj.abandon) pbf.writeMessage(8, writeAbandon, obj.abandon);
     if (obj.acquire_fixed) pbf.writeMessage(12, writeAcquireRequest, obj.acquire_fixed);
+    if (obj.get) pbf.writeMessage(13, writeGetRequest, obj.get);
+    if (obj.put) pbf.writeMessage(14, writePutRequest, obj.put);
+    if (obj.clear) pbf.writeMessage(15, writeClearRequest, obj.clear);
     if (obj.asked_at_ms) pbf.writeVarintField(9, obj.asked_at_ms);
     if (obj.generation) pbf.writeVarintField(10, obj.generation);
     if (obj.resume) pbf.writeMessage(11, writeResume, obj.resume);
 }
 
-export function readGreeting(pbf, end, obj = {session_key: undefined}) {
+export function readGreeting(pbf, end, obj = {session_key: undefined, owner: undefined}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.session_key = pbf.readBytes();
+        else if (field === 2) obj.owner = readOwner(pbf, pbf.readVarint() + pbf.pos, obj.owner);
     }
     return obj;
 }
 export function writeGreeting(obj, pbf) {
     if (obj.session_key != null) pbf.writeBytesField(1, obj.session_key);
+    if (obj.owner) pbf.writeMessage(2, writeOwner, obj.owner);
+}
+
+export function readOwner(pbf, end, obj = {program: "", host: "", pid: 0, task: ""}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.program = pbf.readString();
+        else if (field === 2) obj.host = pbf.readString();
+        else if (field === 3) obj.pid = pbf.readVarint(true);
+        else if (field === 4) obj.task = pbf.readString();
+    }
+    return obj;
+}
+export function writeOwner(obj, pbf) {
+    if (obj.program) pbf.writeStringField(1, obj.program);
+    if (obj.host) pbf.writeStringField(2, obj.host);
+    if (obj.pid) pbf.writeVarintField(3, obj.pid);
+    if (obj.task) pbf.writeStringField(4, obj.task);
 }
 
 export function readWelcome(pbf, end, obj = {lease_ms: 0, heartbeat_ms: 0, max_commands: 0, max_request_bytes: 0, sees_death: false}) {
@@ -284,7 +313,7 @@ export function writeSessionResponse(obj, pbf) {
 }
 
 export function readSessionEvent(pbf, end) {
-    const obj = {id: 0, granted: undefined, kind: undefined, renewed: undefined, released: undefined, lost: undefined, failed: undefined, cached: undefined, filled: undefined, invalidated: undefined, welcome: undefined};
+    const obj = {id: 0, granted: undefined, kind: undefined, renewed: undefined, released: undefined, lost: undefined, failed: undefined, cached: undefined, filled: undefined, invalidated: undefined, welcome: undefined, got: undefined, cleared: undefined};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.id = pbf.readVarint(true);
@@ -297,6 +326,8 @@ export function readSessionEvent(pbf, end) {
         else if (field === 8) { obj.filled = readFilled(pbf, pbf.readVarint() + pbf.pos, obj.kind === "filled" ? obj.filled : undefined); obj.kind = "filled"; }
         else if (field === 9) { obj.invalidated = readInvalidated(pbf, pbf.readVarint() + pbf.pos); obj.kind = "invalidated"; }
         else if (field === 10) { obj.welcome = readWelcome(pbf, pbf.readVarint() + pbf.pos, obj.kind === "welcome" ? obj.welcome : undefined); obj.kind = "welcome"; }
+        else if (field === 11) { obj.got = readGot(pbf, pbf.readVarint() + pbf.pos, obj.kind === "got" ? obj.got : undefined); obj.kind = "got"; }
+        else if (field === 12) { obj.cleared = readCleared(pbf, pbf.readVarint() + pbf.pos, obj.kind === "cleared" ? obj.cleared : undefined); obj.kind = "cleared"; }
     }
     return obj;
 }
@@ -311,6 +342,8 @@ export function writeSessionEvent(obj, pbf) {
     if (obj.filled) pbf.writeMessage(8, writeFilled, obj.filled);
     if (obj.invalidated) pbf.writeMessage(9, writeInvalidated, obj.invalidated);
     if (obj.welcome) pbf.writeMessage(10, writeWelcome, obj.welcome);
+    if (obj.got) pbf.writeMessage(11, writeGot, obj.got);
+    if (obj.cleared) pbf.writeMessage(12, writeCleared, obj.cleared);
 }
 
 export function readFailed(pbf, end, obj = {code: 0, message: "", opens_in_ms: 0}) {
@@ -328,17 +361,19 @@ export function writeFailed(obj, pbf) {
     if (obj.opens_in_ms) pbf.writeVarintField(3, obj.opens_in_ms);
 }
 
-export function readGetOrLoadRequest(pbf, end, obj = {key: "", wait_ms: 0}) {
+export function readGetOrLoadRequest(pbf, end, obj = {key: "", wait_ms: 0, stale_ms: 0}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.key = pbf.readString();
         else if (field === 2) obj.wait_ms = pbf.readVarint(true);
+        else if (field === 3) obj.stale_ms = pbf.readVarint(true);
     }
     return obj;
 }
 export function writeGetOrLoadRequest(obj, pbf) {
     if (obj.key) pbf.writeStringField(1, obj.key);
     if (obj.wait_ms) pbf.writeVarintField(2, obj.wait_ms);
+    if (obj.stale_ms) pbf.writeVarintField(3, obj.stale_ms);
 }
 
 export function readLoadEvent(pbf, end) {
@@ -361,12 +396,13 @@ export function writeLoadEvent(obj, pbf) {
     if (obj.filled) pbf.writeMessage(5, writeFilled, obj.filled);
 }
 
-export function readCached(pbf, end, obj = {value: undefined, absent: false, repeat: false}) {
+export function readCached(pbf, end, obj = {value: undefined, absent: false, repeat: false, stale: false}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.value = pbf.readBytes();
         else if (field === 2) obj.absent = pbf.readBoolean();
         else if (field === 3) obj.repeat = pbf.readBoolean();
+        else if (field === 4) obj.stale = pbf.readBoolean();
     }
     return obj;
 }
@@ -374,15 +410,17 @@ export function writeCached(obj, pbf) {
     if (obj.value != null) pbf.writeBytesField(1, obj.value);
     if (obj.absent) pbf.writeBooleanField(2, obj.absent);
     if (obj.repeat) pbf.writeBooleanField(3, obj.repeat);
+    if (obj.stale) pbf.writeBooleanField(4, obj.stale);
 }
 
-export function readFillRequest(pbf, end, obj = {token: "", value: undefined, absent: false, ttl_ms: 0}) {
+export function readFillRequest(pbf, end, obj = {token: "", value: undefined, absent: false, ttl_ms: 0, failure: ""}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.token = pbf.readString();
         else if (field === 2) obj.value = pbf.readBytes();
         else if (field === 3) obj.absent = pbf.readBoolean();
         else if (field === 4) obj.ttl_ms = pbf.readVarint(true);
+        else if (field === 5) obj.failure = pbf.readString();
     }
     return obj;
 }
@@ -391,17 +429,83 @@ export function writeFillRequest(obj, pbf) {
     if (obj.value != null) pbf.writeBytesField(2, obj.value);
     if (obj.absent) pbf.writeBooleanField(3, obj.absent);
     if (obj.ttl_ms) pbf.writeVarintField(4, obj.ttl_ms);
+    if (obj.failure) pbf.writeStringField(5, obj.failure);
 }
 
-export function readFilled(pbf, end, obj = {stored: false}) {
+export function readFilled(pbf, end, obj = {stored: false, stale: undefined}) {
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.stored = pbf.readBoolean();
+        else if (field === 2) obj.stale = readCached(pbf, pbf.readVarint() + pbf.pos, obj.stale);
     }
     return obj;
 }
 export function writeFilled(obj, pbf) {
     if (obj.stored) pbf.writeBooleanField(1, obj.stored);
+    if (obj.stale) pbf.writeMessage(2, writeCached, obj.stale);
+}
+
+export function readGetRequest(pbf, end, obj = {key: ""}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.key = pbf.readString();
+    }
+    return obj;
+}
+export function writeGetRequest(obj, pbf) {
+    if (obj.key) pbf.writeStringField(1, obj.key);
+}
+
+export function readGot(pbf, end, obj = {cached: undefined}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.cached = readCached(pbf, pbf.readVarint() + pbf.pos, obj.cached);
+    }
+    return obj;
+}
+export function writeGot(obj, pbf) {
+    if (obj.cached) pbf.writeMessage(1, writeCached, obj.cached);
+}
+
+export function readPutRequest(pbf, end, obj = {key: "", value: undefined, ttl_ms: 0, stale_ms: 0, if_absent: false}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.key = pbf.readString();
+        else if (field === 2) obj.value = pbf.readBytes();
+        else if (field === 3) obj.ttl_ms = pbf.readVarint(true);
+        else if (field === 4) obj.stale_ms = pbf.readVarint(true);
+        else if (field === 5) obj.if_absent = pbf.readBoolean();
+    }
+    return obj;
+}
+export function writePutRequest(obj, pbf) {
+    if (obj.key) pbf.writeStringField(1, obj.key);
+    if (obj.value != null) pbf.writeBytesField(2, obj.value);
+    if (obj.ttl_ms) pbf.writeVarintField(3, obj.ttl_ms);
+    if (obj.stale_ms) pbf.writeVarintField(4, obj.stale_ms);
+    if (obj.if_absent) pbf.writeBooleanField(5, obj.if_absent);
+}
+
+export function readClearRequest(pbf, end, obj = {prefix: ""}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.prefix = pbf.readString();
+    }
+    return obj;
+}
+export function writeClearRequest(obj, pbf) {
+    if (obj.prefix) pbf.writeStringField(1, obj.prefix);
+}
+
+export function readCleared(pbf, end, obj = {count: 0}) {
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.count = pbf.readVarint(true);
+    }
+    return obj;
+}
+export function writeCleared(obj, pbf) {
+    if (obj.count) pbf.writeVarintField(1, obj.count);
 }
 
 export function readInvalidateRequest(pbf, end, obj = {key: ""}) {
@@ -422,15 +526,17 @@ export function readInvalidated(pbf, end) {
 export function writeInvalidated(obj, pbf) {}
 
 export function readInspectRequest(pbf, end) {
-    const obj = {name: ""};
+    const obj = {name: "", holders_only: false};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.name = pbf.readString();
+        else if (field === 2) obj.holders_only = pbf.readBoolean();
     }
     return obj;
 }
 export function writeInspectRequest(obj, pbf) {
     if (obj.name) pbf.writeStringField(1, obj.name);
+    if (obj.holders_only) pbf.writeBooleanField(2, obj.holders_only);
 }
 
 export function readLockState(pbf, end) {
@@ -458,7 +564,7 @@ export function writeLockState(obj, pbf) {
 }
 
 export function readParty(pbf, end) {
-    const obj = {label: "", broker: "", mode: 0, permits: 0, fence: 0, age_ms: 0, expires_in_ms: 0, kept: false};
+    const obj = {label: "", broker: "", mode: 0, permits: 0, fence: 0, age_ms: 0, expires_in_ms: 0, kept: false, owner: undefined, lender: false};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.label = pbf.readString();
@@ -469,6 +575,8 @@ export function readParty(pbf, end) {
         else if (field === 6) obj.age_ms = pbf.readVarint(true);
         else if (field === 7) obj.expires_in_ms = pbf.readVarint(true);
         else if (field === 8) obj.kept = pbf.readBoolean();
+        else if (field === 9) obj.owner = readOwner(pbf, pbf.readVarint() + pbf.pos, obj.owner);
+        else if (field === 10) obj.lender = pbf.readBoolean();
     }
     return obj;
 }
@@ -481,6 +589,8 @@ export function writeParty(obj, pbf) {
     if (obj.age_ms) pbf.writeVarintField(6, obj.age_ms);
     if (obj.expires_in_ms) pbf.writeVarintField(7, obj.expires_in_ms);
     if (obj.kept) pbf.writeBooleanField(8, obj.kept);
+    if (obj.owner) pbf.writeMessage(9, writeOwner, obj.owner);
+    if (obj.lender) pbf.writeBooleanField(10, obj.lender);
 }
 
 export function readListRequest(pbf, end) {
@@ -532,7 +642,7 @@ export function readGetStatusRequest(pbf, end) {
 export function writeGetStatusRequest(obj, pbf) {}
 
 export function readBrokerStatus(pbf, end) {
-    const obj = {version: "", topology: "", granting: false, detail: "", streams: 0, holds: 0, waiters: 0, opens_in_ms: 0, id: "", lease_ms: 0};
+    const obj = {version: "", topology: "", granting: false, detail: "", streams: 0, holds: 0, waiters: 0, opens_in_ms: 0, id: "", lease_ms: 0, memory_used_bytes: 0, memory_budget_bytes: 0, redis: "", database: 0, dev: false};
     let field;
     while ((field = pbf.nextField(end))) {
         if (field === 1) obj.version = pbf.readString();
@@ -545,6 +655,11 @@ export function readBrokerStatus(pbf, end) {
         else if (field === 8) obj.opens_in_ms = pbf.readVarint(true);
         else if (field === 9) obj.id = pbf.readString();
         else if (field === 10) obj.lease_ms = pbf.readVarint(true);
+        else if (field === 11) obj.memory_used_bytes = pbf.readVarint(true);
+        else if (field === 12) obj.memory_budget_bytes = pbf.readVarint(true);
+        else if (field === 13) obj.redis = pbf.readString();
+        else if (field === 14) obj.database = pbf.readVarint(true);
+        else if (field === 15) obj.dev = pbf.readBoolean();
     }
     return obj;
 }
@@ -559,4 +674,199 @@ export function writeBrokerStatus(obj, pbf) {
     if (obj.opens_in_ms) pbf.writeVarintField(8, obj.opens_in_ms);
     if (obj.id) pbf.writeStringField(9, obj.id);
     if (obj.lease_ms) pbf.writeVarintField(10, obj.lease_ms);
+    if (obj.memory_used_bytes) pbf.writeVarintField(11, obj.memory_used_bytes);
+    if (obj.memory_budget_bytes) pbf.writeVarintField(12, obj.memory_budget_bytes);
+    if (obj.redis) pbf.writeStringField(13, obj.redis);
+    if (obj.database) pbf.writeVarintField(14, obj.database);
+    if (obj.dev) pbf.writeBooleanField(15, obj.dev);
+}
+
+export function readGetDeadlocksRequest(pbf, end) {
+    pbf.pos = end;
+    return {};
+}
+export function writeGetDeadlocksRequest(obj, pbf) {}
+
+export function readDeadlocks(pbf, end) {
+    const obj = {deadlocks: []};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.deadlocks.push(readDeadlock(pbf, pbf.readVarint() + pbf.pos));
+    }
+    return obj;
+}
+export function writeDeadlocks(obj, pbf) {
+    if (obj.deadlocks) for (const item of obj.deadlocks) pbf.writeMessage(1, writeDeadlock, item);
+}
+
+export function readDeadlock(pbf, end) {
+    const obj = {steps: [], only_possible: false};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.steps.push(readDeadlockStep(pbf, pbf.readVarint() + pbf.pos));
+        else if (field === 2) obj.only_possible = pbf.readBoolean();
+    }
+    return obj;
+}
+export function writeDeadlock(obj, pbf) {
+    if (obj.steps) for (const item of obj.steps) pbf.writeMessage(1, writeDeadlockStep, item);
+    if (obj.only_possible) pbf.writeBooleanField(2, obj.only_possible);
+}
+
+export function readDeadlockStep(pbf, end) {
+    const obj = {owner: undefined, broker: "", holds: "", awaits: "", waited_ms: 0};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.owner = readOwner(pbf, pbf.readVarint() + pbf.pos, obj.owner);
+        else if (field === 2) obj.broker = pbf.readString();
+        else if (field === 3) obj.holds = pbf.readString();
+        else if (field === 4) obj.awaits = pbf.readString();
+        else if (field === 5) obj.waited_ms = pbf.readVarint(true);
+    }
+    return obj;
+}
+export function writeDeadlockStep(obj, pbf) {
+    if (obj.owner) pbf.writeMessage(1, writeOwner, obj.owner);
+    if (obj.broker) pbf.writeStringField(2, obj.broker);
+    if (obj.holds) pbf.writeStringField(3, obj.holds);
+    if (obj.awaits) pbf.writeStringField(4, obj.awaits);
+    if (obj.waited_ms) pbf.writeVarintField(5, obj.waited_ms);
+}
+
+export function readGetHistoryRequest(pbf, end) {
+    const obj = {name: ""};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.name = pbf.readString();
+    }
+    return obj;
+}
+export function writeGetHistoryRequest(obj, pbf) {
+    if (obj.name) pbf.writeStringField(1, obj.name);
+}
+
+export function readHistory(pbf, end) {
+    const obj = {holds: []};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.holds.push(readPastHold(pbf, pbf.readVarint() + pbf.pos));
+    }
+    return obj;
+}
+export function writeHistory(obj, pbf) {
+    if (obj.holds) for (const item of obj.holds) pbf.writeMessage(1, writePastHold, item);
+}
+
+export function readPastHold(pbf, end) {
+    const obj = {name: "", owner: undefined, label: "", broker: "", mode: 0, fence: 0, waited_ms: 0, held_ms: 0, ended_at_ms: 0, ending: 0, cause: ""};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.name = pbf.readString();
+        else if (field === 2) obj.owner = readOwner(pbf, pbf.readVarint() + pbf.pos, obj.owner);
+        else if (field === 3) obj.label = pbf.readString();
+        else if (field === 4) obj.broker = pbf.readString();
+        else if (field === 5) obj.mode = pbf.readVarint();
+        else if (field === 6) obj.fence = pbf.readVarint(true);
+        else if (field === 7) obj.waited_ms = pbf.readVarint(true);
+        else if (field === 8) obj.held_ms = pbf.readVarint(true);
+        else if (field === 9) obj.ended_at_ms = pbf.readVarint(true);
+        else if (field === 10) obj.ending = pbf.readVarint();
+        else if (field === 11) obj.cause = pbf.readString();
+    }
+    return obj;
+}
+export function writePastHold(obj, pbf) {
+    if (obj.name) pbf.writeStringField(1, obj.name);
+    if (obj.owner) pbf.writeMessage(2, writeOwner, obj.owner);
+    if (obj.label) pbf.writeStringField(3, obj.label);
+    if (obj.broker) pbf.writeStringField(4, obj.broker);
+    if (obj.mode) pbf.writeVarintField(5, obj.mode);
+    if (obj.fence) pbf.writeVarintField(6, obj.fence);
+    if (obj.waited_ms) pbf.writeVarintField(7, obj.waited_ms);
+    if (obj.held_ms) pbf.writeVarintField(8, obj.held_ms);
+    if (obj.ended_at_ms) pbf.writeVarintField(9, obj.ended_at_ms);
+    if (obj.ending) pbf.writeVarintField(10, obj.ending);
+    if (obj.cause) pbf.writeStringField(11, obj.cause);
+}
+
+export const PastHoldEnding = {
+    "ENDING_UNSPECIFIED": 0,
+    "ENDING_RELEASED": 1,
+    "ENDING_LOST": 2,
+    "ENDING_FORCED": 3,
+    "ENDING_NOT_GRANTED": 4
+};
+
+export function readGetBusiestRequest(pbf, end) {
+    pbf.pos = end;
+    return {};
+}
+export function writeGetBusiestRequest(obj, pbf) {}
+
+export function readBusiest(pbf, end) {
+    const obj = {by_grants: [], by_waiting: [], window_ms: 0};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.by_grants.push(readBusiestName(pbf, pbf.readVarint() + pbf.pos));
+        else if (field === 2) obj.by_waiting.push(readBusiestName(pbf, pbf.readVarint() + pbf.pos));
+        else if (field === 3) obj.window_ms = pbf.readVarint(true);
+    }
+    return obj;
+}
+export function writeBusiest(obj, pbf) {
+    if (obj.by_grants) for (const item of obj.by_grants) pbf.writeMessage(1, writeBusiestName, item);
+    if (obj.by_waiting) for (const item of obj.by_waiting) pbf.writeMessage(2, writeBusiestName, item);
+    if (obj.window_ms) pbf.writeVarintField(3, obj.window_ms);
+}
+
+export function readBusiestName(pbf, end) {
+    const obj = {name: "", grants: 0, waited_ms: 0};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.name = pbf.readString();
+        else if (field === 2) obj.grants = pbf.readVarint(true);
+        else if (field === 3) obj.waited_ms = pbf.readVarint(true);
+    }
+    return obj;
+}
+export function writeBusiestName(obj, pbf) {
+    if (obj.name) pbf.writeStringField(1, obj.name);
+    if (obj.grants) pbf.writeVarintField(2, obj.grants);
+    if (obj.waited_ms) pbf.writeVarintField(3, obj.waited_ms);
+}
+
+export function readGetFleetRequest(pbf, end) {
+    pbf.pos = end;
+    return {};
+}
+export function writeGetFleetRequest(obj, pbf) {}
+
+export function readFleet(pbf, end) {
+    const obj = {brokers: []};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.brokers.push(readFleetMember(pbf, pbf.readVarint() + pbf.pos));
+    }
+    return obj;
+}
+export function writeFleet(obj, pbf) {
+    if (obj.brokers) for (const item of obj.brokers) pbf.writeMessage(1, writeFleetMember, item);
+}
+
+export function readFleetMember(pbf, end) {
+    const obj = {id: "", lease_ms: 0, version: "", uptime_ms: 0};
+    let field;
+    while ((field = pbf.nextField(end))) {
+        if (field === 1) obj.id = pbf.readString();
+        else if (field === 2) obj.lease_ms = pbf.readVarint(true);
+        else if (field === 3) obj.version = pbf.readString();
+        else if (field === 4) obj.uptime_ms = pbf.readVarint(true);
+    }
+    return obj;
+}
+export function writeFleetMember(obj, pbf) {
+    if (obj.id) pbf.writeStringField(1, obj.id);
+    if (obj.lease_ms) pbf.writeVarintField(2, obj.lease_ms);
+    if (obj.version) pbf.writeStringField(3, obj.version);
+    if (obj.uptime_ms) pbf.writeVarintField(4, obj.uptime_ms);
 }

@@ -33,8 +33,9 @@ class BrokerStub(object):
     NOT_FOUND            the token holds nothing any more
     FAILED_PRECONDITION  the request can never succeed as things stand; the message says why
     INVALID_ARGUMENT     the request is malformed; the message names the field
-    RESOURCE_EXHAUSTED   a configured limit, or Redis's memory, is used up
+    RESOURCE_EXHAUSTED   the broker's memory budget, a configured limit, or Redis's memory, is used up
     UNAVAILABLE          Redis cannot grant safely now; try again, with the same request_id
+    UNKNOWN              the loaders that a GetOrLoad waited for failed; the message has the cause
     """
 
     def __init__(self, channel):
@@ -83,6 +84,21 @@ class BrokerStub(object):
                 request_serializer=lockbroker_dot_v1_dot_broker__pb2.InvalidateRequest.SerializeToString,
                 response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Invalidated.FromString,
                 _registered_method=True)
+        self.Get = channel.unary_unary(
+                '/lockbroker.v1.Broker/Get',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.GetRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Got.FromString,
+                _registered_method=True)
+        self.Put = channel.unary_unary(
+                '/lockbroker.v1.Broker/Put',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.PutRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Filled.FromString,
+                _registered_method=True)
+        self.Clear = channel.unary_unary(
+                '/lockbroker.v1.Broker/Clear',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.ClearRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Cleared.FromString,
+                _registered_method=True)
         self.Inspect = channel.unary_unary(
                 '/lockbroker.v1.Broker/Inspect',
                 request_serializer=lockbroker_dot_v1_dot_broker__pb2.InspectRequest.SerializeToString,
@@ -103,8 +119,9 @@ class BrokerServicer(object):
     NOT_FOUND            the token holds nothing any more
     FAILED_PRECONDITION  the request can never succeed as things stand; the message says why
     INVALID_ARGUMENT     the request is malformed; the message names the field
-    RESOURCE_EXHAUSTED   a configured limit, or Redis's memory, is used up
+    RESOURCE_EXHAUSTED   the broker's memory budget, a configured limit, or Redis's memory, is used up
     UNAVAILABLE          Redis cannot grant safely now; try again, with the same request_id
+    UNKNOWN              the loaders that a GetOrLoad waited for failed; the message has the cause
     """
 
     def Acquire(self, request, context):
@@ -159,6 +176,27 @@ class BrokerServicer(object):
 
     def Invalidate(self, request, context):
         """Drops a cached value, and keeps a load that is under way from storing its own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Get(self, request, context):
+        """Reads a value. It neither loads one nor waits for a load.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Put(self, request, context):
+        """Stores a value, and keeps a load that is under way from storing its own.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Clear(self, request, context):
+        """Invalidates every string whose key starts with a prefix, but for lockbroker's own keys.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -220,6 +258,21 @@ def add_BrokerServicer_to_server(servicer, server):
                     request_deserializer=lockbroker_dot_v1_dot_broker__pb2.InvalidateRequest.FromString,
                     response_serializer=lockbroker_dot_v1_dot_broker__pb2.Invalidated.SerializeToString,
             ),
+            'Get': grpc.unary_unary_rpc_method_handler(
+                    servicer.Get,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.GetRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.Got.SerializeToString,
+            ),
+            'Put': grpc.unary_unary_rpc_method_handler(
+                    servicer.Put,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.PutRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.Filled.SerializeToString,
+            ),
+            'Clear': grpc.unary_unary_rpc_method_handler(
+                    servicer.Clear,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.ClearRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.Cleared.SerializeToString,
+            ),
             'Inspect': grpc.unary_unary_rpc_method_handler(
                     servicer.Inspect,
                     request_deserializer=lockbroker_dot_v1_dot_broker__pb2.InspectRequest.FromString,
@@ -246,8 +299,9 @@ class Broker(object):
     NOT_FOUND            the token holds nothing any more
     FAILED_PRECONDITION  the request can never succeed as things stand; the message says why
     INVALID_ARGUMENT     the request is malformed; the message names the field
-    RESOURCE_EXHAUSTED   a configured limit, or Redis's memory, is used up
+    RESOURCE_EXHAUSTED   the broker's memory budget, a configured limit, or Redis's memory, is used up
     UNAVAILABLE          Redis cannot grant safely now; try again, with the same request_id
+    UNKNOWN              the loaders that a GetOrLoad waited for failed; the message has the cause
     """
 
     @staticmethod
@@ -467,6 +521,87 @@ class Broker(object):
             _registered_method=True)
 
     @staticmethod
+    def Get(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Broker/Get',
+            lockbroker_dot_v1_dot_broker__pb2.GetRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.Got.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Put(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Broker/Put',
+            lockbroker_dot_v1_dot_broker__pb2.PutRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.Filled.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Clear(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Broker/Clear',
+            lockbroker_dot_v1_dot_broker__pb2.ClearRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.Cleared.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
     def Inspect(request,
             target,
             options=(),
@@ -546,6 +681,26 @@ class AdminStub(object):
                 request_serializer=lockbroker_dot_v1_dot_broker__pb2.GetStatusRequest.SerializeToString,
                 response_deserializer=lockbroker_dot_v1_dot_broker__pb2.BrokerStatus.FromString,
                 _registered_method=True)
+        self.GetDeadlocks = channel.unary_unary(
+                '/lockbroker.v1.Admin/GetDeadlocks',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.GetDeadlocksRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Deadlocks.FromString,
+                _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/lockbroker.v1.Admin/GetHistory',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.History.FromString,
+                _registered_method=True)
+        self.GetBusiest = channel.unary_unary(
+                '/lockbroker.v1.Admin/GetBusiest',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.GetBusiestRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Busiest.FromString,
+                _registered_method=True)
+        self.GetFleet = channel.unary_unary(
+                '/lockbroker.v1.Admin/GetFleet',
+                request_serializer=lockbroker_dot_v1_dot_broker__pb2.GetFleetRequest.SerializeToString,
+                response_deserializer=lockbroker_dot_v1_dot_broker__pb2.Fleet.FromString,
+                _registered_method=True)
 
 
 class AdminServicer(object):
@@ -572,6 +727,34 @@ class AdminServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetDeadlocks(self, request, context):
+        """The cycles of callers, on any broker, who each wait for a lock that the next one holds.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetHistory(self, request, context):
+        """The fleet's notable holds: held or awaited for over a second, lost, or forced.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetBusiest(self, request, context):
+        """The names that this broker has lately granted most, and those that were awaited longest.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetFleet(self, request, context):
+        """The brokers that use this Redis.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AdminServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -589,6 +772,26 @@ def add_AdminServicer_to_server(servicer, server):
                     servicer.GetStatus,
                     request_deserializer=lockbroker_dot_v1_dot_broker__pb2.GetStatusRequest.FromString,
                     response_serializer=lockbroker_dot_v1_dot_broker__pb2.BrokerStatus.SerializeToString,
+            ),
+            'GetDeadlocks': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetDeadlocks,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.GetDeadlocksRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.Deadlocks.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.GetHistoryRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.History.SerializeToString,
+            ),
+            'GetBusiest': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetBusiest,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.GetBusiestRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.Busiest.SerializeToString,
+            ),
+            'GetFleet': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetFleet,
+                    request_deserializer=lockbroker_dot_v1_dot_broker__pb2.GetFleetRequest.FromString,
+                    response_serializer=lockbroker_dot_v1_dot_broker__pb2.Fleet.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -673,6 +876,114 @@ class Admin(object):
             '/lockbroker.v1.Admin/GetStatus',
             lockbroker_dot_v1_dot_broker__pb2.GetStatusRequest.SerializeToString,
             lockbroker_dot_v1_dot_broker__pb2.BrokerStatus.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetDeadlocks(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Admin/GetDeadlocks',
+            lockbroker_dot_v1_dot_broker__pb2.GetDeadlocksRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.Deadlocks.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Admin/GetHistory',
+            lockbroker_dot_v1_dot_broker__pb2.GetHistoryRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.History.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetBusiest(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Admin/GetBusiest',
+            lockbroker_dot_v1_dot_broker__pb2.GetBusiestRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.Busiest.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetFleet(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lockbroker.v1.Admin/GetFleet',
+            lockbroker_dot_v1_dot_broker__pb2.GetFleetRequest.SerializeToString,
+            lockbroker_dot_v1_dot_broker__pb2.Fleet.FromString,
             options,
             channel_credentials,
             insecure,
