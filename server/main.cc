@@ -29,29 +29,12 @@ std::map<std::string, std::string> environment() {
   return variables;
 }
 
-std::string list(const std::vector<config::Address>& addresses) {
-  std::vector<std::string> texts;
-  texts.reserve(addresses.size());
-  for (const config::Address& address : addresses) texts.push_back(config::format(address));
-  return fmt::format("{}", fmt::join(texts, ", "));
-}
-
 void log_settings(const config::Loaded& loaded) {
   const config::Settings& settings = loaded.settings;
   spdlog::info("lockbroker {}; active profiles: {}", LOCKBROKER_VERSION,
                fmt::join(loaded.profiles, ", "));
-  for (const config::RedisServer& node : settings.redlock_nodes) {
-    spdlog::info("Redlock node {}, database {}", config::format(node.address), node.database);
-  }
-  if (const auto& redis = settings.redis; redis && redis->sentinel) {
-    spdlog::info("Redis master \"{}\" by the Sentinels {}, database {}", redis->sentinel->master,
-                 list(redis->sentinel->nodes), redis->server.database);
-  } else if (redis && !redis->cluster_nodes.empty()) {
-    spdlog::info("Redis Cluster {}, database 0", list(redis->cluster_nodes));
-  } else if (redis) {
-    spdlog::info("Redis {}, database {}", config::format(redis->server.address),
-                 redis->server.database);
-  }
+  spdlog::info("Redis {}, database {}", config::format_redis(settings),
+               config::database_of(settings));
   if (settings.redis && (settings.redis->sentinel || !settings.redis->cluster_nodes.empty())) {
     spdlog::info(
         "holds survive a failover of up to {:.1f}s, half the lease; Redis's stock failure "
@@ -73,6 +56,7 @@ int serve(config::Loaded loaded, bool dev) {
     if (dev) {
       loaded.settings.redis = redis.emplace().settings();
       loaded.settings.redlock_nodes.clear();
+      loaded.settings.dev = true;
     }
     log_settings(loaded);
     const auto rotation = dev ? nullptr : std::make_unique<redis::Rotation>(loaded);

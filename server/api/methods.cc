@@ -9,6 +9,7 @@
 #include "server/api/command_call.h"
 #include "server/api/session_call.h"
 #include "server/base/loop.h"
+#include "server/config/values.h"
 
 namespace lockbroker::api {
 namespace {
@@ -52,6 +53,9 @@ grpc::Status get_status(const Service& service, const v1::GetStatusRequest& /*re
   status.set_waiters(snapshot.waiters);
   status.set_id(service.settings.id);
   status.set_lease_ms(static_cast<int32_t>(service.settings.lease.count()));
+  status.set_redis(config::format_redis(service.settings));
+  status.set_database(config::database_of(service.settings));
+  status.set_dev(service.settings.dev);
   return {};
 }
 

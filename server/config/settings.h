@@ -136,6 +136,7 @@ struct Settings {
   std::optional<Address> management;
   Log log;
   Limits limits;
+  bool dev = false;  // `redis` is the private one of --dev
 };
 
 }  // namespace lockbroker::config

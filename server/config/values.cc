@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <arpa/inet.h>
 #include <sys/un.h>
 
@@ -289,6 +290,31 @@ std::string format(const Address& address) {
 
 std::string format(const Listener& listener) {
   return listener.unix_path.empty() ? format(listener.address) : "unix:" + listener.unix_path;
+}
+
+std::string format_redis(const Settings& settings) {
+  const auto list = [](const std::vector<Address>& addresses) {
+    return absl::StrJoin(addresses, ", ",
+                         [](std::string* out, const Address& address) { *out += format(address); });
+  };
+  if (!settings.redlock_nodes.empty()) {
+    std::vector<Address> nodes(settings.redlock_nodes.size());
+    std::ranges::transform(settings.redlock_nodes, nodes.begin(), &RedisServer::address);
+    return "Redlock " + list(nodes);
+  }
+  if (!settings.redis) return {};
+  const Redis& redis = *settings.redis;
+  if (redis.sentinel) {
+    return absl::StrCat("master \"", redis.sentinel->master, "\" by the Sentinels ",
+                        list(redis.sentinel->nodes));
+  }
+  if (!redis.cluster_nodes.empty()) return "Cluster " + list(redis.cluster_nodes);
+  return format(redis.server.address);
+}
+
+int database_of(const Settings& settings) {
+  if (!settings.redlock_nodes.empty()) return settings.redlock_nodes.front().database;
+  return settings.redis ? settings.redis->server.database : 0;
 }
 
 }  // namespace lockbroker::config

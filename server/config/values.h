@@ -41,5 +41,8 @@ struct Url {
 [[nodiscard]] std::string format(Millis duration);
 [[nodiscard]] std::string format(const Address& address);
 [[nodiscard]] std::string format(const Listener& listener);
+// Where the locks are kept, without credentials.
+[[nodiscard]] std::string format_redis(const Settings& settings);
+[[nodiscard]] int database_of(const Settings& settings);
 
 }  // namespace lockbroker::config
