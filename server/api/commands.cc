@@ -4,106 +4,15 @@
 
 #include <algorithm>
 
-#include "server/base/random.h"
+#include "server/api/cache_commands.h"
+#include "server/api/fields.h"
 #include "server/store/ids.h"
-#include "server/store/layout.h"
 
 namespace lockbroker::api {
 namespace {
 
 using core::Command;
 using core::Failed;
-
-constexpr Millis kShortestLease{10};
-constexpr Millis kLongestTtl = std::chrono::years(100);
-
-// Reads the fields of one request. The first fault is kept, and later reads give harmless values.
-class Fields {
- public:
-  explicit Fields(const Reading& reading) : reading_(reading), limits_(reading.settings.limits) {}
-
-  void require(bool holds, std::string_view field, std::string_view complaint) {
-    if (!holds && !fault_)
-      fault_ = Failed{Refusal::kMalformed, fmt::format("{} {}", field, complaint)};
-  }
-
-  void bound(size_t size, size_t limit, std::string_view field, std::string_view setting) {
-    if (size <= limit || fault_) return;
-    fault_ = Failed{Refusal::kLimit,
-                    fmt::format("{} is over its limit: {}, where lockbroker.limits.{} is {}", field,
-                                size, setting, limit)};
-  }
-
-  std::string_view name(std::string_view text, std::string_view field) {
-    bound(text.size(), limits_.name_bytes, field, "name-bytes");
-    return text;
-  }
-
-  std::string_view label(std::string_view text, std::string_view field) {
-    bound(text.size(), limits_.label_bytes, field, "label-bytes");
-    return text;
-  }
-
-  Key key(std::string_view prefix, const std::string& text, std::string_view field) {
-    require(!name(text, field).empty(), field, "is empty");
-    if (fault_) return {};
-    Key key = prefix.empty() ? Key(text) : Key(std::string(prefix) + text);
-    require(!text.starts_with(store::kReservedPrefix) &&
-                !key.text().starts_with(store::kReservedPrefix),
-            field, "begins with \"lockbroker:\", which is reserved");
-    return key;
-  }
-
-  Key lock_key(const std::string& text, std::string_view field) {
-    return key(reading_.settings.key_prefix, text, field);
-  }
-
-  std::string cache_key(const std::string& text) {
-    return std::string(key("", text, "key").text());
-  }
-
-  Millis span(int64_t ms, std::string_view field) {
-    require(ms >= 0, field, "is negative");
-    return Millis(std::max<int64_t>(ms, 0));
-  }
-
-  Millis keep(int32_t ms, std::string_view field) {
-    const Millis length = span(ms, field);
-    bound(length.count(), limits_.lease.count(), field, "lease");
-    return length;
-  }
-
-  Millis lease(int32_t ms) {
-    require(ms != -1, "lease_ms", "is -1; for a lock that is renewed for you, use Hold or Session");
-    require(ms <= 0 || ms >= kShortestLease.count(), "lease_ms", "is below 10");
-    return ms == 0 ? reading_.settings.lease : keep(ms, "lease_ms");
-  }
-
-  Time deadline(int64_t wait_ms, Millis age) {
-    require(wait_ms >= -1, "wait_ms", "is negative, and not -1");
-    return wait_ms < 0 ? Time::max() : reading_.now + Millis(wait_ms) - age;
-  }
-
-  std::optional<core::Token> token(const std::string& text, bool required) {
-    require(!text.empty() || !required, "token", "is empty");
-    if (text.empty()) return std::nullopt;
-    auto token = core::decode_token(text);
-    require(token.has_value(), "token", "is not one that a broker gave out");
-    if (token) bound(token->members.size(), limits_.names, "token", "names");
-    return token;
-  }
-
-  [[nodiscard]] std::optional<Failed>& fault() { return fault_; }
-  [[nodiscard]] Command or_fault(Command command) {
-    if (fault_) return std::move(*fault_);
-    return command;
-  }
-
- private:
-  const Reading& reading_;
-  const config::Limits& limits_;
-  std::optional<Failed> fault_;
-};
 
 store::Party read_party(const v1::AcquireRequest& request, Fields& fields) {
   store::Party party;
@@ -200,35 +109,6 @@ core::Free release_command(const v1::ReleaseRequest& request, const std::string&
   return free;
 }
 
-Command fill_command(const v1::FillRequest& request, const std::string& token,
-                     const Reading& reading, bool needs_token) {
-  Fields fields(reading);
-  const config::Cache& cache = reading.settings.cache;
-  core::Fill fill{.token = fields.token(token, needs_token),
-                  .ttl = fields.span(request.ttl_ms(), "ttl_ms")};
-  fields.require(!fill.token || fill.token->kind == core::Token::Kind::kLoad, "token",
-                 "is that of a lock, not of a load");
-  fields.require(fill.ttl <= kLongestTtl, "ttl_ms", "is over 100 years");
-  fields.require(!request.absent() || request.value().empty(), "value", "is set, and so is absent");
-  fields.bound(request.value().size(), reading.settings.limits.value_bytes, "value", "value-bytes");
-  fill.refusal = std::move(fields.fault());
-  if (fill.refusal) return fill;
-  if (fill.ttl == Millis(0)) fill.ttl = request.absent() ? cache.absent_ttl : cache.ttl;
-  const auto most_cut = static_cast<int64_t>(static_cast<double>(fill.ttl.count()) * cache.jitter);
-  fill.ttl = std::max(fill.ttl - Millis(random_between(0, most_cut)), Millis(1));
-  if (!request.absent()) fill.value = std::make_shared<std::string>(request.value());
-  return fill;
-}
-
-Command get_or_load_command(const v1::GetOrLoadRequest& request, const Reading& reading,
-                            const Sending& sending) {
-  Fields fields(reading);
-  const int64_t wait_ms =
-      request.has_wait_ms() ? request.wait_ms() : reading.settings.cache.wait.count();
-  return fields.or_fault(core::GetOrLoad{
-      fields.cache_key(request.key()), fields.deadline(wait_ms, sending.age), sending.generation});
-}
-
 // `first` is the command as it was first sent, which has all that restoring the hold takes.
 Command resume_command(Command first, const std::string& text, const Reading& reading,
                        const Sending& sending) {
@@ -278,19 +158,6 @@ Command read_renew(const v1::RenewRequest& request, const Reading& reading) {
 
 Command read_release(const v1::ReleaseRequest& request, const Reading& reading) {
   return release_command(request, request.token(), reading, true);
-}
-
-Command read_get_or_load(const v1::GetOrLoadRequest& request, const Reading& reading) {
-  return get_or_load_command(request, reading, {});
-}
-
-Command read_fill(const v1::FillRequest& request, const Reading& reading) {
-  return fill_command(request, request.token(), reading, true);
-}
-
-Command read_invalidate(const v1::InvalidateRequest& request, const Reading& reading) {
-  Fields fields(reading);
-  return fields.or_fault(core::Invalidate{fields.cache_key(request.key())});
 }
 
 Command read_inspect(const v1::InspectRequest& request, const Reading& reading) {

@@ -3,8 +3,6 @@
 #include "server/core/fixed_lease.h"
 #include "server/core/holder.h"
 #include "server/core/inspection.h"
-#include "server/core/load.h"
-#include "server/core/loader.h"
 #include "server/core/release.h"
 #include "server/core/waiter.h"
 #include "server/core/watch.h"
@@ -46,7 +44,7 @@ bool uses_cache(const Command& command) {
   const auto* resume = std::get_if<Resume>(&command);
   const auto* free = std::get_if<Free>(&command);
   return std::holds_alternative<GetOrLoad>(command) || std::holds_alternative<Fill>(command) ||
-         std::holds_alternative<Invalidate>(command) || (resume != nullptr && resume->is_load) ||
+         std::holds_alternative<CacheCall>(command) || (resume != nullptr && resume->is_load) ||
          (free != nullptr && free->token && free->token->kind == Token::Kind::kLoad);
 }
 
@@ -64,7 +62,7 @@ Broker::Broker(Environment environment) : context_(std::move(environment)) {
           },
       .missed = [this](Time now) { context_.lines.step_all(now); },
   });
-  if (context_.cache != nullptr) context_.cache->set_notice_handler(pass_on);
+  if (context_.cache != nullptr) listen_to_cache(context_);
 }
 
 void Broker::run(Caller caller, Command&& command, Time now) {
@@ -86,15 +84,9 @@ bool Broker::address(Task& task, Caller caller, Command& command, Time now) {
     task.abandon(now);
     return true;
   }
-  const auto* fill = std::get_if<Fill>(&command);
-  auto* loader = dynamic_cast<Loader*>(&task);
-  if (fill != nullptr && loader != nullptr && !fill->refusal) {
-    loader->fill(fill->value, fill->ttl, now);
-    return true;
-  }
-  if (fill != nullptr && loader != nullptr) {
-    task.orphan(Ending::kLetGo, now);
-  } else if (generation_of(command) > 0) {
+  auto* fill = std::get_if<Fill>(&command);
+  if (fill != nullptr && fill_task(task, *fill, now)) return true;
+  if (generation_of(command) > 0) {
     // The client read a grant too late to use it. The new command takes over what is left of it.
     task.orphan(Ending::kCut, now);
   } else if (!task.is_over()) {
@@ -146,29 +138,13 @@ void Broker::start(Caller caller, Command&& command, Time now) {
           },
           [&](Resume& resume) {
             resume.is_load
-                ? context_.start<Loader>(serial, now, caller, std::move(resume.hold), now)
+                ? resume_load(context_, caller, std::move(resume.hold), now)
                 : context_.start<Holder>(serial, now, caller, std::move(resume.hold), now);
           },
           [](Abandon&) {},
-          [&](GetOrLoad& get) {
-            context_.start<Lookup>(serial, now, caller, std::move(get.key), now, get.deadline);
-          },
-          [&](Fill& fill) {
-            if (fill.refusal) return answer(std::move(*fill.refusal));
-            if (!fill.token) return answer(Filled{false});
-            start_cache_command(caller,
-                                {.verb = store::CacheVerb::kFill,
-                                 .key = std::string(fill.token->members[0].key.text()),
-                                 .id = fill.token->id,
-                                 .ttl = fill.ttl,
-                                 .value = std::move(fill.value)},
-                                now);
-          },
-          [&](Invalidate& invalidate) {
-            start_cache_command(
-                caller, {.verb = store::CacheVerb::kInvalidate, .key = std::move(invalidate.key)},
-                now);
-          },
+          [&](GetOrLoad& get) { start_lookup(context_, caller, std::move(get), now); },
+          [&](Fill& fill) { start_fill(context_, caller, std::move(fill), now); },
+          [&](CacheCall& call) { start_cache_call(context_, caller, std::move(call), now); },
           [&](Inspect& inspect) {
             inspect.follows
                 ? context_.start<Watcher>(serial, now, caller, std::move(inspect.key))
@@ -197,23 +173,13 @@ void Broker::refuse_futile(Caller caller, Command&& command, Time now) {
 
 void Broker::release_token(Caller caller, Free&& free, Time now) {
   Token& token = *free.token;
-  if (token.kind == Token::Kind::kLoad) {
-    return start_cache_command(caller,
-                               {.verb = store::CacheVerb::kYield,
-                                .key = std::string(token.members[0].key.text()),
-                                .id = token.id},
-                               now);
-  }
+  if (token.kind == Token::Kind::kLoad) return release_load(context_, caller, token, now);
   Hold hold = Hold::from(std::move(token));
   if (free.parting.keep > Millis(0)) hold.valid_until = free.valid_until;
   FixedLease* known = FixedLease::find(context_, hold);
   context_.start<Release>(known != nullptr ? known->serial() : context_.new_serial(), now, caller,
                           known != nullptr ? known->take(now) : std::move(hold),
                           Release::Terms::asked_for(free.parting, free.repeated));
-}
-
-void Broker::start_cache_command(Caller caller, store::CacheOp op, Time now) {
-  context_.start<CacheCommand>(context_.new_serial(), now, caller, std::move(op));
 }
 
 void Broker::close(Stream& stream, Ending ending, Time now) {

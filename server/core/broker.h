@@ -4,13 +4,14 @@
 #include <string>
 #include <variant>
 
+#include "server/core/cache_commands.h"
 #include "server/core/context.h"
 #include "server/core/grant.h"
 #include "server/core/token.h"
 
 namespace lockbroker::core {
 
-// Commands, already validated; see also Acquire. Keys have their prefix.
+// Commands, already validated; see also Acquire and cache_commands.h. Keys have their prefix.
 struct Renew {
   Token token;
   Millis lease;
@@ -29,20 +30,6 @@ struct Resume {
   bool is_load = false;
 };
 struct Abandon {};
-struct GetOrLoad {
-  std::string key;
-  Time deadline;
-  uint16_t generation = 0;
-};
-struct Fill {
-  std::optional<Token> token;  // as in Free
-  store::Value value;          // null if the thing does not exist
-  Millis ttl;
-  std::optional<Failed> refusal;  // the value is unusable; a turn on the stream still ends
-};
-struct Invalidate {
-  std::string key;
-};
 struct Inspect {
   Key key;
   bool follows = false;
@@ -58,7 +45,7 @@ struct Evict {
 };
 // Failed stands for a command that was refused unread.
 using Command = std::variant<Failed, Acquire, Renew, Free, Resume, Abandon, GetOrLoad, Fill,
-                             Invalidate, Inspect, List, Evict>;
+                             CacheCall, Inspect, List, Evict>;
 
 // All that the broker does for its clients. It has no sockets, threads or clock, and is not
 // thread-safe. Every call of the API is a stream with one command or more.
@@ -100,7 +87,6 @@ class Broker {
   // Frees what its earlier sendings have left, and fails it.
   void refuse_futile(Caller caller, Command&& command, Time now);
   void release_token(Caller caller, Free&& free, Time now);
-  void start_cache_command(Caller caller, store::CacheOp op, Time now);
 
   Context context_;
 };
