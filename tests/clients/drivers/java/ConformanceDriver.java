@@ -10,49 +10,53 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.Arrays;
-import java.util.HashMap;
 import java.util.Map;
 import java.util.Optional;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CancellationException;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.stream.Collectors;
 import lockbroker.BrokerUnavailableException;
 import lockbroker.Hold;
 import lockbroker.Leader;
+import lockbroker.LoadFailedException;
 import lockbroker.LoadOptions;
 import lockbroker.LockBusyException;
 import lockbroker.LockClient;
+import lockbroker.LockInfo;
 import lockbroker.LockLostException;
 import lockbroker.LockOptions;
+import lockbroker.PutOptions;
 
 /** The Java driver of the conformance suite, a thread for each ID. See tests/clients/README.md. */
 final class ConformanceDriver extends Thread {
   private static final PrintStream OUT = new PrintStream(System.out, true, UTF_8);
-  private static final IOException LOADER_FAILED = new IOException("the loader failed");
+  private static final Map<String, ConformanceDriver> TASKS = new ConcurrentHashMap<>();
 
   private final LockClient client;
   private final String[] words;
   private final BlockingQueue<String[]> orders = new LinkedBlockingQueue<>();
+  private IOException loaderFailure;
 
   private ConformanceDriver(LockClient client, String[] words) {
     this.client = client;
     this.words = words;
     setDaemon(true);
+    TASKS.put(words[1], this);
   }
 
   public static void main(String[] arguments) throws IOException {
-    Map<String, ConformanceDriver> tasks = new HashMap<>();
+    boolean sticky = System.getenv("DRIVER_STICKY") != null;
     BufferedReader lines = new BufferedReader(new InputStreamReader(System.in, UTF_8));
-    try (LockClient client = LockClient.create()) {
+    try (LockClient client = LockClient.builder().sticky(sticky).build()) {
       OUT.println("ready");
       for (String line = lines.readLine(); line != null; line = lines.readLine()) {
         String[] words = line.split(" ");
-        ConformanceDriver task = tasks.get(words[1]);
+        ConformanceDriver task = TASKS.get(words[1]);
         if (task == null) {
-          tasks.put(words[1], new ConformanceDriver(client, words));
-          tasks.get(words[1]).start();
+          new ConformanceDriver(client, words).start();
         } else if (words[0].equals("cancel")) {
           task.interrupt();
         } else {
@@ -71,6 +75,11 @@ final class ConformanceDriver extends Thread {
         case "observe" -> client.observe(
             words[2], leader -> say("leader", leader.map(Leader::label).orElse("-"))).get();
         case "load" -> load();
+        case "get" -> client.get(words[2]).ifPresentOrElse(
+            entry -> sayValue(entry.value()), () -> OUT.println("missing " + words[1]));
+        case "put" -> put();
+        case "clear" -> say("cleared", client.clear(words.length > 2 ? words[2] : ""));
+        case "inspect" -> inspect();
         case "invalidate" -> {
           client.invalidate(words[2]);
           OUT.println("invalidated " + words[1]);
@@ -95,8 +104,10 @@ final class ConformanceDriver extends Thread {
     String kind = "other";
     if (error instanceof InterruptedException || error instanceof CancellationException) {
       kind = "cancelled";
-    } else if (error == LOADER_FAILED) {
+    } else if (error == loaderFailure) {
       kind = "loader";
+    } else if (error instanceof LoadFailedException) {
+      kind = "load-failed";
     } else if (error instanceof LockBusyException) {
       kind = "busy";
     } else if (error instanceof BrokerUnavailableException) {
@@ -114,6 +125,9 @@ final class ConformanceDriver extends Thread {
         .lease(millis(given, "lease")).maxHold(millis(given, "max_hold"));
     if (given.containsKey("wait")) {
       options = options.waitAtMost(millis(given, "wait"));
+    }
+    if (given.containsKey("sticky")) {
+      options = options.sticky(Boolean.parseBoolean(given.get("sticky")));
     }
     options = switch (given.getOrDefault("mode", "exclusive")) {
       case "shared" -> options.shared();
@@ -141,22 +155,57 @@ final class ConformanceDriver extends Thread {
 
   private void load() throws InterruptedException, IOException {
     Map<String, String> given = options(words);
-    LoadOptions options = LoadOptions.defaults().ttl(millis(given, "ttl"));
+    LoadOptions options = LoadOptions.defaults().stale(millis(given, "stale"));
+    if (given.containsKey("ttl")) {
+      options = given.get("ttl").equals("never")
+          ? options.neverExpires() : options.ttl(millis(given, "ttl"));
+    }
     if (given.containsKey("wait")) {
       options = options.waitAtMost(millis(given, "wait"));
     }
-    client.getOrLoad(words[2], options, this::loader).ifPresentOrElse(
+    sayValue(client.getOrLoad(words[2], options, this::loader));
+  }
+
+  private void sayValue(Optional<byte[]> answer) {
+    answer.ifPresentOrElse(
         value -> say("value", new String(value, UTF_8)), () -> OUT.println("absent " + words[1]));
+  }
+
+  private void put() throws InterruptedException {
+    Map<String, String> given = options(words);
+    PutOptions options = PutOptions.defaults().stale(millis(given, "stale"));
+    if (given.containsKey("ttl")) {
+      options = given.get("ttl").equals("never")
+          ? options.neverExpires() : options.ttl(millis(given, "ttl"));
+    }
+    if (Boolean.parseBoolean(given.get("if_absent"))) {
+      options = options.ifAbsent();
+    }
+    say("stored", client.put(words[2], words[3].getBytes(UTF_8), options));
+  }
+
+  private void inspect() {
+    LockInfo info = client.inspect(words[2]);
+    say("state", info.holderCount() + " " + info.waiterCount() + info.holders().stream()
+        .map(holder -> " " + (holder.label().isEmpty() ? "-" : holder.label())
+            + " " + holder.fence() + " " + holder.owner().pid())
+        .collect(Collectors.joining()));
   }
 
   private Optional<byte[]> loader() throws IOException {
     OUT.println("loading " + words[1]);
     try {
       String[] order = orders.take();
+      for (; order[0].equals("nest"); order = orders.take()) {
+        new ConformanceDriver(client, new String[] {"load", order[2], order[3]}).run();
+      }
       return switch (order[0]) {
         case "return" -> Optional.of(order[2].getBytes(UTF_8));
         case "return-absent" -> Optional.empty();
-        default -> throw LOADER_FAILED;
+        default -> {
+          loaderFailure = new IOException(order.length > 2 ? order[2] : null);
+          throw loaderFailure;
+        }
       };
     } catch (InterruptedException e) {
       throw new CancellationException();

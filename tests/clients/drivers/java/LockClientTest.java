@@ -107,11 +107,10 @@ class LockClientTest extends AgainstBroker {
   }
 
   @Test
-  void anOversizedValueFailsOnlyItsOwnCall() throws Exception {
+  void anOversizedValueReachesItsCallerUnstored() throws Exception {
     Hold bystander = client.lock(name + ":bystander");
     for (int size : new int[] {5 << 20, (3 << 20) + 1}) { // too large for gRPC; for the broker
-      assertThrows(LockbrokerException.class,
-          () -> client.getOrLoad(name, () -> Optional.of(new byte[size])));
+      assertEquals(size, client.getOrLoad(name, () -> Optional.of(new byte[size])).get().length);
     }
     byte[] small = {0, -1};
     assertArrayEquals(small, client.getOrLoad(name, () -> Optional.of(small)).orElseThrow());

@@ -15,6 +15,9 @@ public interface BrokerLock extends Lock {
   /** The name of the lock; of a multi-lock, the first in sorted order. */
   String getName();
 
+  /** The same lock, taken {@linkplain LockOptions#sticky() sticky} or not, as said here. */
+  BrokerLock sticky(boolean sticky);
+
   /** Like {@link #lock()}, for a fixed lease. With -1 the broker renews the lock instead. */
   void lock(long lease, TimeUnit unit);
 

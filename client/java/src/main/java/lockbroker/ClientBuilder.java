@@ -17,12 +17,16 @@ import java.io.UncheckedIOException;
 import java.net.UnixDomainSocketAddress;
 import java.util.concurrent.ThreadFactory;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 
-/** Says how to reach the broker. What is not set here comes from the environment. */
+/** Sets up a client. What is not set here comes from the environment. */
 public final class ClientBuilder {
   /** A fixed window spares every response the ping with which gRPC would size it. */
   private static final int FLOW_WINDOW = 8 << 20;
 
+  boolean sticky;
+  String program = Identity.program();
+  Consumer<LockEvent> hook;
   private String address = environment("LOCKBROKER_ADDRESS", "127.0.0.1:7379");
   private String token = environment("LOCKBROKER_TOKEN", "");
   private ChannelCredentials tls;
@@ -47,6 +51,31 @@ public final class ClientBuilder {
     return this;
   }
 
+  /**
+   * Makes locks {@linkplain LockOptions#sticky() sticky} unless they say otherwise. It never
+   * applies to {@link LockClient#getFairLock} or to elections.
+   */
+  public ClientBuilder sticky(boolean sticky) {
+    this.sticky = sticky;
+    return this;
+  }
+
+  /** Shown to whoever inspects this client's locks, in place of the main class or jar. */
+  public ClientBuilder program(String program) {
+    this.program = program;
+    return this;
+  }
+
+  /**
+   * Tells the hook of each wait, grant, release and loss. {@code WAITING} comes on the thread that
+   * asks for the lock, where a tracer finds its context. The rest of that acquire's events follow
+   * in order, on the client's threads. What the hook throws is logged, and harms nothing.
+   */
+  public ClientBuilder onEvent(Consumer<LockEvent> hook) {
+    this.hook = hook;
+    return this;
+  }
+
   /** Makes a client. It connects when it is first used, and again whenever it needs to. */
   public LockClient build() {
     try {
@@ -68,7 +97,7 @@ public final class ClientBuilder {
     // Its successor is missing from older gRPCs.
     EventLoopGroup loop = new NioEventLoopGroup(1, daemons("lockbroker-session"));
     return new SessionClient(channel.eventLoopGroup(loop).build(), loop,
-        new Callbacks(loop.next(), daemons("lockbroker-callback")));
+        new Callbacks(loop.next(), daemons("lockbroker-callback")), this);
   }
 
   private NettyChannelBuilder unixChannel() {

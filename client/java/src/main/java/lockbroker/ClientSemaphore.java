@@ -121,7 +121,7 @@ final class ClientSemaphore implements BrokerSemaphore {
       return true;
     }
     SessionCommand.Builder message = SessionCommand.newBuilder().setAcquire(
-        AcquireRequest.newBuilder().setName(name).setWaitMs(waitMs)
+        AcquireRequest.newBuilder().setName(name).setWaitMs(waitMs).setTask(Identity.task())
             .setMode(LockMode.LOCK_MODE_SEMAPHORE).setCapacity(capacity()).setPermits(permits));
     Hold hold = wait.unlessBusy(session, session.ask(name, message, waitMs, Wait.DIRECT), waitMs);
     if (hold != null) {

@@ -2,11 +2,11 @@ package lockbroker;
 
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
-import lockbroker.v1.Cached;
 import lockbroker.v1.Grant;
 import lockbroker.v1.ReleaseRequest;
 import lockbroker.v1.Resume;
 import lockbroker.v1.SessionCommand;
+import lockbroker.v1.SessionEvent;
 
 /** One id in the session's table. Only the loop changes it; others may read what is volatile. */
 final class Command {
@@ -33,7 +33,10 @@ final class Command {
   String cause;
   /** What the application is told, once the hold is known to be lost. */
   volatile String loss;
-  Cached cached;
+  /** The answer to a cache call. */
+  SessionEvent reply = SessionEvent.getDefaultInstance();
+  /** Null unless this is an acquire and the client has a hook. */
+  Trace trace;
 
   Command(String name, SessionCommand message, int waitMs, Executor answerer) {
     this.name = name;
@@ -68,16 +71,28 @@ final class Command {
     return state == State.ENDING && grant == null;
   }
 
+  /** It leaves nothing to free, and if it were sent again later it could undo a newer write. */
+  boolean isPlainCacheCall() {
+    return message.hasGet() || message.hasPut() || message.hasClear();
+  }
+
   boolean awaitsEnd() {
     return state == State.ENDING && awaited != null;
   }
 
   void answer(LockbrokerException error) {
+    endTrace(error);
     CompletableFuture<?> future = awaited;
     awaited = null;
     if (future != null) {
       answerer.execute(
           error == null ? () -> future.complete(null) : () -> future.completeExceptionally(error));
+    }
+  }
+
+  void endTrace(LockbrokerException error) {
+    if (trace != null) {
+      trace.ended(error);
     }
   }
 

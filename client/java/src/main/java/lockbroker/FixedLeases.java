@@ -59,10 +59,16 @@ final class FixedLeases {
     }
   }
 
+  /** The leases go on, but nothing will follow them to their end. */
+  void close() {
+    timers.keySet().forEach(command -> command.endTrace(null));
+  }
+
   /** It is meant to, so nothing is logged. */
   private void runOut(Command command) {
     timers.remove(command);
     command.loss = "lost " + command.name + ": its fixed lease ran out";
+    command.endTrace(null);
     command.lose(callbacks);
   }
 }

@@ -5,13 +5,16 @@ import io.grpc.ConnectivityState;
 import io.grpc.Deadline;
 import io.grpc.ManagedChannel;
 import io.grpc.Status;
+import java.time.Duration;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Function;
 import lockbroker.v1.AdminGrpc;
 import lockbroker.v1.BrokerGrpc;
+import lockbroker.v1.BrokerStatus;
 import lockbroker.v1.ForceReleaseRequest;
+import lockbroker.v1.GetStatusRequest;
 import lockbroker.v1.InspectRequest;
 import lockbroker.v1.LockState;
 
@@ -37,6 +40,11 @@ final class Inspector {
         deadline -> BrokerGrpc.newFutureStub(channel).withDeadline(deadline).inspect(request));
   }
 
+  BrokerStatus status(Duration wait) {
+    return call(LockOptions.millis(wait), deadline -> AdminGrpc.newFutureStub(channel)
+        .withDeadline(deadline).getStatus(GetStatusRequest.getDefaultInstance()));
+  }
+
   /** Whether a holder with this fence was there to evict. */
   boolean evict(String name, long fence) {
     ForceReleaseRequest request = ForceReleaseRequest.newBuilder()
@@ -47,7 +55,11 @@ final class Inspector {
   }
 
   private <T> T call(Function<Deadline, Future<T>> start) {
-    Deadline deadline = Deadline.after(Session.PATIENCE_MS, TimeUnit.MILLISECONDS);
+    return call(Session.PATIENCE_MS, start);
+  }
+
+  private <T> T call(long waitMs, Function<Deadline, Future<T>> start) {
+    Deadline deadline = Deadline.after(waitMs, TimeUnit.MILLISECONDS);
     while (!channel.isShutdown()) {
       try {
         return Uninterruptibles.getUninterruptibly(start.apply(deadline));

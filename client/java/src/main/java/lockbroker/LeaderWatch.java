@@ -22,7 +22,7 @@ final class LeaderWatch implements Runnable {
   LeaderWatch(ManagedChannel channel, String name, Consumer<Optional<Leader>> listener) {
     this.channel = channel;
     this.listener = listener;
-    request = InspectRequest.newBuilder().setName(name).build();
+    request = InspectRequest.newBuilder().setName(name).setHoldersOnly(true).build();
   }
 
   @Override
@@ -44,7 +44,7 @@ final class LeaderWatch implements Runnable {
     Iterator<LockState> states = BrokerGrpc.newBlockingStub(channel).watch(request);
     while (hasNext(states)) {
       Optional<Leader> leader = states.next().getHoldersList().stream()
-          .filter(holder -> !holder.getKept())
+          .filter(holder -> !holder.getKept() && !holder.getLender())
           .map(holder -> new Leader(holder.getLabel(), holder.getFence()))
           .findFirst();
       if (!leader.equals(last)) {

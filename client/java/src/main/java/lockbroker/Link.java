@@ -36,7 +36,7 @@ final class Link extends ClientCall.Listener<SessionResponse> {
   private final ScheduledExecutorService loop;
   private final Beacon beacon;
   private final Session session;
-  private final byte[] key = new byte[16];
+  private final Greeting greeting;
   private final SessionRequest.Builder batch = SessionRequest.newBuilder();
   private ClientCall<SessionRequest, SessionResponse> call;
   private Phase phase = Phase.IDLE;
@@ -44,12 +44,16 @@ final class Link extends ClientCall.Listener<SessionResponse> {
   private int unansweredBeats;
   private long pauseMs;
 
-  Link(ManagedChannel channel, ScheduledExecutorService loop, Beacon beacon, Session session) {
+  Link(ManagedChannel channel, ScheduledExecutorService loop, Beacon beacon, Session session,
+      lockbroker.v1.Owner process) {
     this.channel = channel;
     this.loop = loop;
     this.beacon = beacon;
     this.session = session;
+    byte[] key = new byte[16];
     new SecureRandom().nextBytes(key);
+    greeting =
+        Greeting.newBuilder().setSessionKey(ByteString.copyFrom(key)).setOwner(process).build();
   }
 
   /** Opens a stream if the session needs one. */
@@ -61,8 +65,7 @@ final class Link extends ClientCall.Listener<SessionResponse> {
       call = channel.newCall(BrokerGrpc.getSessionMethod(), CallOptions.DEFAULT.withExecutor(loop));
       call.start(this, beacon.proof());
       call.request(2);
-      batch.clear().addCommands(SessionCommand.newBuilder()
-          .setGreeting(Greeting.newBuilder().setSessionKey(ByteString.copyFrom(key))));
+      batch.clear().addCommands(SessionCommand.newBuilder().setGreeting(greeting));
       write();
     }
   }

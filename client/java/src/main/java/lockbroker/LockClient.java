@@ -1,5 +1,6 @@
 package lockbroker;
 
+import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
@@ -51,9 +52,9 @@ public interface LockClient extends AutoCloseable {
   /** The exclusive lock of this name, owned by threads and re-entrant. */
   BrokerLock getLock(String name);
 
-  /** The same as {@link #getLock}, since every lock is fair. */
+  /** The same lock as {@link #getLock}, but never sticky: it is granted in arrival order. */
   default BrokerLock getFairLock(String name) {
-    return getLock(name);
+    return getLock(name).sticky(false);
   }
 
   /** Its write lock is the one that {@link #getLock} gives. */
@@ -74,7 +75,7 @@ public interface LockClient extends AutoCloseable {
 
   /** Waits to become the leader of {@code name}, shown as {@code label}. Closing resigns. */
   default Hold campaign(String name, String label) throws InterruptedException {
-    return lock(name, LockOptions.defaults().label(label));
+    return lock(name, LockOptions.defaults().label(label).sticky(false));
   }
 
   /**
@@ -90,16 +91,55 @@ public interface LockClient extends AutoCloseable {
 
   /**
    * Returns the value cached at {@code key}. If there is none, one caller among all clients runs
-   * its loader, on its own thread, while the others wait for the result. What a loader throws
-   * reaches its caller alone, and a waiter loads instead.
+   * its loader, on its own thread, while the others wait for the result. A loaded value is
+   * returned even if it cannot be stored. What a loader throws reaches its caller, unless a stale
+   * value can be served, and one waiter loads instead.
+   *
+   * @throws LoadFailedException if this caller waited, and that second loader failed too
    */
   <E extends Exception> Optional<byte[]> getOrLoad(
       String key, LoadOptions options, Loader<E> loader) throws E, InterruptedException;
 
+  /** Like {@link #getOrLoad}, with a loader that says how long to keep its value, if at all. */
+  <E extends Exception> Optional<byte[]> getOrCompute(
+      String key, LoadOptions options, Loaded.Source<E> loader) throws E, InterruptedException;
+
+  /** What is cached and fresh at {@code key}. It neither loads nor waits for a load. */
+  Optional<CacheEntry> get(String key) throws InterruptedException;
+
+  default boolean put(String key, byte[] value) throws InterruptedException {
+    return put(key, value, PutOptions.defaults());
+  }
+
+  /**
+   * Stores a value, and keeps a load that is under way from storing its own.
+   *
+   * @return whether it was stored
+   */
+  boolean put(String key, byte[] value, PutOptions options) throws InterruptedException;
+
   /** Drops a cached value, and keeps a load that is under way from storing its own. */
   void invalidate(String key) throws InterruptedException;
 
-  /** The generated stub on this client's connection, for calls such as Inspect. */
+  /**
+   * Invalidates every string whose key starts with {@code prefix}, which is plain text and must
+   * not be empty.
+   *
+   * @return how many values were dropped
+   */
+  long clear(String prefix) throws InterruptedException;
+
+  /** Who holds the lock and who waits for it. */
+  LockInfo inspect(String name);
+
+  /**
+   * Asks the broker how it is.
+   *
+   * @throws BrokerUnavailableException if it gives no answer within the wait
+   */
+  BrokerInfo status(Duration wait);
+
+  /** The generated stub on this client's connection. */
   BrokerGrpc.BrokerBlockingStub broker();
 
   /** Releases every hold but those with a fixed lease, and fails every pending call. */

@@ -8,12 +8,15 @@ import lockbroker.v1.LockMode;
 /** How to take a lock. Immutable: each method returns a changed copy. */
 public final class LockOptions {
   private static final LockOptions DEFAULTS =
-      new LockOptions(AcquireRequest.newBuilder().setWaitMs(-1));
+      new LockOptions(AcquireRequest.newBuilder().setWaitMs(-1), false);
 
   final AcquireRequest request;
+  /** Whether the request's {@code sticky} overrides the client's default. */
+  final boolean saysSticky;
 
-  private LockOptions(AcquireRequest.Builder request) {
+  private LockOptions(AcquireRequest.Builder request, boolean saysSticky) {
     this.request = request.build();
+    this.saysSticky = saysSticky;
   }
 
   /** An exclusive lock, waited for without limit. */
@@ -23,43 +26,60 @@ public final class LockOptions {
 
   /** Limits the time in the queue. Zero or less tries once. */
   public LockOptions waitAtMost(Duration wait) {
-    return new LockOptions(request.toBuilder().setWaitMs(millis(wait)));
+    return with(request.toBuilder().setWaitMs(millis(wait)));
   }
 
   /** Takes a read lock. */
   public LockOptions shared() {
-    return new LockOptions(request.toBuilder().setMode(LockMode.LOCK_MODE_SHARED));
+    return with(request.toBuilder().setMode(LockMode.LOCK_MODE_SHARED));
   }
 
   /** Takes some of the permits of a semaphore. */
   public LockOptions semaphore(int capacity, int permits) {
-    return new LockOptions(request.toBuilder()
+    return with(request.toBuilder()
         .setMode(LockMode.LOCK_MODE_SEMAPHORE).setCapacity(capacity).setPermits(permits));
   }
 
   /** Takes more locks in the same hold: all or none. */
   public LockOptions also(String... names) {
-    return new LockOptions(request.toBuilder().addAllExtraNames(List.of(names)));
+    return with(request.toBuilder().addAllExtraNames(List.of(names)));
   }
 
   /** Lets holds with the same key in together. Make it random for each task. */
   public LockOptions reentryKey(String key) {
-    return new LockOptions(request.toBuilder().setReentryKey(key));
+    return with(request.toBuilder().setReentryKey(key));
   }
 
   /** Shown to whoever inspects or watches the lock. */
   public LockOptions label(String label) {
-    return new LockOptions(request.toBuilder().setLabel(label));
+    return with(request.toBuilder().setLabel(label));
   }
 
   /** How long the lock outlives its last renewal. The broker renews it either way. */
   public LockOptions lease(Duration lease) {
-    return new LockOptions(request.toBuilder().setLeaseMs(millis(lease)));
+    return with(request.toBuilder().setLeaseMs(millis(lease)));
   }
 
   /** Ends the hold this long after its grant, even if its holder hangs. */
   public LockOptions maxHold(Duration limit) {
-    return new LockOptions(request.toBuilder().setMaxHoldMs(millis(limit)));
+    return with(request.toBuilder().setMaxHoldMs(millis(limit)));
+  }
+
+  /**
+   * Lets the broker keep the lock and lend it to its own callers, which saves trips to Redis.
+   * Callers of different brokers are then not served in strict arrival order.
+   */
+  public LockOptions sticky() {
+    return sticky(true);
+  }
+
+  /** Overrides {@link ClientBuilder#sticky}, either way. */
+  public LockOptions sticky(boolean sticky) {
+    return new LockOptions(request.toBuilder().setSticky(sticky), true);
+  }
+
+  private LockOptions with(AcquireRequest.Builder changed) {
+    return new LockOptions(changed, saysSticky);
   }
 
   /** Rounds up, since zero has a meaning of its own in every field. */

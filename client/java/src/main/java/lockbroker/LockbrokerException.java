@@ -3,7 +3,7 @@ package lockbroker;
 import io.grpc.Status;
 import lockbroker.v1.Failed;
 
-/** A refusal or a failure. Busy, lost and unavailable each have a subclass. */
+/** A refusal or a failure. Busy, lost, unavailable and a failed load each have a subclass. */
 public class LockbrokerException extends RuntimeException {
   private static final long serialVersionUID = 1;
 
@@ -32,6 +32,7 @@ public class LockbrokerException extends RuntimeException {
     return switch (code) {
       case ABORTED -> new LockBusyException(message);
       case UNAVAILABLE -> new BrokerUnavailableException(message);
+      case UNKNOWN -> new LoadFailedException(message);
       default -> new LockbrokerException(code, code + ": " + message);
     };
   }

@@ -12,9 +12,9 @@ import java.util.concurrent.RejectedExecutionException;
 import java.util.concurrent.ScheduledExecutorService;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Consumer;
 import lockbroker.Command.State;
 import lockbroker.v1.Abandon;
-import lockbroker.v1.Cached;
 import lockbroker.v1.Grant;
 import lockbroker.v1.Renewed;
 import lockbroker.v1.SessionCommand;
@@ -34,19 +34,23 @@ final class Session {
   final FixedLeases fixedLeases;
   private final ScheduledExecutorService loop;
   private final Link link;
+  /** Null if there is none. */
+  private final Consumer<LockEvent> hook;
   private final AtomicLong lastId = new AtomicLong();
   private final Map<Long, Command> table = new LinkedHashMap<>();
-  private Cached lastCached;
+  private SessionEvent lastCached;
   private boolean closed;
   private Future<?> timer = CompletableFuture.completedFuture(null);
   private long alarm = Command.NEVER;
   private long beatAt;
   private long excusedUntil;
 
-  Session(ManagedChannel channel, ScheduledExecutorService loop, Beacon beacon, Callbacks calls) {
+  Session(ManagedChannel channel, ScheduledExecutorService loop, Beacon beacon, Callbacks calls,
+      ClientBuilder settings) {
     this.loop = loop;
     callbacks = calls;
-    link = new Link(channel, loop, beacon, this);
+    hook = settings.hook;
+    link = new Link(channel, loop, beacon, this, Identity.process(settings.program));
     fixedLeases = new FixedLeases(loop, link, callbacks);
     post(this::scheduleBeat);
   }
@@ -55,6 +59,10 @@ final class Session {
   Command ask(String name, SessionCommand.Builder message, int waitMs, Executor answerer) {
     message.setId(lastId.incrementAndGet()).setAskedAtMs(Clock.now());
     Command command = new Command(name, message.build(), waitMs, answerer);
+    if (hook != null && (message.hasAcquire() || message.hasAcquireFixed())) {
+      command.trace = new Trace(hook, callbacks, command.id(),
+          message.hasAcquire() ? message.getAcquire() : message.getAcquireFixed());
+    }
     post(() -> enter(command));
     return command;
   }
@@ -89,6 +97,7 @@ final class Session {
   void close() {
     CompletableFuture.supplyAsync(() -> {
       closed = true;
+      fixedLeases.close();
       for (Command command : List.copyOf(table.values())) {
         if (command.state == State.HELD) {
           lose(command, "the client was closed");
@@ -133,7 +142,7 @@ final class Session {
 
   void onEvent(SessionEvent event, long sent) {
     if (event.hasCached() && !event.getCached().getRepeat()) {
-      lastCached = event.getCached();
+      lastCached = event;
     }
     Command command = table.get(event.getId());
     switch (command == null ? State.DONE : command.state) {
@@ -154,6 +163,9 @@ final class Session {
           sent + grant.getValidMs(), grant.getGraceMs(), grant.getReachesMaxHold());
       command.state = State.HELD;
       command.awaited = null;
+      if (command.trace != null) {
+        command.trace.granted(grant.getFence());
+      }
       if (fixedLeases.adopt(command)) {
         table.remove(command.id());
       } else {
@@ -162,8 +174,8 @@ final class Session {
       command.answerer.execute(() -> command.asked.complete(new GrantedHold(this, command)));
     } else if (event.hasFailed()) {
       finish(command, LockbrokerException.of(event.getFailed()));
-    } else if (event.hasCached() || event.hasInvalidated()) {
-      command.cached = lastCached;
+    } else if (isCacheAnswer(event)) {
+      command.reply = event.hasCached() ? lastCached : event;
       finish(command, null);
     }
   }
@@ -185,7 +197,8 @@ final class Session {
       command.cause = event.getLost().getMessage();
     } else if (event.hasReleased()) {
       finish(command, event.getReleased().getWasHeld() ? null : noteLoss(command, command.cause));
-    } else if (event.hasFilled() || event.hasCached() || event.hasInvalidated()) {
+    } else if (isCacheAnswer(event)) {
+      command.reply = event;
       finish(command, null);
     } else if (event.hasGranted() && command.message.hasAcquireFixed()) {
       // The grant crossed the cancel and ended the id, so only a release by token frees it.
@@ -199,6 +212,13 @@ final class Session {
       boolean unavailable = error instanceof BrokerUnavailableException;
       finish(command, unavailable ? unconfirmed(command, error.getMessage()) : error);
     }
+  }
+
+  private static boolean isCacheAnswer(SessionEvent event) {
+    return switch (event.getKindCase()) {
+      case CACHED, FILLED, INVALIDATED, GOT, CLEARED -> true;
+      default -> false;
+    };
   }
 
   private void onTimer() {
@@ -275,7 +295,7 @@ final class Session {
   /** Answers its caller, and stays to free a grant that the client has not read. */
   private void withdraw(Command command, LockbrokerException error) {
     finish(command, error);
-    if (command.wasSent) {
+    if (command.wasSent && !command.isPlainCacheCall()) {
       command.state = State.ENDING;
       command.giveUpAt = Clock.now() + ENDING_MS;
       table.put(command.id(), command);
@@ -288,6 +308,9 @@ final class Session {
       message.getReleaseBuilder().setToken(command.grant.getToken());
       fixedLeases.forget(command);
     }
+    if (command.trace != null) {
+      command.trace.letGo();
+    }
     if (message.getAskedAtMs() < command.deadline) {
       command.cause = "Redis no longer had it";
     }
@@ -298,7 +321,7 @@ final class Session {
   }
 
   private void lose(Command command, String cause) {
-    noteLoss(command, cause);
+    command.endTrace(noteLoss(command, cause));
     command.lose(callbacks);
     table.remove(command.id());
   }
@@ -316,7 +339,8 @@ final class Session {
     if (command.message.getAskedAtMs() >= command.deadline) {
       return noteLoss(command, command.cause);
     } else if (command.awaitsEnd()) {
-      callbacks.warn("the release of " + command.name + " is unconfirmed: " + why);
+      String ending = command.message.hasFill() ? "the storing of " : "the release of ";
+      callbacks.warn(ending + command.name + " is unconfirmed: " + why);
     }
     return null;
   }

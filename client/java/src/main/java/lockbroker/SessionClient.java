@@ -1,17 +1,16 @@
 package lockbroker;
 
-import com.google.protobuf.ByteString;
 import io.grpc.ManagedChannel;
 import io.grpc.netty.shaded.io.netty.channel.EventLoopGroup;
+import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import lockbroker.v1.AcquireRequest;
 import lockbroker.v1.BrokerGrpc;
-import lockbroker.v1.FillRequest;
-import lockbroker.v1.InvalidateRequest;
 import lockbroker.v1.SessionCommand;
 
 /** Turns the application's calls into the commands of one {@link Session}. */
@@ -21,26 +20,31 @@ final class SessionClient implements LockClient {
   private final Beacon beacon;
   private final Session session;
   private final Inspector inspector;
+  private final Cache cache;
+  private final boolean sticky;
   private final ThreadLocal<Owner> owners = ThreadLocal.withInitial(Owner::new);
   private final ClientSemaphore.Ledger semaphores = new ClientSemaphore.Ledger();
 
-  SessionClient(ManagedChannel channel, EventLoopGroup loop, Callbacks callbacks) {
+  SessionClient(
+      ManagedChannel channel, EventLoopGroup loop, Callbacks callbacks, ClientBuilder settings) {
     this.channel = channel;
     this.loop = loop;
     beacon = new Beacon(callbacks.threads);
-    session = new Session(channel, loop.next(), beacon, callbacks);
+    session = new Session(channel, loop.next(), beacon, callbacks, settings);
     inspector = new Inspector(channel);
+    cache = new Cache(session);
+    sticky = settings.sticky;
   }
 
   @Override
   public Hold lock(String name, LockOptions options) throws InterruptedException {
     Wait.checkInterrupt();
-    return Wait.INTERRUPTIBLY.on(session, acquire(name, options, Wait.DIRECT));
+    return Wait.INTERRUPTIBLY.on(session, acquire(name, options, Identity.task(), Wait.DIRECT));
   }
 
   @Override
   public CompletableFuture<Hold> lockAsync(String name, LockOptions options) {
-    Command command = acquire(name, options, session.callbacks);
+    Command command = acquire(name, options, "", session.callbacks);
     command.asked.whenComplete((hold, error) -> {
       if (!(hold instanceof GrantedHold granted && granted.command == command)) {
         session.cancel(command);
@@ -61,7 +65,7 @@ final class SessionClient implements LockClient {
 
   @Override
   public BrokerLock getMultiLock(BrokerLock... locks) {
-    return threadLock(ThreadLock.union(session, locks));
+    return threadLock(ThreadLock.union(session, locks)).sticky(ThreadLock.allSticky(locks));
   }
 
   @Override
@@ -85,30 +89,43 @@ final class SessionClient implements LockClient {
   @Override
   public <E extends Exception> Optional<byte[]> getOrLoad(
       String key, LoadOptions options, Loader<E> loader) throws E, InterruptedException {
-    Wait.checkInterrupt();
-    Command load = session.ask(
-        key, SessionCommand.newBuilder().setGetOrLoad(options.request.toBuilder().setKey(key)),
-        options.request.getWaitMs(), Wait.DIRECT);
-    GrantedHold turn = (GrantedHold) Wait.INTERRUPTIBLY.on(session, load);
-    if (turn == null) {
-      return load.cached.getAbsent()
-          ? Optional.empty() : Optional.of(load.cached.getValue().toByteArray());
-    }
-    try {
-      Optional<byte[]> value = loader.load();
-      fill(turn, FillRequest.newBuilder().setTtlMs(options.ttlMs).setAbsent(value.isEmpty())
-          .setValue(value.map(ByteString::copyFrom).orElse(ByteString.EMPTY)));
-      return value;
-    } finally {
-      turn.releaseAsync(); // passes the turn on, unless it was filled
-    }
+    return cache.getOrLoad(key, options, () -> new Loaded(loader.load(), 0, true));
+  }
+
+  @Override
+  public <E extends Exception> Optional<byte[]> getOrCompute(
+      String key, LoadOptions options, Loaded.Source<E> loader) throws E, InterruptedException {
+    return cache.getOrLoad(key, options, loader);
+  }
+
+  @Override
+  public Optional<CacheEntry> get(String key) throws InterruptedException {
+    return cache.get(key);
+  }
+
+  @Override
+  public boolean put(String key, byte[] value, PutOptions options) throws InterruptedException {
+    return cache.put(key, value, options);
   }
 
   @Override
   public void invalidate(String key) throws InterruptedException {
-    Wait.INTERRUPTIBLY.on(session, session.ask(
-        key, SessionCommand.newBuilder().setInvalidate(InvalidateRequest.newBuilder().setKey(key)),
-        0, Wait.DIRECT));
+    cache.invalidate(key);
+  }
+
+  @Override
+  public long clear(String prefix) throws InterruptedException {
+    return cache.clear(prefix);
+  }
+
+  @Override
+  public LockInfo inspect(String name) {
+    return LockInfo.of(inspector.inspect(name));
+  }
+
+  @Override
+  public BrokerInfo status(Duration wait) {
+    return BrokerInfo.of(inspector.status(wait));
   }
 
   @Override
@@ -124,22 +141,16 @@ final class SessionClient implements LockClient {
     loop.shutdownGracefully(1, 5, TimeUnit.SECONDS); // goes on while the last answers go out
   }
 
-  private Command acquire(String name, LockOptions options, Executor answerer) {
+  private Command acquire(String name, LockOptions options, String task, Executor answerer) {
+    AcquireRequest.Builder request = options.request.toBuilder().setName(name).setTask(task);
+    if (!options.saysSticky) {
+      request.setSticky(sticky);
+    }
     return session.ask(
-        name, SessionCommand.newBuilder().setAcquire(options.request.toBuilder().setName(name)),
-        options.request.getWaitMs(), answerer);
+        name, SessionCommand.newBuilder().setAcquire(request), request.getWaitMs(), answerer);
   }
 
   private BrokerLock threadLock(Owner.Key key) {
-    return new ThreadLock(session, inspector, owners, key);
-  }
-
-  /** Fails only for a value that can never be stored. One that merely was not is still good. */
-  private static void fill(GrantedHold turn, FillRequest.Builder fill) {
-    try {
-      Wait.join(turn.end(SessionCommand.newBuilder().setFill(fill), Wait.DIRECT));
-    } catch (LockLostException ignored) {
-      // The next caller loads again.
-    }
+    return new ThreadLock(session, inspector, owners, key, sticky);
   }
 }

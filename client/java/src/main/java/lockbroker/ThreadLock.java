@@ -22,12 +22,15 @@ final class ThreadLock implements BrokerLock {
   private final Inspector inspector;
   private final ThreadLocal<Owner> owners;
   private final Owner.Key key;
+  private final boolean sticky;
 
-  ThreadLock(Session session, Inspector inspector, ThreadLocal<Owner> owners, Owner.Key key) {
+  ThreadLock(Session session, Inspector inspector, ThreadLocal<Owner> owners, Owner.Key key,
+      boolean sticky) {
     this.session = session;
     this.inspector = inspector;
     this.owners = owners;
     this.key = key;
+    this.sticky = sticky;
   }
 
   /** The key of a multi-lock made of these locks of the session's. */
@@ -45,6 +48,16 @@ final class ThreadLock implements BrokerLock {
     return new Owner.Key(
         keys.stream().flatMap(each -> each.names().stream()).distinct().sorted().toList(),
         keys.get(0).shared());
+  }
+
+  /** Whether all of these, which {@link #union} has accepted, are sticky. */
+  static boolean allSticky(BrokerLock... locks) {
+    return Arrays.stream(locks).allMatch(lock -> ((ThreadLock) lock).sticky);
+  }
+
+  @Override
+  public BrokerLock sticky(boolean wanted) {
+    return new ThreadLock(session, inspector, owners, key, wanted);
   }
 
   @Override
@@ -213,9 +226,10 @@ final class ThreadLock implements BrokerLock {
     AcquireRequest.Builder request = AcquireRequest.newBuilder()
         .setName(getName()).addAllExtraNames(key.names().subList(1, key.names().size()))
         .setMode(key.shared() ? LockMode.LOCK_MODE_SHARED : LockMode.LOCK_MODE_EXCLUSIVE)
-        .setWaitMs(waitMs).setLeaseMs(leaseMs).setReentryKey(owner.reentryKey);
+        .setWaitMs(waitMs).setLeaseMs(leaseMs).setReentryKey(owner.reentryKey)
+        .setTask(Identity.task());
     SessionCommand.Builder message = leaseMs == RENEWED
-        ? SessionCommand.newBuilder().setAcquire(request)
+        ? SessionCommand.newBuilder().setAcquire(request.setSticky(sticky))
         : SessionCommand.newBuilder().setAcquireFixed(request);
     return session.ask(getName(), message, waitMs, Wait.DIRECT);
   }
