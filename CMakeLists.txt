@@ -22,6 +22,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(grpcpp REQUIRED IMPORTED_TARGET GLOBAL grpc++)
 
 add_subdirectory(proto)
+add_subdirectory(usage)
 add_subdirectory(server)
 add_subdirectory(client/cpp)
 add_subdirectory(client/cli)

@@ -12,8 +12,8 @@ add_subdirectory(core)
 add_subdirectory(api)
 add_subdirectory(ops)
 
-add_library(lockbroker_main OBJECT daemon.cc main.cc)
-target_link_libraries(lockbroker_main PUBLIC lockbroker_api lockbroker_ops)
+add_library(lockbroker_main OBJECT command_line.cc daemon.cc main.cc)
+target_link_libraries(lockbroker_main PUBLIC lockbroker_api lockbroker_ops lockbroker_usage)
 target_compile_definitions(lockbroker_main PRIVATE LOCKBROKER_VERSION="${PROJECT_VERSION}")
 
 # Much of what one thread allocates the other frees, which tcmalloc does cheaply. Sanitizers bring

@@ -1,33 +1,22 @@
 #include <absl/synchronization/mutex.h>
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
-#include <CLI/CLI.hpp>
 #include <csignal>
 #include <iostream>
 
+#include "server/command_line.h"
 #include "server/config/load.h"
 #include "server/config/values.h"
 #include "server/daemon.h"
 #include "server/ops/dev_redis.h"
 #include "server/ops/logging.h"
 #include "server/redis/rotation.h"
+#include "usage/command.h"
 
 namespace lockbroker {
 namespace {
 
 constexpr int kBadConfiguration = 78;  // EX_CONFIG
-
-std::map<std::string, std::string> environment() {
-  std::map<std::string, std::string> variables;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    const size_t equals = text.find('=');
-    if (equals != std::string_view::npos)
-      variables.emplace(text.substr(0, equals), text.substr(equals + 1));
-  }
-  return variables;
-}
 
 void log_settings(const config::Loaded& loaded) {
   const config::Settings& settings = loaded.settings;
@@ -70,19 +59,13 @@ int serve(config::Loaded loaded, bool dev) {
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Distributed locks over gRPC, kept in Redis.", "lockbroker");
-  config::Sources sources{.environment = environment()};
-  std::string file;
-  bool check = false;
-  app.add_option("-c,--config", file, "A Spring-style application.yml")->type_name("FILE");
-  app.add_flag("--dev", sources.dev, "Use a private Redis that ends with the broker");
-  app.add_flag("--check-config", check, "Print the effective settings, secrets masked, and exit");
-  app.set_version_flag("--version", "lockbroker " LOCKBROKER_VERSION);
-  CLI11_PARSE(app, argc, argv);
-  if (app.count("--config") > 0) sources.file = file;
-
-  config::Loaded loaded = config::load(sources);
-  if (!check) return serve(std::move(loaded), sources.dev);
+  const CommandLine line = read_command_line({argv + 1, argv + argc});
+  if (line.answer) {
+    std::cout << *line.answer;
+    return EXIT_SUCCESS;
+  }
+  config::Loaded loaded = config::load(line.sources);
+  if (!line.check_config) return serve(std::move(loaded), line.sources.dev);
   for (const std::string& note : loaded.notes) std::cerr << "note: " << note << '\n';
   std::cout << config::describe(loaded.settings);
   return EXIT_SUCCESS;
@@ -94,6 +77,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return lockbroker::run(argc, argv);
+  } catch (const lockbroker::usage::Mistake& mistake) {
+    std::cerr << "lockbroker: " << lockbroker::config::printable(mistake.what()) << '\n';
+    return lockbroker::usage::kExitUsage;
   } catch (const std::exception& error) {
     std::cerr << "lockbroker: " << error.what() << '\n';
     return lockbroker::kBadConfiguration;

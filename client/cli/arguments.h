@@ -31,14 +31,15 @@ struct Arguments {
   Millis interval{2'000};
   int64_t fence = 0;
   std::string reason;
+  bool shared = false;
   bool live = false;
   bool once = false;
 
-  // `command`, for exec. It points into this object.
-  [[nodiscard]] std::vector<char*> argv() const;
+  // What others are told of the command: its file's name, since its arguments may be secret.
+  [[nodiscard]] std::string program() const;
 };
 
 // The arguments or, once help, the version or a mistake has been printed, the exit status.
-std::variant<Arguments, int> parse_arguments(std::vector<std::string> words);
+std::variant<Arguments, int> parse_arguments(const std::vector<std::string>& words);
 
 }  // namespace lockctl

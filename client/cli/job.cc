@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 
 #include <cerrno>
-#include <cstdlib>
 
+#include "client/cli/invocation.h"
 #include "client/cli/processes.h"
 
 namespace lockctl {
@@ -14,11 +14,12 @@ namespace {
                                  const Descriptor& gate) {
   const std::string fence = gate.receive();
   if (fence.empty()) _exit(kExitFailure);
-  setenv("LOCK_FENCE", fence.c_str(), 1);
+  const Invocation command(arguments.command, "LOCK_FENCE", fence);
   sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
-  const std::vector<char*> argv = arguments.argv();
-  execvp(argv.front(), argv.data());
-  _exit(report_exec_failure(argv.front(), errno));
+  execvpe(command.program(), command.argv(), command.envp());
+  const int error = errno;
+  say(exec_failure(command.program(), error));
+  _exit(exec_status(error));
 }
 
 // When one end of a pipe closes, the kernel signals the owner of the other. With both ends here,

@@ -49,10 +49,13 @@ int report(const std::exception& error) {
   }
 }
 
-int report_exec_failure(std::string_view program, int error) {
+std::string exec_failure(std::string_view program, int error) {
+  return "cannot run " + std::string(program) + ": " + std::generic_category().message(error);
+}
+
+int exec_status(int error) {
   constexpr int kNotExecutable = 126;
   constexpr int kNotFound = 127;
-  say("cannot run " + std::string(program) + ": " + std::generic_category().message(error));
   return error == ENOENT ? kNotFound : kNotExecutable;
 }
 

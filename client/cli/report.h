@@ -1,13 +1,16 @@
 #pragma once
 
 #include <exception>
+#include <string>
 #include <string_view>
+
+#include "usage/command.h"
 
 namespace lockctl {
 
 // Exit statuses. Those from 64 to 77 are in the range of sysexits.h.
 constexpr int kExitFailure = 1;
-constexpr int kExitUsage = 64;
+using lockbroker::usage::kExitUsage;
 constexpr int kExitAbsent = 66;
 constexpr int kExitUnavailable = 69;
 constexpr int kExitBusy = 75;
@@ -22,8 +25,9 @@ void print(std::string_view text);
 
 // Says what went wrong, and returns the exit status for it.
 int report(const std::exception& error);
-// The same for a program that could not be started, with a shell's statuses.
-int report_exec_failure(std::string_view program, int error);
+// Why a program could not be started, given errno, and a shell's status for that.
+std::string exec_failure(std::string_view program, int error);
+int exec_status(int error);
 
 // What a shell would make of a status from waitpid.
 int exit_status(int wait_status);

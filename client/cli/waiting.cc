@@ -117,11 +117,7 @@ std::string label_of(const Arguments& arguments) {
   const passwd* user = getpwuid(getuid());
   std::string label =
       (user != nullptr ? user->pw_name : std::to_string(getuid())) + "@" + host.data();
-  // Only the program's name: its arguments may be secret.
-  if (!arguments.command.empty()) {
-    const std::string& program = arguments.command.front();
-    label += ":" + program.substr(program.rfind('/') + 1);
-  }
+  if (!arguments.command.empty()) label += ":" + arguments.program();
   return printable(label);
 }
 

@@ -128,10 +128,23 @@ void read_security(const Properties& properties, Settings& settings) {
   read(properties, "lockbroker.auth.admin-token", to_token, settings.auth.admin_token);
 }
 
+Property option(const char* name, const std::string& value) {
+  return {.name = name, .value = value, .origin = "command line"};
+}
+
+std::vector<Property> listen_addresses(const Properties& properties, const Sources& sources) {
+  if (sources.listen.empty()) return properties.list("lockbroker.listen");
+  std::vector<Property> addresses;
+  addresses.reserve(sources.listen.size());
+  for (const std::string& address : sources.listen)
+    addresses.push_back(option("--listen", address));
+  return addresses;
+}
+
 // Needs the security settings.
 void read_listeners(const Properties& properties, Loaded& loaded) {
   Settings& settings = loaded.settings;
-  const std::vector<Property> addresses = properties.list("lockbroker.listen");
+  const std::vector<Property> addresses = listen_addresses(properties, loaded.sources);
   if (!addresses.empty()) settings.listen.clear();
   std::set<std::string> seen;
   for (const Property& address : addresses) {
@@ -201,7 +214,8 @@ std::vector<RedisServer> read_redlock(const Properties& properties, const RedisT
         "no Redis is set, since Spring does not read this key; move it under spring.data.redis");
   }
   fail_at(sources.file ? sources.file->string() : "environment",
-          "no Redis is set; set spring.data.redis.host in the --config file (is its profile "
+          "no Redis is set; give --redis URL, or set spring.data.redis.host in the --config file "
+          "(is its profile "
           "active?) or SPRING_DATA_REDIS_HOST, or try the broker with --dev");
 }
 
@@ -221,6 +235,10 @@ Loaded load(const Sources& sources) {
   read_listeners(properties, loaded);
   read_locking(properties, settings);
 
+  if (sources.redis) {
+    settings.redis = read_redis_at(option("--redis", *sources.redis), properties, loaded.notes);
+    return loaded;
+  }
   SpringRedis spring = read_redis(properties, loaded.notes);
   settings.redlock_nodes = read_redlock(properties, spring.redis.server.tls);
   const bool needed = settings.redlock_nodes.empty() && !sources.dev;

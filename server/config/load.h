@@ -20,6 +20,9 @@ struct Sources {
   std::optional<std::filesystem::path> file;
   std::map<std::string, std::string> environment;
   bool dev = false;  // the broker starts its own Redis, so none need be set
+  // The options of these names, which beat every other source.
+  std::optional<std::string> redis;
+  std::vector<std::string> listen;
 };
 
 struct Loaded {

@@ -306,20 +306,42 @@ std::string to_client_name(const Property& property) {
   return property.value;
 }
 
+// All that does not say where Redis is, or who logs in.
+Redis read_tuning(const Properties& properties, Keys& keys, Notes& notes) {
+  return {.server = {.tls = read_tls(properties, keys)},
+          .timeout = read_timeout(keys, "timeout"),
+          .connect_timeout = read_timeout(keys, "connect-timeout"),
+          .client_name = keys.get("client-name", to_client_name).value_or(""),
+          .pool = read_pool(keys, notes)};
+}
+
 }  // namespace
+
+Redis read_redis_at(const Property& url, const Properties& properties, Notes& notes) {
+  const Url given = to_url(url);
+  Keys keys(properties, {kBoot3Prefix, kBoot2Prefix});
+  for (const Property* replaced :
+       {keys.locate_server(), keys.locate("username"), keys.locate("password"),
+        given.tls ? nullptr : keys.locate("ssl"), given.tls ? nullptr : keys.locate("ssl.enabled"),
+        properties.locate("lockbroker.redlock.nodes")}) {
+    if (replaced == nullptr) continue;
+    notes.push_back(printable(replaced->name) + " has no effect: " + url.name + " replaces it");
+  }
+  Redis redis = read_tuning(properties, keys, notes);
+  const RedisTls tls = given.tls ? redis.server.tls : RedisTls{};
+  redis.server = {given.address, given.login, given.database.value_or(0), tls};
+  redis.server.tls.enabled = given.tls;
+  return redis;
+}
 
 SpringRedis read_redis(const Properties& properties, Notes& notes) {
   const std::optional<Location> named = read_agreed_location(properties, notes);
   const Location location = named.value_or(Location{});
   Keys keys(properties, {kBoot3Prefix, kBoot2Prefix});
-  Redis redis{.server = {.address = location.address,
-                         .database = location.database,
-                         .tls = read_tls(properties, keys)},
-              .cluster_nodes = location.cluster,
-              .timeout = read_timeout(keys, "timeout"),
-              .connect_timeout = read_timeout(keys, "connect-timeout"),
-              .client_name = keys.get("client-name", to_client_name).value_or(""),
-              .pool = read_pool(keys, notes)};
+  Redis redis = read_tuning(properties, keys, notes);
+  redis.server.address = location.address;
+  redis.server.database = location.database;
+  redis.cluster_nodes = location.cluster;
   read_login(keys, location.standalone(), redis.server, notes);
   if (!location.master.empty()) {
     redis.sentinel = {.master = location.master,

@@ -17,4 +17,9 @@ struct SpringRedis {
 // Reads spring.redis.* and spring.data.redis.*. Throws Error.
 [[nodiscard]] SpringRedis read_redis(const Properties& properties, std::vector<std::string>& notes);
 
+// The one server that `url` names, with the URL's login, database and choice of TLS. Those keys
+// give only the rest, such as the pool and the certificates. Throws Error.
+[[nodiscard]] Redis read_redis_at(const Property& url, const Properties& properties,
+                                  std::vector<std::string>& notes);
+
 }  // namespace lockbroker::config

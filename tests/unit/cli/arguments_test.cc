@@ -3,16 +3,17 @@
 #include <catch2/catch.hpp>
 
 #include "client/cli/report.h"
-#include "client/cli/spelling.h"
 #include "client/cli/verbs.h"
+#include "usage/spelling.h"
 
 namespace lockctl {
 namespace {
 
 using namespace std::chrono_literals;
+using lockbroker::usage::likely_meant;
 using Words = std::vector<std::string>;
 
-Arguments parsed(Words words) { return std::get<Arguments>(parse_arguments(std::move(words))); }
+Arguments parsed(const Words& words) { return std::get<Arguments>(parse_arguments(words)); }
 
 }  // namespace
 
@@ -73,6 +74,16 @@ TEST_CASE("An option is another's value only after =") {
   CHECK(std::get<int>(parse_arguments({"force-release", "a", "--reason", "--help"})) == kExitUsage);
   CHECK(std::get<int>(parse_arguments({"acquire", "a", "--label", "--shared"})) == kExitUsage);
   CHECK(parsed({"acquire", "a", "--label=--shared"}).lock.label == "--shared");
+}
+
+TEST_CASE("Letters may be joined, but a part of an option's name is not that option") {
+  const Arguments arguments = parsed({"acquire", "-qsw5s", "a"});
+  CHECK((arguments.quiet && arguments.shared && arguments.lock.wait == 5s));
+  const Words words =
+      GENERATE(Words{"force-release", "--rea", "a", "b"}, Words{"force-release", "-address", "a"},
+               Words{"acquire", "a", "--shared=no"}, Words{"acquire", "a", "-w", "1s", "-w", "2s"});
+  CAPTURE(words);
+  CHECK(std::get<int>(parse_arguments(words)) == kExitUsage);
 }
 
 TEST_CASE("A slip or a beginning finds its word, and a strange word finds none") {

@@ -1,9 +1,9 @@
-#include "client/cli/spelling.h"
+#include "usage/spelling.h"
 
 #include <algorithm>
 #include <cctype>
 
-namespace lockctl {
+namespace lockbroker::usage {
 namespace {
 
 constexpr size_t kShortestBeginning = 3;
@@ -41,4 +41,4 @@ std::optional<std::string> likely_meant(std::string_view typed,
   return std::nullopt;
 }
 
-}  // namespace lockctl
+}  // namespace lockbroker::usage

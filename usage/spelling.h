@@ -5,10 +5,10 @@
 #include <string_view>
 #include <vector>
 
-namespace lockctl {
+namespace lockbroker::usage {
 
 // The word of `known` that `typed` most likely stands for: one that it misspells, or begins.
 std::optional<std::string> likely_meant(std::string_view typed,
                                         const std::vector<std::string>& known);
 
-}  // namespace lockctl
+}  // namespace lockbroker::usage

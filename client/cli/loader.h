@@ -1,0 +1,26 @@
+// The command that `cache get` runs on a miss.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "client/cli/arguments.h"
+
+namespace lockctl {
+
+// The message goes to the callers who wait for this load, so it has none of the command's arguments.
+struct LoaderFailed : std::runtime_error {
+  LoaderFailed(const std::string& message, int exit_status)
+      : std::runtime_error(message), status(exit_status) {}
+
+  int status;
+};
+
+// Runs the command and returns its output, or nothing if it exits with 66. Throws LoaderFailed.
+lockbroker::Value load_from_command(const Arguments& arguments);
+
+// Throws lockbroker::Error if this process was started by a loader of the same key, whose end it
+// would wait for in vain.
+void refuse_own_key(const Arguments& arguments);
+
+}  // namespace lockctl
