@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "server/api/owners.h"
+
 namespace lockbroker::api {
 namespace {
 
@@ -67,7 +69,7 @@ void list(const std::vector<store::Listed>& parties,
           google::protobuf::RepeatedPtrField<v1::Party>& out) {
   size_t bytes = 0;
   for (const store::Listed& party : parties) {
-    bytes += party.label.size() + party.broker.size() + 48;
+    bytes += party.label.size() + party.broker.size() + party.owner.size() + 64;
     if (bytes > kMostBytesOfList) return;
     v1::Party& shown = *out.Add();
     shown.set_label(party.label);
@@ -78,6 +80,7 @@ void list(const std::vector<store::Listed>& parties,
     shown.set_age_ms(party.age.count());
     shown.set_expires_in_ms(party.expires_in.count());
     shown.set_kept(party.kept);
+    write_owner(party.owner, shown);
   }
 }
 

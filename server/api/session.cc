@@ -3,11 +3,13 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <vector>
 
 #include "server/api/arena.h"
 #include "server/api/events.h"
+#include "server/store/ids.h"
 
 namespace lockbroker::api {
 namespace {
@@ -41,6 +43,19 @@ bool parse_leniently(std::string_view bytes, v1::SessionRequest& request,
     }
   }
   return true;
+}
+
+// Of a command that takes a lock or resumes one; else null.
+core::Hold* hold_of(core::Command& command) {
+  if (auto* acquire = std::get_if<core::Acquire>(&command)) return &acquire->hold;
+  auto* resume = std::get_if<core::Resume>(&command);
+  return resume != nullptr && !resume->is_load ? &resume->hold : nullptr;
+}
+
+uint64_t client_number(const store::Id& id) {
+  uint64_t number = 0;
+  std::memcpy(&number, id.data(), sizeof number);
+  return number | 1;
 }
 
 }  // namespace
@@ -99,16 +114,28 @@ std::optional<std::string_view> Session::receive(std::string_view bytes, Time no
       core::Broker::close(stream_, core::Ending::kLetGo, now);
     } else if (stream_.resumable) {
       const Sending sending = sending_of(command, client_time_ms);
-      broker_.run(caller, read_session_command(command, reading, &sending), now);
+      run(command, reading, &sending);
     } else {
-      broker_.run(caller, read_session_command(command, reading, nullptr), now);
+      run(command, reading, nullptr);
     }
   }
   if (greets) welcomed_ = now;
   return std::nullopt;
 }
 
+void Session::run(const v1::SessionCommand& command, const Reading& reading,
+                  const Sending* sending) {
+  core::Command read = read_session_command(command, reading, sending);
+  if (core::Hold* hold = hold_of(read)) {
+    if (!owners_) owners_.emplace(client_number(store::random_id()));
+    hold->owner = owners_->of(
+        (command.has_acquire_fixed() ? command.acquire_fixed() : command.acquire()).task());
+  }
+  broker_.run({&stream_, command.id()}, std::move(read), reading.now);
+}
+
 void Session::welcome(const v1::Greeting& greeting) {
+  owners_.emplace(client_number(store::derived_id(greeting.session_key())), greeting.owner());
   hold_ids_.emplace(greeting.session_key());
   stream_.resumable = true;
   stream_.push(

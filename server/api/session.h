@@ -6,6 +6,7 @@
 #include "server/api/client_clock.h"
 #include "server/api/commands.h"
 #include "server/api/hold_ids.h"
+#include "server/api/owners.h"
 
 namespace lockbroker::api {
 
@@ -34,6 +35,8 @@ class Session {
 
  private:
   void welcome(const v1::Greeting& greeting);
+  // Runs a command other than a greeting, under its owner's name.
+  void run(const v1::SessionCommand& command, const Reading& reading, const Sending* sending);
   [[nodiscard]] Sending sending_of(const v1::SessionCommand& command, int64_t client_time_ms) const;
 
   const config::Settings& settings_;
@@ -41,6 +44,7 @@ class Session {
   core::Stream& stream_;
   ClientClock clock_;
   std::optional<HoldIds> hold_ids_;  // after a greeting
+  std::optional<Owners> owners_;     // after a greeting or an acquire
   // Every request but the first was written after this, since its client had read the welcome.
   std::optional<Time> welcomed_;
   bool has_begun_ = false;

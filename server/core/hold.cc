@@ -30,6 +30,7 @@ store::Op Hold::op(store::Verb verb, store::Serial serial, size_t member) const 
   op.fence = members[member].fence;
   op.key = members[member].key;
   op.label = label;
+  if (!store::ends(verb)) op.owner = owner;
   return op;
 }
 

@@ -17,8 +17,10 @@ struct Hold {
   uint16_t generation = 0;  // as in store::Op
   Members members;          // sorted by key
   std::string label;
+  OwnerRef owner;
   Millis lease{0};
   Time granted;
+  Duration waited{0};  // for the grant, if this broker gave it
   Time valid_until = Time::min();
   // The client's deadline is no later than this, so the lock must not be freed under it before.
   Time promised = Time::min();

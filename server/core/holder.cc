@@ -8,10 +8,12 @@
 namespace lockbroker::core {
 
 void Holder::renew(Reply done, Time now) {
+  const bool is_first = now - hold_.granted < std::min(hold_.lease, context_.timing.lease) / 2;
   const auto make_op = [&](size_t member) {
     store::Op op =
         hold_.op(is_resuming() ? store::Verb::kResume : store::Verb::kRenew, serial(), member);
     op.restorable = now < hold_.valid_until;
+    op.names_task = is_first && hold_.owner && !hold_.owner->task.text().empty();
     return op;
   };
   submit_all(context_.locks, hold_.members.size(), make_op, std::move(done));

@@ -43,6 +43,8 @@ enum class Code : uint8_t {
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
 using Flag = BigEndian<1>;
+// Each change of owner among a batch's plain acquires costs Redis a fifth more for that acquire.
+constexpr size_t kMostOwnerRuns = 8;
 
 struct WireHeader {
 #define NUMBER(name, width) int64_t name = 0;
@@ -73,6 +75,42 @@ Section section_of(const Op& op, bool registers) {
   return kGeneral;
 }
 
+// The party's note: the broker's name, with the owner's text after a tab, and then the label.
+void append_note(std::string& out, const Layout& layout, const Op& op) {
+  if (!op.owner) {
+    if (!op.label.empty()) put_all(out, layout.broker_name(), op.label);
+    return;
+  }
+  const std::string_view broker = std::string_view(layout.broker_name()).substr(2);
+  const std::string_view process = op.owner->process->text;
+  const std::string_view task = op.owner->task.text();
+  const std::string_view tab(&Owner::kSeparator, 1);
+  const std::string_view before_task = task.empty() ? "" : tab;
+  put_all(out, BigEndian<2>(broker.size() + 1 + process.size() + before_task.size() + task.size()),
+          broker, tab, process, before_task, task, op.label);
+}
+
+// The header's `acquire_owners`. Among too many tasks it names only their processes, and leaves
+// each task to its first renewal or re-check, which a short hold never has.
+std::string owner_runs(std::span<const Owner* const> owners) {
+  size_t changes = 0;
+  for (size_t i = 1; i < owners.size(); ++i) changes += owners[i] != owners[i - 1] ? 1 : 0;
+  const bool with_tasks = changes < kMostOwnerRuns;
+  const auto alike = [with_tasks](const Owner* a, const Owner* b) {
+    return a == b || (!with_tasks && a != nullptr && b != nullptr && a->process == b->process);
+  };
+  std::string runs;
+  for (size_t end = 1; end <= owners.size(); ++end) {
+    const Owner* owner = owners[end - 1];
+    if (end < owners.size() && alike(owner, owners[end])) continue;
+    const std::string text = owner == nullptr ? ""
+                             : with_tasks     ? owner->text()
+                                              : owner->process->text;
+    put_all(runs, BigEndian<2>(end), BigEndian<1>(text.size()), text);
+  }
+  return runs;
+}
+
 void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
   const Party& party = op.party;
   if (section >= kGeneral) {
@@ -86,7 +124,9 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
           BigEndian<4>(party.permits), BigEndian<4>(party.capacity), party.reentry,
           BigEndian<2>(op.generation), BigEndian<2>(section <= kPlainRenewals ? 0 : op.attempt));
   if (section >= kGeneral) {
-    out += op.label;
+    append_note(out, layout, op);
+  } else if (section == kPlainRenewals && op.names_task) {
+    out += op.owner->text();
   } else if (section == kPlainFences) {
     put<7>(out, op.fence);
   }
@@ -123,7 +163,9 @@ LockView read_view(ByteReader& reader) {
     party.age = Millis(reader.number<6>());
     party.expires_in = Millis(reader.number<6>());
     ByteReader note(reader.text(reader.number<4>()));
-    party.broker = note.text(note.number<2>());
+    const std::string_view name = note.text(note.number<2>());
+    party.broker = name.substr(0, name.find(Owner::kSeparator));
+    party.owner = name.substr(std::min(party.broker.size() + 1, name.size()));
     party.label = note.rest();
     reserved += state == State::kReserved ? 1 : 0;
     (state >= State::kHeld ? view.holders : view.waiters).push_back(std::move(party));
@@ -242,9 +284,13 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   const bool has_counter = takes_fences || !header.cluster;
   const std::string_view tag = header.cluster ? redis::tag_of(header.slot) : "";
   std::string acquire_waits;
+  absl::InlinedVector<const Owner*, 128> owners;
   for (const uint16_t index : order_) {
-    if (sections[index] == kPlainAcquires) acquire_waits += ops_[index].waits ? '\1' : '\0';
+    if (sections[index] != kPlainAcquires) continue;
+    acquire_waits += ops_[index].waits ? '\1' : '\0';
+    owners.push_back(ops_[index].owner.get());
   }
+  const std::string acquire_owners = owner_runs(owners);
   std::string arguments;
   arguments.reserve(160 + ops_.size() * 52);
   WireHeader{
@@ -276,6 +322,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
       .slot_tag = tag,
       .broker_name = layout.broker_name(),
       .acquire_waits = acquire_waits,
+      .acquire_owners = acquire_owners,
   }
       .append_to(arguments);
 

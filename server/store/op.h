@@ -9,6 +9,7 @@
 
 #include "server/base/key.h"
 #include "server/base/mode.h"
+#include "server/base/owner.h"
 #include "server/base/time.h"
 #include "server/store/outcome.h"
 
@@ -41,6 +42,7 @@ struct Listed {
   Millis age{0};
   Millis expires_in{0};
   bool kept = false;
+  std::string owner;  // its text, or empty
 };
 
 struct LockView {
@@ -109,6 +111,7 @@ struct Op {
   bool adopts = false;       // a restorable hold is put where it is missing, if there is room
   bool owned = false;        // this serial took or resumed the hold, with this lease
   bool background = false;   // it must not delay locking
+  bool names_task = false;   // kRenew: Redis may know only the process of `owner` so far
   uint8_t redirects = 0;
   // How often the client has moved this command to a new stream. It wraps around. The latest takes
   // the hold, or the place in the queue; an `owned` operation with an earlier one gets kMoved.
@@ -122,6 +125,7 @@ struct Op {
   Fence fence = 0;      // 0 matches any
   Key key;
   std::string label;
+  OwnerRef owner;
   std::function<void(const Result&)> done;
 };
 

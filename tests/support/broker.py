@@ -85,9 +85,9 @@ class Client(Closing):
     def session(self, *, timeout=None):
         return Session(lambda requests: self.call(self.stub.Session, requests, timeout))
 
-    def greeted(self, key=None):
+    def greeted(self, key=None, **fields):
         """A Session that has been welcomed. With an earlier one's `key`, it is that one's next."""
-        return self.session().greet(key)
+        return self.session().greet(key, **fields)
 
     def is_serving(self, service=""):
         """Whether gRPC health answers SERVING: "" is readiness, "liveness" is liveness."""

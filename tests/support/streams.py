@@ -227,10 +227,11 @@ class Session(Closing):
     def invalidate(self, key):
         return self.command().send(invalidate={"key": key})
 
-    def greet(self, key=None):
+    def greet(self, key=None, **fields):
         """Greets, with a new key unless one is given, and awaits `welcome`."""
         self.key = key or secrets.token_bytes(16)
-        self.welcome = self.command(0).send(greeting={"session_key": self.key}).expect("welcome")
+        greeting = {"session_key": self.key, **fields}
+        self.welcome = self.command(0).send(greeting=greeting).expect("welcome")
         self.heartbeat = self.welcome.heartbeat_ms / 1000
         self._outbox.put([])
         return self

@@ -8,9 +8,11 @@ read_globals = {
   'closed', 'quorum', 'sharded', 'asks_who_listens', 'opens_at', 'void_after', 'fence_floor',
   'releases', 'renewals', 'acquires', 'fences', 'renewal_lease', 'acquire_lease', 'queue_limit',
   'era', 'record_key', 'own_instance', 'channel_prefix', 'slot_tag', 'broker_name', 'acquire_waits',
+  'acquire_owners',
   -- batch.lua
   'LAYOUT', 'STAMP', 'OPERATION', 'ENTRY', 'PARTY_SIZE', 'WATCHED', 'AGREED', 'keys', 'call', 'try',
   'pack', 'sub', 'format', 'now', 'register', 'copy_prefix', 'first_fence', 'out_of_memory', 'rest',
+  'with_owner',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
   'MOVED', 'STILL_KEPT',

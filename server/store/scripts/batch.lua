@@ -11,6 +11,8 @@
 -- A lock is a hash. With one holder and no waiter it has `mode`, `sole` (the party) and `note` (a
 -- stamp, the broker's name and the label), and the holder's lease is the key's TTL. A plain
 -- operation is a bare party, and handles that form in two calls. All else goes to general.lua.
+-- A party's owner follows the broker's name, after a tab. Plain operations put it in the field
+-- `owner` instead, as a field of over 64 bytes would make Redis store the hash in a slower way.
 -- Redis builds every function anew on each call, which for a lone operation would cost more than
 -- its work; so the plain ones are written out in line.
 
@@ -21,7 +23,7 @@ local ID_AND_TICKET, PARTY_SIZE = 26, 51
 -- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
 local WATCHED, AGREED = 4, 8
 local STAMP = '>I7I6' -- fence, time of the grant
-local OPERATION = '>c1BBBBBBBBI5I5I6I7' -- before the party and the label; see apply in general.lua
+local OPERATION = '>c1BBBBBBBBI5I5I6I7' -- before the party and its note; see apply in general.lua
 local PLAIN = '>c1BxxxxxxBI5xxxxxxxxxxxI7' -- the same, with only verb, waits, owned, lease and fence
 local ENTRY = '>I6c8' -- in the register: expiry, era
 
@@ -68,6 +70,13 @@ local plainly_freed = 0
 local changed = {} -- other keys whose holders changed
 local rest = {} -- index, operation, index, operation…
 
+-- The start of a party's note, for the broker whose `id` is given, or else for the calling one.
+local function with_owner(owner, id)
+  id = id or sub(broker_name, 3)
+  return pack('>I2', #id + 1 + #owner) .. id .. '\t' .. owner
+end
+
+-- A renewal's party may have its owner after it.
 local renewed_until = renewals > 0 and format('%d', now + renewal_lease)
 for index = 1, last_renewal do
   local key, party = keys[index], argv[index + 1]
@@ -75,10 +84,14 @@ for index = 1, last_renewal do
   if sole ~= party
     and (type(sole) ~= 'string' or sub(sole, 1, ID_AND_TICKET) ~= sub(party, 1, ID_AND_TICKET)) then
     local renews = index > releases
+    if #party > PARTY_SIZE then
+      party = sub(party, 1, PARTY_SIZE) .. with_owner(sub(party, PARTY_SIZE + 1))
+    end
     rest[#rest + 1] = index
     rest[#rest + 1] = pack(PLAIN, renews and 'N' or 'R', 0, 1, renewal_lease, 0) .. party
   elseif index > releases then
     call('PEXPIREAT', key, renewed_until)
+    if #party > PARTY_SIZE then try('HSET', key, 'owner', sub(party, PARTY_SIZE + 1)) end
   else
     plainly_freed = plainly_freed + 1
     freed[plainly_freed] = key
@@ -97,20 +110,31 @@ if acquires > 0 then
   local registered = register and call('HMGET', register, unpack(keys, last_renewal + 1, last_acquire))
   local entries, entry_head = register and {}, register and pack(ENTRY, now + acquire_lease, era)
   local model -- COPY tests for the key, and gives it all but its party, in one call
+  local owner, model_owner, owner_note, run_end, next_run = '', '', false, 0, 1
   for index = last_renewal + 1, last_acquire do
     local key, party = keys[index], argv[index + 1]
+    if index > last_renewal + run_end then
+      run_end, owner, next_run = struct.unpack('>I2Bc0', acquire_owners, next_run)
+      owner_note = owner == '' and ''
+    end
     local free = allowed and not (register and registered[index - last_renewal])
     if free and model and try('COPY', model, key) == 1 then
-      call('HSET', key, 'sole', party)
+      if owner == model_owner then
+        call('HSET', key, 'sole', party)
+      else
+        call('HSET', key, 'sole', party, 'owner', owner)
+        model, model_owner = key, owner
+      end
     elseif free and call('EXISTS', key) == 0 then
-      call('HSET', key, 'sole', party, 'mode', LAYOUT, 'note', note)
+      call('HSET', key, 'sole', party, 'mode', LAYOUT, 'note', note, 'owner', owner)
       call('PEXPIREAT', key, expires)
-      model = key
+      model, model_owner = key, owner
     else
       free = false
       local waits = string.byte(acquire_waits, index - last_renewal)
+      owner_note = owner_note or with_owner(owner)
       rest[#rest + 1] = index
-      rest[#rest + 1] = pack(PLAIN, 'A', waits, 1, acquire_lease, 0) .. party
+      rest[#rest + 1] = pack(PLAIN, 'A', waits, 1, acquire_lease, 0) .. party .. owner_note
     end
     if free and register then
       entries[#entries + 1], entries[#entries + 2] = key, entry_head .. party .. note

@@ -4,7 +4,7 @@ local function fields_module()
   local CHUNK = 2000 -- unpack() takes fewer than 8,000 values
   local fields = {}
   -- Deleting comes first, and always: a full Redis lets a script grow once it has written.
-  local gone, gone_count, kept, kept_count = { 'sole', 'note' }, 2, {}, 0
+  local gone, gone_count, kept, kept_count = { 'sole', 'note', 'owner' }, 3, {}, 0
 
   -- False if it is absent.
   function fields.get(view, field)
@@ -33,7 +33,7 @@ local function fields_module()
     call_in_chunks('HDEL', key, gone, gone_count)
     call_in_chunks('HSET', key, kept, kept_count)
     if copy then return fields.write(copy) end
-    gone_count, kept_count = 2, 0
+    gone_count, kept_count = 3, 0
   end
 
   -- False if there is nothing to copy. Not by COPY, which some managed services lack.

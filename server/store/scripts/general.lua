@@ -43,6 +43,17 @@ local op = { -- each in turn; the fields are those of Op in store/op.h
   party = false,
 }
 
+-- Redis may know less of a party's owner than its own stream's operation says: only the process,
+-- after a crowded batch, or nothing, after a restoring or a change of broker.
+local function learn_owner(lock, said)
+  local party = lock.parties[said.id]
+  if not party or party.note == said.note or party.ticket ~= said.ticket then return end
+  local known, length = struct.unpack('>I2', party.note), struct.unpack('>I2', said.note)
+  if length <= known then return end
+  party.note = sub(said.note, 1, length + 2) .. sub(party.note, known + 3)
+  record.save(lock, party)
+end
+
 local function apply(key, text)
   local lock = opened[key]
   if not lock then
@@ -53,12 +64,13 @@ local function apply(key, text)
   verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, op.lease,
     op.keep, op.ends_at, op.fence, offset = struct.unpack(OPERATION, text)
   if lock.foreign then return not_ours(lock, verb) end
-  local party, label_offset = record.read_party(text, offset)
-  party.note = label_offset > #text and broker_name or broker_name .. sub(text, label_offset)
+  local party, note_offset = record.read_party(text, offset)
+  party.note = note_offset > #text and broker_name or sub(text, note_offset)
   op.party, op.waits, op.only_reenters, op.silent = party, waits == 1, only_reenters == 1, silent == 1
   op.restorable, op.only_checks = restorable == 1, only_checks == 1
   op.repeatable, op.adopts, op.owned = repeatable == 1, adopts == 1, owned == 1
   local outcome = verbs.is_overtaken(lock, op) and result(MOVED) or verbs[verb](lock, op)
+  if note_offset <= #text then learn_owner(lock, party) end
   locks.advance(lock)
   return outcome
 end

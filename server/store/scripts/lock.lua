@@ -237,10 +237,14 @@ local function lock_module(fields, expiries, record, backup)
     end
   end
 
-  local function read_sole(lock, sole, note)
+  local function read_sole(lock, sole, note, owner)
     local party, offset = record.read_party(sole, 1), 1
     party.fence, party.since, offset = struct.unpack(STAMP, note, offset)
     party.note = sub(note, offset)
+    if owner and owner ~= '' then
+      local name, label_offset = struct.unpack('>I2c0', party.note)
+      party.note = with_owner(owner, string.match(name, '^[^\t]*')) .. sub(party.note, label_offset)
+    end
     -- PTTL counts from this moment, which may be well after `now`. A live key can show 0.
     local left, time = math.max(call('PTTL', lock.key), 1), call('TIME')
     locks.enter(lock, party, HELD, time[1] * 1000 + math.floor(time[2] / 1000) + left)
@@ -251,7 +255,7 @@ local function lock_module(fields, expiries, record, backup)
   -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
   function locks.open(key)
     local lock = record.blank_lock(key)
-    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note')
+    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner')
     if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
     local layout = found[1]
     if layout ~= LAYOUT then
@@ -264,7 +268,7 @@ local function lock_module(fields, expiries, record, backup)
       lock.copy = backed_up and copy_prefix .. key
       record.read_state(lock, found[2])
     else
-      read_sole(lock, found[3], found[4])
+      read_sole(lock, found[3], found[4], found[5])
     end
     -- Only an expiry that is far off is worth the look at a party.
     local far_off = lock.entries > 0 and lock.waiters == 0 and (found[3] or lock.next_due > now + 30000)
