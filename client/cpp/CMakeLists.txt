@@ -2,8 +2,8 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 add_library(lockbroker_client STATIC
-  src/beacon.cc src/client.cc src/command.cc src/endpoint.cc src/leader.cc src/link.cc
-  src/printable.cc src/runner.cc src/session.cc)
+  src/beacon.cc src/cache.cc src/client.cc src/command.cc src/endpoint.cc src/identity.cc
+  src/inspect.cc src/link.cc src/printable.cc src/runner.cc src/session.cc)
 add_library(lockbroker::client ALIAS lockbroker_client)
 set_target_properties(lockbroker_client PROPERTIES EXPORT_NAME client POSITION_INDEPENDENT_CODE ON)
 target_compile_features(lockbroker_client PUBLIC cxx_std_20)

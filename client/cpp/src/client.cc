@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "client/cpp/src/calls.h"
+#include "client/cpp/src/identity.h"
 #include "client/cpp/src/printable.h"
-#include "client/cpp/src/runner.h"
 
 namespace lockbroker {
 namespace {
 
+using detail::asking;
 using detail::Command;
 using detail::CommandPtr;
 using detail::Millis;
@@ -28,45 +30,16 @@ std::shared_ptr<Runner> new_runner(ClientOptions options, std::optional<int> bea
                                   beacon_socket ? *beacon_socket : detail::Beacon::listen());
 }
 
-CommandPtr new_command(const std::shared_ptr<Runner>& runner, Command::Message message,
-                       std::string&& name, LockOptions&& options) {
-  auto command = std::make_shared<Command>(runner, message, std::move(name), std::move(options));
-  if (command->options.cancel.stop_possible()) {
-    command->on_cancel.emplace(command->options.cancel, Command::Cancel{command.get()});
-  }
-  return command;
-}
-
-CommandPtr new_load(const std::shared_ptr<Runner>& runner, std::string&& key,
-                    LoadOptions&& options) {
-  CommandPtr command = new_command(runner, Command::Message::kGetOrLoad, std::move(key),
-                                   {.wait = options.wait, .cancel = std::move(options.cancel)});
-  command->ttl = options.ttl;
-  return command;
-}
-
-CommandPtr new_invalidation(const std::shared_ptr<Runner>& runner, std::string&& key) {
-  return new_command(runner, Command::Message::kInvalidate, std::move(key), {.wait = Millis(0)});
-}
-
-auto asking(const CommandPtr& command) {
-  return [&command](Session& session, Recipient&& recipient, Time now) {
-    session.ask(command, std::move(recipient), now);
-  };
+CommandPtr new_acquire(const std::shared_ptr<Runner>& runner, std::string&& name,
+                       LockOptions&& options) {
+  if (!options.sticky) options.sticky = runner->endpoint().options().sticky;
+  return new_command(runner, Command::Message::kAcquire, std::move(name), std::move(options));
 }
 
 auto releasing(const CommandPtr& command, Millis keep) {
   command->let_go = true;
   return [&command, keep](Session& session, Recipient&& recipient, Time now) {
     session.release(command, keep, std::move(recipient), now);
-  };
-}
-
-auto filling(const CommandPtr& command, Value& value) {
-  if (!command || std::exchange(command->let_go, true))
-    throw std::logic_error("a load is filled once");
-  return [&command, &value](Session& session, Recipient&& recipient, Time now) {
-    session.fill(command, std::move(value), std::move(recipient), now);
   };
 }
 
@@ -87,6 +60,8 @@ void Error::raise() const {
       throw UnavailableError(*this);
     case ErrorCode::kCancelled:
       throw CancelledError(*this);
+    case ErrorCode::kLoadFailed:
+      throw LoadFailedError(*this);
     default:
       throw Error(*this);
   }
@@ -142,18 +117,6 @@ void Hold::release_async(Callback<> done, Millis keep) {
   granted(command).runner->start(releasing(command, keep), done ? std::move(done) : Recipient());
 }
 
-bool Load::fill(Value value) {
-  Runner::forbid_in_callback();
-  const auto action = filling(turn_.command_, value);
-  return turn_.command_->runner->await(action).stored;
-}
-
-void Load::fill_async(Value value, Callback<bool> done) {
-  const CommandPtr command = turn_.command_;
-  const auto action = filling(command, value);
-  command->runner->start(action, std::move(done));
-}
-
 Client::Client(ClientOptions options) : runner_(new_runner(std::move(options), std::nullopt)) {}
 
 Client Runner::client_with_beacon(ClientOptions options, int beacon_socket) {
@@ -163,8 +126,8 @@ Client Runner::client_with_beacon(ClientOptions options, int beacon_socket) {
 Client::~Client() { runner_->close(); }
 
 Hold Client::lock(std::string name, LockOptions options) {
-  CommandPtr command =
-      new_command(runner_, Command::Message::kAcquire, std::move(name), std::move(options));
+  if (!options.task) options.task = detail::this_task();
+  CommandPtr command = new_acquire(runner_, std::move(name), std::move(options));
   command->runner->await(asking(command));
   return Command::hold(std::move(command));
 }
@@ -179,46 +142,13 @@ std::optional<Hold> Client::try_lock(std::string name, LockOptions options) {
 }
 
 void Client::lock_async(std::string name, LockOptions options, Callback<Hold> done) {
-  const CommandPtr command =
-      new_command(runner_, Command::Message::kAcquire, std::move(name), std::move(options));
+  const CommandPtr command = new_acquire(runner_, std::move(name), std::move(options));
   command->runner->start(asking(command), std::move(done));
 }
 
 Hold Client::campaign(std::string name, std::string label, std::stop_token cancel) {
-  return lock(std::move(name), {.label = std::move(label), .cancel = std::move(cancel)});
-}
-
-Value Client::get_or_load(std::string key, const std::function<Value()>& loader,
-                          LoadOptions options) {
-  Lookup found = lookup(std::move(key), std::move(options));
-  if (!found.load) return std::move(found.value);
-  Value value = loader();
-  try {
-    found.load->fill(value);
-  } catch (const UnavailableError&) {  // the value is good, whether or not it was stored
-  }
-  return value;
-}
-
-Lookup Client::lookup(std::string key, LoadOptions options) {
-  CommandPtr command = new_load(runner_, std::move(key), std::move(options));
-  detail::Outcome outcome = command->runner->await(asking(command));
-  return Command::lookup(std::move(command), std::move(outcome));
-}
-
-void Client::lookup_async(std::string key, LoadOptions options, Callback<Lookup> done) {
-  const CommandPtr command = new_load(runner_, std::move(key), std::move(options));
-  command->runner->start(asking(command), std::move(done));
-}
-
-void Client::invalidate(std::string key) {
-  const CommandPtr command = new_invalidation(runner_, std::move(key));
-  command->runner->await(asking(command));
-}
-
-void Client::invalidate_async(std::string key, Callback<> done) {
-  const CommandPtr command = new_invalidation(runner_, std::move(key));
-  command->runner->start(asking(command), std::move(done));
+  return lock(std::move(name),
+              {.label = std::move(label), .cancel = std::move(cancel), .sticky = false});
 }
 
 }  // namespace lockbroker

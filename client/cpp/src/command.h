@@ -16,21 +16,38 @@ namespace lockbroker::detail {
 class Blocked;
 
 // Who is told the outcome: nobody, a blocked thread or a callback.
-using Recipient = std::variant<std::monostate, Blocked*, Callback<Hold>, Callback<Lookup>,
-                               Callback<bool>, Callback<>>;
+using Recipient =
+    std::variant<std::monostate, Blocked*, Callback<Hold>, Callback<Lookup>, Callback<bool>,
+                 Callback<>, Callback<std::optional<Entry>>, Callback<int64_t>>;
 
 struct Outcome {
   std::optional<Error> error;
   bool granted = false;
   bool stored = false;
+  bool found = false;  // `value` is one that was cached
   Value value;
+  int64_t count = 0;
+
+  std::optional<Entry> entry() && {
+    return found ? std::optional(Entry{std::move(value)}) : std::nullopt;
+  }
 };
 
 // One entry of a Session's table. Once it has been asked, the Runner's mutex guards all that
 // changes.
 struct Command {
   enum class State : uint8_t { kAsking, kHeld, kEnding, kLost, kDone };
-  enum class Message : uint8_t { kAcquire, kGetOrLoad, kInvalidate, kRelease, kFill, kAbandon };
+  enum class Message : uint8_t {
+    kAcquire,
+    kGetOrLoad,
+    kGet,
+    kPut,
+    kInvalidate,
+    kClear,
+    kRelease,
+    kFill,
+    kAbandon
+  };
 
   struct Cancel {
     Command* command;
@@ -48,6 +65,11 @@ struct Command {
     return state == State::kHeld && now < deadline.load();
   }
   [[nodiscard]] Error lost_error() const;
+  // It is never granted anything, so it leaves nothing to free.
+  [[nodiscard]] bool is_plain() const {
+    return message == Message::kGet || message == Message::kPut ||
+           message == Message::kInvalidate || message == Message::kClear;
+  }
 
   // Adds one command to the request, or two. They are built only now, in the request's own memory.
   void write(v1::SessionRequest& request);
@@ -70,6 +92,7 @@ struct Command {
   bool lost = false;       // and the application has been told
   bool overdue = false;    // it is ending, and nobody waits for that any more
   bool let_go = false;     // by the application; only its Hold touches this
+  bool traced = false;     // the application's hook has yet to hear of its end
   int32_t generation = 0;
   int64_t id = 0;
   Time asked_at;
@@ -79,9 +102,16 @@ struct Command {
   const std::shared_ptr<Runner> runner;
   const std::string name;  // or the cache key
   const LockOptions options;
-  Millis ttl{0};
+  Millis ttl = kBrokersTtl;
+  Millis stale{0};
   Millis keep{0};
-  Value value;  // to fill
+  Value value;  // to fill or put
+  bool if_absent = false;
+  bool loader_failed = false;  // and `value` says why
+
+  // Only if it is traced.
+  Time granted_at;
+  Clock::duration waited{0};
 
   std::string token;
   int64_t fence = 0;

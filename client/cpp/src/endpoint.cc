@@ -124,11 +124,12 @@ Error Endpoint::error(const grpc::Status& status) const {
     }
     message = "the broker at " + address() + " is unavailable: " + message;
   }
-  return status_error(status.error_code(), message);
+  return {error_code(status.error_code()), message};
 }
 
 Error status_error(int code, const std::string& message, std::chrono::milliseconds opens_in) {
-  return {error_code(code), message, opens_in};
+  // A whole call that ends with UNKNOWN has only been cut off.
+  return {code == grpc::UNKNOWN ? ErrorCode::kLoadFailed : error_code(code), message, opens_in};
 }
 
 }  // namespace lockbroker::detail

@@ -20,6 +20,7 @@ class Endpoint {
   // Fills empty options from the environment. Throws Error if they are unusable.
   explicit Endpoint(ClientOptions options);
 
+  [[nodiscard]] const ClientOptions& options() const { return options_; }
   [[nodiscard]] const std::string& address() const { return options_.address; }
 
   // A channel with a connection of its own, so that no earlier failure delays it.
@@ -34,7 +35,7 @@ class Endpoint {
   ClientOptions options_;
 };
 
-// The error for a gRPC status code.
+// The error for the gRPC status code with which the broker failed a command.
 Error status_error(int code, const std::string& message, std::chrono::milliseconds opens_in = {});
 
 }  // namespace lockbroker::detail

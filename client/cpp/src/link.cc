@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "client/cpp/src/identity.h"
 #include "lockbroker/v1/broker.grpc.pb.h"
 
 namespace lockbroker::detail {
@@ -67,7 +68,9 @@ void Link::open(Time now) try {
   if (!beacon_.proof().empty()) stream->context.AddMetadata("lockbroker-proof", beacon_.proof());
   stream->context.set_initial_metadata_corked(true);  // it goes with the greeting, and has no tag
   stream->call = v1::Broker::Stub(stream->channel).AsyncSession(&stream->context, &queue_, nullptr);
-  stream->new_request().add_commands()->mutable_greeting()->set_session_key(session_key_);
+  v1::Greeting& greeting = *stream->new_request().add_commands()->mutable_greeting();
+  greeting.set_session_key(session_key_);
+  write_owner(endpoint_.options().program, *greeting.mutable_owner());
   stream->write(stream->begin(stream->writing));
   stream_ = std::move(stream);
   session_.opened();

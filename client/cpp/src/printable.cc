@@ -39,4 +39,12 @@ std::string printable(std::string_view text, std::string_view spared) {
   return safe;
 }
 
+std::string abridged(std::string_view text, size_t bytes) {
+  constexpr size_t kLongestCharacter = 4;
+  std::string safe = printable(text.substr(0, bytes + kLongestCharacter));
+  if (safe.size() > bytes) safe.resize(bytes);
+  while (!is_utf8(safe)) safe.pop_back();
+  return safe;
+}
+
 }  // namespace lockbroker::detail

@@ -11,6 +11,9 @@ namespace lockbroker::detail {
 // The characters of `spared` are left alone.
 std::string printable(std::string_view text, std::string_view spared = {});
 
+// As many whole characters of printable(text) as fit in `bytes`.
+std::string abridged(std::string_view text, size_t bytes);
+
 // Takes the first character off `text`. A stray byte has `bytes` 0 and is its own value.
 CodePoint take(std::string_view& text, std::string_view& spelling);
 // Whether printable() leaves it alone.

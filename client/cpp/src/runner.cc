@@ -84,6 +84,12 @@ Outcome Runner::await(const std::function<void(Session&, Recipient, Time)>& acti
   return outcome;
 }
 
+void Runner::warn(std::string message) {
+  Lock lock(mutex_);
+  session_.news.warnings.push_back(std::move(message));
+  dispatch(lock);
+}
+
 std::stop_token Runner::loss_token(Command& command) {
   const Lock lock(mutex_);
   if (!command.on_loss.stop_possible()) {
@@ -154,17 +160,28 @@ void Runner::run_callbacks(Lock& lock, News& batch) {
   if (!session_.news.runs_user_code()) return;
   batch.losses.swap(session_.news.losses);
   batch.warnings.swap(session_.news.warnings);
+  batch.events.swap(session_.news.events);
   batch.for_callbacks.swap(session_.news.for_callbacks);
   corked_ = true;
   lock.unlock();
   const bool outer = std::exchange(running_callbacks, true);
   for (const std::stop_source& loss : std::exchange(batch.losses, {})) loss.request_stop();
   for (const std::string& warning : std::exchange(batch.warnings, {})) warn_(warning);
+  for (const LockEvent& event : batch.events) tell_hook(event);
+  batch.events.clear();
   for (Answer& answer : batch.for_callbacks) answer.deliver();
   batch.for_callbacks.clear();
   running_callbacks = outer;
   lock.lock();
   corked_ = false;
+}
+
+void Runner::tell_hook(const LockEvent& event) const try {
+  endpoint_.options().on_event(event);
+} catch (const std::exception& error) {
+  warn_("the hook failed on an event of " + event.name + ": " + error.what());
+} catch (...) {
+  warn_("the hook failed on an event of " + event.name);
 }
 
 void Runner::wake_threads(Lock& lock, std::vector<Answer>& batch) {

@@ -39,6 +39,8 @@ class Runner {
   // The same, with this thread as the recipient. Throws the outcome's error.
   Outcome await(const std::function<void(Session&, Recipient, Time)>& action);
 
+  // Has it logged, as a callback.
+  void warn(std::string message);
   [[nodiscard]] std::stop_token loss_token(Command& command);
   [[nodiscard]] Error loss_error(const Command& command);
 
@@ -50,6 +52,7 @@ class Runner {
   // Sends what the application has just queued, and has some thread attend to the rest.
   void dispatch(Lock& lock);
   void run_callbacks(Lock& lock, News& batch);
+  void tell_hook(const LockEvent& event) const;
   void wake_threads(Lock& lock, std::vector<Answer>& batch);
   // True if that was possible: nothing is awaited or unsent.
   bool park();
@@ -58,7 +61,7 @@ class Runner {
   const Endpoint endpoint_;
   const Warn warn_;
   std::mutex mutex_;
-  Session session_{Clock::now()};
+  Session session_{Clock::now(), endpoint_.options().on_event != nullptr};
   Link link_;
 
   bool has_poller_ = false;

@@ -27,6 +27,33 @@ Time end_of_wait(const Command& command, Time now) {
   return wait.count() >= INT32_MAX ? Time::max() : now + std::max(wait, 0ms);
 }
 
+// What is wrong with a new command, if it is something that the broker cannot be left to refuse.
+const char* flaw(const Command& command) {
+  const LockOptions& options = command.options;
+  // Protobuf refuses a whole request for one such string.
+  if (!is_utf8(command.name) || !is_utf8(options.label) || !is_utf8(options.reentry_key) ||
+      !std::ranges::all_of(options.extra_names, is_utf8) ||
+      (options.task && !is_utf8(*options.task))) {
+    return "names, keys, labels and tasks must be UTF-8";
+  }
+  if (command.ttl <= 0ms && command.ttl != kBrokersTtl) {
+    return "ttl must be above zero; to keep a value for good, use kNeverExpires";
+  }
+  return nullptr;
+}
+
+Outcome outcome_of(v1::Cached& cached) {
+  if (cached.absent()) return {.found = true};
+  return {.found = true, .value = std::move(*cached.mutable_value())};
+}
+
+// For an event that ends a fill or a plain command.
+Outcome outcome_of(v1::SessionEvent& event) {
+  if (event.got().has_cached()) return outcome_of(*event.mutable_got()->mutable_cached());
+  if (event.filled().has_stale()) return outcome_of(*event.mutable_filled()->mutable_stale());
+  return {.stored = event.filled().stored(), .count = event.cleared().count()};
+}
+
 }  // namespace
 
 template <class Wanted>
@@ -41,17 +68,13 @@ std::vector<CommandPtr> Session::select(Wanted wanted) const {
 
 void Session::ask(const CommandPtr& command, Recipient recipient, Time now) {
   expect(*command, std::move(recipient));
-  const LockOptions& options = command->options;
+  command->asked_at = now_ = now;
+  command->traced = traces_ && command->message == Message::kAcquire;
   if (closed_) return finish(command, {closed_error()});
-  if (options.cancel.stop_requested()) return finish(command, {cancelled_error()});
-  // Protobuf refuses a whole request for one such string.
-  if (!is_utf8(command->name) || !is_utf8(options.label) || !is_utf8(options.reentry_key) ||
-      !std::ranges::all_of(options.extra_names, is_utf8)) {
-    return finish(command, {Error(ErrorCode::kInvalid, "names, keys and labels must be UTF-8")});
-  }
+  if (command->options.cancel.stop_requested()) return finish(command, {cancelled_error()});
+  if (const char* why = flaw(*command)) return finish(command, {Error(ErrorCode::kInvalid, why)});
   if (table_.empty()) silent_ = false;
   command->id = ++last_id_;
-  command->asked_at = now;
   command->give_up_at = end_of_wait(*command, now);
   table_.emplace(command->id, command);
   send(command);
@@ -90,10 +113,12 @@ void Session::end(const CommandPtr& command, Message message, Recipient recipien
 
 void Session::cancel(const Command& command, Time now) {
   if (command.state != State::kAsking || command.id == 0) return;
+  now_ = now;
   withdraw(CommandPtr(table_.at(command.id)), cancelled_error(), now + kEndingWait);
 }
 
 void Session::close(Time now) {
+  now_ = now;
   closed_ = true;
   timer_at_ = std::min(timer_at_, now);
   for (const CommandPtr& command : select([](const Command&) { return true; })) {
@@ -102,13 +127,14 @@ void Session::close(Time now) {
       lose(command);
     } else if (command->lost || command->withdrawn) {
       command->give_up_at = now;
-    } else if (command->state == State::kAsking && command->message != Message::kInvalidate) {
+    } else if (command->state == State::kAsking && !command->is_plain()) {
       withdraw(command, closed_error(), now);
     }
   }
 }
 
 void Session::read(v1::SessionResponse& response, Time now) {
+  now_ = now;
   unanswered_ = 0;
   const Time sent_at = std::min(now, Time(Millis(response.client_time_ms())));
   for (v1::SessionEvent& event : *response.mutable_events()) {
@@ -168,12 +194,14 @@ void Session::on_event(const CommandPtr& command, v1::SessionEvent& event, Time 
                                         Millis(event.failed().opens_in_ms())));
     case v1::SessionEvent::kCached:
       if (state == State::kHeld) return;
-      if (event.cached().absent()) return finish(command, {});
-      if (event.cached().repeat()) return finish(command, {.value = last_value_});
-      return finish(command, {.value = std::move(*event.mutable_cached()->mutable_value())});
+      if (event.cached().repeat() && !event.cached().absent())
+        return finish(command, {.value = last_value_});
+      return finish(command, outcome_of(*event.mutable_cached()));
     case v1::SessionEvent::kFilled:
     case v1::SessionEvent::kInvalidated:
-      if (state != State::kHeld) finish(command, {.stored = event.filled().stored()});
+    case v1::SessionEvent::kGot:
+    case v1::SessionEvent::kCleared:
+      if (state != State::kHeld) finish(command, outcome_of(event));
       return;
     default:
       return;
@@ -198,6 +226,7 @@ void Session::on_grant(const CommandPtr& command, v1::Grant& grant, Time sent_at
 }
 
 void Session::broke(const Error& error, Time now) {
+  now_ = now;
   for (const CommandPtr& command : std::exchange(outbox, {})) command->queued = false;
   if (broker_is_silent()) {
     silent_ = true;
@@ -220,6 +249,7 @@ void Session::broke(const Error& error, Time now) {
 }
 
 void Session::tick(Time now) {
+  now_ = now;
   if (now < timer_at_) return;
   if (now > timer_at_ + heartbeat_) excused_until_ = now + kPatience;
   if (now >= heartbeat_at_) {
@@ -276,7 +306,7 @@ void Session::send(const CommandPtr& command) {
 
 void Session::withdraw(const CommandPtr& command, Error error, Time give_up_at) {
   answer(command, {std::move(error)});
-  if (!command->sent || command->message == Message::kInvalidate) {
+  if (!command->sent || command->is_plain()) {
     command->queued = false;
     return finish(command, {});
   }
@@ -320,6 +350,24 @@ void Session::report_loss(Command& command) {
   command.lost = true;
   news.warnings.emplace_back(command.lost_error().what());
   if (command.on_loss.stop_possible()) news.losses.push_back(command.on_loss);
+  if (command.traced) trace(command, {command.lost_error()});
+}
+
+void Session::trace(Command& command, const Outcome& outcome) {
+  using Kind = LockEvent::Kind;
+  LockEvent event{.name = command.name, .mode = command.options.mode, .fence = command.fence};
+  if (outcome.granted || command.state == State::kAsking) {
+    command.granted_at = now_;
+    command.waited = now_ - command.asked_at;
+    event.kind = outcome.granted ? Kind::kGranted : Kind::kNotGranted;
+  } else {
+    event.held = (command.state == State::kEnding ? command.asked_at : now_) - command.granted_at;
+    event.kind = command.lost ? Kind::kLost : Kind::kReleased;
+  }
+  event.waited = command.waited;
+  if (event.kind != Kind::kReleased) event.cause = outcome.error;
+  command.traced = outcome.granted;
+  news.events.push_back(std::move(event));
 }
 
 void Session::expect(Command& command, Recipient recipient) {
@@ -328,6 +376,7 @@ void Session::expect(Command& command, Recipient recipient) {
 }
 
 void Session::answer(const CommandPtr& command, Outcome outcome) {
+  if (command->traced) trace(*command, outcome);
   if (command->recipient.index() == 0) return;
   --awaited_;
   const bool blocked = std::holds_alternative<Blocked*>(command->recipient);

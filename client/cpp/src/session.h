@@ -15,8 +15,11 @@ struct News {
   std::vector<Answer> for_callbacks;
   std::vector<std::stop_source> losses;
   std::vector<std::string> warnings;  // there is one for each loss
+  std::vector<LockEvent> events;
 
-  [[nodiscard]] bool runs_user_code() const { return !for_callbacks.empty() || !warnings.empty(); }
+  [[nodiscard]] bool runs_user_code() const {
+    return !for_callbacks.empty() || !warnings.empty() || !events.empty();
+  }
   [[nodiscard]] bool empty() const { return for_threads.empty() && !runs_user_code(); }
 };
 
@@ -24,7 +27,8 @@ struct News {
 // It has no clock, socket or thread, and never runs the application's code.
 class Session {
  public:
-  explicit Session(Time now) : timer_at_(now) {}
+  // Only a session that `traces` puts events in its news.
+  explicit Session(Time now, bool traces = false) : traces_(traces), timer_at_(now) {}
 
   // From the application. Each recipient gets exactly one answer.
   void ask(const CommandPtr& command, Recipient recipient, Time now);
@@ -69,6 +73,8 @@ class Session {
   void leave_unconfirmed(const CommandPtr& command, const Error& error);
   void lose(const CommandPtr& command);
   void report_loss(Command& command);
+  // Tells the hook of a traced command's grant, or of its end.
+  void trace(Command& command, const Outcome& outcome);
   void expect(Command& command, Recipient recipient);
   void answer(const CommandPtr& command, Outcome outcome);
   void finish(const CommandPtr& command, Outcome outcome);
@@ -82,6 +88,8 @@ class Session {
   [[nodiscard]] std::vector<CommandPtr> select(Wanted wanted) const;
 
   absl::flat_hash_map<int64_t, CommandPtr> table_;
+  const bool traces_;
+  Time now_;  // as last told, for the times in events
   int64_t last_id_ = 0;
   size_t awaited_ = 0;
   bool closed_ = false;

@@ -120,8 +120,10 @@ TEST_CASE("Bad input fails its own call and no other hold", "[.live]") {
   Hold hold = client.lock("bystander");
   CHECK_THROWS_WITH(client.lock("\xff"), Catch::Contains("UTF-8"));
   CHECK_THROWS_WITH(client.lock(""), Catch::Contains("name"));
-  CHECK_THROWS_WITH(client.get_or_load("huge", [] { return std::string(20 << 20, 'x'); }),
+  CHECK_THROWS_WITH(client.put("huge", std::string(20 << 20, 'x')),
                     Catch::Contains("is larger than"));
+  CHECK(client.get_or_load("huge", [] { return std::string(20 << 20, 'x'); }).value().size() ==
+        20 << 20);
   CHECK(client.get_or_load("huge", [] { return "small"; }, {.wait = 20s}) == "small");
   CHECK_THROWS_WITH(client.lock("kept").release(-1s), Catch::Contains("keep_ms"));
   CHECK(client.try_lock("kept", {.wait = 20s}));
@@ -152,6 +154,16 @@ TEST_CASE("A loss that nobody asks about is still logged", "[.live]") {
   Client client({.warn = [&](std::string_view text) { warning.set_value(std::string(text)); }});
   const Hold hold = client.lock("unwatched", {.max_hold = 1s});
   CHECK_THAT(warning.get_future().get(), Catch::Matches("lost the lock unwatched: .*max.hold.*"));
+}
+
+TEST_CASE("A hook that throws is logged, and harms no hold", "[.live]") {
+  std::vector<std::string> warnings;
+  {
+    Client client({.warn = [&](std::string_view text) { warnings.emplace_back(text); },
+                   .on_event = [](const LockEvent&) { throw std::runtime_error("faulty"); }});
+    CHECK_NOTHROW(client.lock("hooked").release());
+  }
+  CHECK(warnings == std::vector<std::string>(2, "the hook failed on an event of hooked: faulty"));
 }
 
 TEST_CASE("The cache works through callbacks, with any bytes", "[.live]") {

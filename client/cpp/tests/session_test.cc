@@ -18,7 +18,7 @@ constexpr const char* kReleased = "released { was_held: true }";
 
 // A session on a welcomed stream, with the test as its link, its broker and its clock.
 struct Scene {
-  Scene() { welcome(); }
+  explicit Scene(bool traces = false) : session(now, traces) { welcome(); }
 
   void receive(int64_t id, const std::string& event, Millis age = 0ms) {
     v1::SessionResponse response;
@@ -84,7 +84,7 @@ struct Scene {
   }
 
   Time now{1h};
-  Session session{now};
+  Session session;
 };
 
 }  // namespace
@@ -326,6 +326,56 @@ TEST_CASE_METHOD(Scene, "No command is sent that would end the stream") {
   ask({}, Message::kAcquire, GENERATE(std::string("\xff"), std::string(4096, 'x')));
   CHECK(failure() == ErrorCode::kInvalid);
   CHECK(all_sent().commands().empty());
+}
+
+TEST_CASE("The hook hears of a grant and then of one end, with their times") {
+  using Kind = LockEvent::Kind;
+  Scene scene(true);
+  const CommandPtr command = scene.ask();
+  scene.sent();
+  scene.pass(300ms);
+  scene.receive(command->id, "granted { token: 'token' fence: 7 valid_ms: 9000 }");
+  scene.pass(500ms);
+  const bool lost = GENERATE(false, true);
+  if (lost) scene.receive(command->id, "lost { message: 'forced' }");
+  scene.release(command);
+  scene.pass(100ms);
+  scene.receive(command->id, kReleased);
+
+  const std::vector<LockEvent>& events = scene.session.news.events;
+  REQUIRE(events.size() == 2);
+  CHECK(events[0].kind == Kind::kGranted);
+  CHECK(events[1].kind == (lost ? Kind::kLost : Kind::kReleased));
+  CHECK(events[1].fence == 7);
+  CHECK(events[1].waited == 300ms);
+  CHECK(events[1].held == 500ms);
+  CHECK(events[1].cause.has_value() == lost);
+}
+
+TEST_CASE("The hook hears once of a cancelled wait, and never of a load") {
+  Scene scene(true);
+  scene.hold(kGranted, Message::kGetOrLoad);
+  const CommandPtr command = scene.ask();
+  scene.sent();
+  scene.session.cancel(*command, scene.now + 200ms);
+  scene.receive(command->id, kReleased);
+
+  const std::vector<LockEvent>& events = scene.session.news.events;
+  REQUIRE(events.size() == 1);
+  CHECK(events[0].kind == LockEvent::Kind::kNotGranted);
+  CHECK(events[0].waited == 200ms);
+  CHECK(events[0].cause.value().code() == ErrorCode::kCancelled);
+}
+
+TEST_CASE("A put that has failed is not sent again, since it could undo a newer one") {
+  Scene scene;
+  scene.ask({.wait = 0ms}, Message::kPut);
+  CHECK(scene.sent().has_put());
+  scene.cut();
+  scene.cut();
+  CHECK(scene.failure() == ErrorCode::kUnavailable);
+  scene.welcome();
+  CHECK(scene.all_sent().commands().empty());
 }
 
 }  // namespace lockbroker::detail

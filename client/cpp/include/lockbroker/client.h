@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "lockbroker/error.h"
+#include "lockbroker/insight.h"
 
 namespace lockbroker {
 
@@ -27,18 +28,24 @@ class Runner;
 // Logs a warning. It runs as a callback does, so it must not block or throw.
 using Warn = std::function<void(std::string_view message)>;
 
-// Each empty string is read from the environment variable beside it.
+// An empty string is read from the environment variable beside it.
 struct ClientOptions {
   std::string address;    // LOCKBROKER_ADDRESS: host:port or unix:/path; else 127.0.0.1:7379
   std::string token;      // LOCKBROKER_TOKEN
   std::string ca_file;    // LOCKBROKER_CA: a PEM file; it turns TLS on
   std::string cert_file;  // LOCKBROKER_CERT: with key_file, for mutual TLS
   std::string key_file;   // LOCKBROKER_KEY
-  // Told of each loss and each unconfirmed release. Unset, they go to standard error.
+  // Told of each loss, each unconfirmed release and each loaded value that could not be sent.
+  // Unset, they go to standard error.
   Warn warn;
+  // The default for LockOptions::sticky. It never applies to elections.
+  bool sticky = false;
+  // Shown to whoever inspects this client's locks. Empty takes the process's own name.
+  std::string program;
+  // Told of each grant, refusal, release and loss of a lock. It runs as a callback does, so it must
+  // not block. What it throws goes to `warn`, and harms nothing.
+  std::function<void(const LockEvent&)> on_event;
 };
-
-enum class Mode { kExclusive, kShared, kSemaphore };
 
 struct LockOptions {
   // How long to queue. Zero tries once; unset waits until `cancel`.
@@ -58,6 +65,13 @@ struct LockOptions {
   std::chrono::milliseconds max_hold{0};
   // Ends the wait with kCancelled. A grant that is already on its way is released.
   std::stop_token cancel;
+  // Lets the broker keep the lock and lend it to its own callers, which saves trips to Redis.
+  // Callers of different brokers are then not served in strict arrival order.
+  // Unset takes the client's default.
+  std::optional<bool> sticky;
+  // Who waits for the lock and will hold it. Deadlocks are found by it, so no two in the process
+  // may share it. Unset, a blocking call names its thread. Empty names nobody.
+  std::optional<std::string> task;
 };
 
 // A granted lock, which the broker renews until it is released or lost.
@@ -93,6 +107,7 @@ class Hold {
 
  private:
   friend struct detail::Command;
+  friend class Client;
   friend class Load;
   explicit Hold(std::shared_ptr<detail::Command> command) : command_(std::move(command)) {}
 
@@ -102,12 +117,32 @@ class Hold {
 // A cached value. Unset means that the loader found no such thing.
 using Value = std::optional<std::string>;
 
+// What is cached at a key.
+struct Entry {
+  Value value;
+};
+
+// Two TTLs with a meaning of their own. Any other that is zero or less is refused.
+inline constexpr auto kBrokersTtl = std::chrono::milliseconds::min();
+inline constexpr auto kNeverExpires = std::chrono::milliseconds::max();
+
 struct LoadOptions {
   // How long to wait for another caller's load. Unset takes the broker's default.
   std::optional<std::chrono::milliseconds> wait;
-  // How long a loaded value is kept. Zero takes the broker's default.
-  std::chrono::milliseconds ttl{0};
+  // How long a loaded value is kept.
+  std::chrono::milliseconds ttl = kBrokersTtl;
   std::stop_token cancel;
+  // For this long after its TTL, the old value is served while one caller reloads it, and if that
+  // reload fails. Nothing stale is served after an invalidation.
+  std::chrono::milliseconds stale{0};
+};
+
+struct PutOptions {
+  std::chrono::milliseconds ttl = kBrokersTtl;
+  // Keeps the value for this long after its TTL, for loads that accept a stale one.
+  std::chrono::milliseconds stale{0};
+  // Leaves a value that is already there.
+  bool if_absent = false;
 };
 
 // The turn to load a missing key. Destroying it unfilled passes the turn to a waiter.
@@ -117,11 +152,18 @@ class Load {
 
   // Stop is requested when the turn is lost, after which a fill stores nothing.
   [[nodiscard]] std::stop_token lost() const { return turn_.lost(); }
-  // Stores the value and ends the turn. False if the key was invalidated or the turn lost.
+  // Stores the value and ends the turn. False if the broker did not store it, as after an
+  // invalidation. Throws Error if it could not be handed over.
   bool fill(Value value);
   void fill_async(Value value, Callback<bool> done = {});
+  // Ends the turn as a failure, which waiters hear of if the next loader fails too.
+  // Returns the stale value, if one may still be served.
+  std::optional<Entry> fail(std::string_view why);
+  void fail_async(std::string_view why, Callback<std::optional<Entry>> done = {});
 
  private:
+  friend class Client;
+
   Hold turn_;
 };
 
@@ -156,6 +198,9 @@ class Client {
   [[nodiscard]] std::optional<Hold> try_lock(std::string name, LockOptions options = {});
   void lock_async(std::string name, LockOptions options, Callback<Hold> done);
 
+  // Who holds the lock and who waits for it. Each call opens a connection of its own.
+  [[nodiscard]] LockInfo inspect(const std::string& name);
+
   // Waits to become the leader of `name`, known to others by `label`, for as long as the hold
   // lasts.
   [[nodiscard]] Hold campaign(std::string name, std::string label, std::stop_token cancel = {});
@@ -166,16 +211,32 @@ class Client {
                     const std::stop_token& stop);
 
   // The value at `key`. On a miss one caller in the whole fleet runs its loader, on its own thread,
-  // and the others get that value. If the loader throws, so does this, and a waiter takes over.
+  // and the others get that value. A loaded value is returned even if it cannot be stored.
+  // If the loader throws, so does this, unless a stale value can be served, and a waiter takes
+  // over. If that one fails too, those who then wait get LoadFailedError.
   Value get_or_load(std::string key, const std::function<Value()>& loader,
                     LoadOptions options = {});
   // The first half of get_or_load, for callers that load in their own way.
   [[nodiscard]] Lookup lookup(std::string key, LoadOptions options = {});
   void lookup_async(std::string key, LoadOptions options, Callback<Lookup> done);
 
+  // What is cached and fresh at `key`. It neither loads nor waits for a load.
+  [[nodiscard]] std::optional<Entry> get(std::string key);
+  void get_async(std::string key, Callback<std::optional<Entry>> done);
+
+  // Stores the value, and keeps a load that is under way from storing its own.
+  // Returns whether it was stored.
+  bool put(std::string key, std::string value, PutOptions options = {});
+  void put_async(std::string key, std::string value, PutOptions options = {},
+                 Callback<bool> done = {});
+
   // Drops the value, and keeps a load that is under way from storing its own.
   void invalidate(std::string key);
   void invalidate_async(std::string key, Callback<> done = {});
+  // Invalidates every string whose key starts with `prefix`, which is plain text and must not be
+  // empty. Returns how many values were dropped.
+  int64_t clear(std::string prefix);
+  void clear_async(std::string prefix, Callback<int64_t> done = {});
 
  private:
   friend class detail::Runner;

@@ -18,6 +18,7 @@ enum class ErrorCode {
   kDenied,       // the token is missing or wrong
   kExhausted,    // one of the broker's limits, or Redis's memory, is used up
   kRefused,      // the request cannot succeed as things stand
+  kLoadFailed,   // the loaders of other callers, for which this one waited, failed
 };
 
 class Error : public std::runtime_error {
@@ -46,6 +47,7 @@ using BusyError = ErrorOf<ErrorCode::kBusy>;
 using LostError = ErrorOf<ErrorCode::kLost>;
 using UnavailableError = ErrorOf<ErrorCode::kUnavailable>;
 using CancelledError = ErrorOf<ErrorCode::kCancelled>;
+using LoadFailedError = ErrorOf<ErrorCode::kLoadFailed>;
 
 // What an asynchronous call ends with: a value, or the error that its blocking twin would throw.
 template <class T = std::monostate>

@@ -3,6 +3,9 @@
 #include <lockbroker/client.h>
 #include <malloc.h>
 
+#include <condition_variable>
+#include <cstdlib>
+#include <deque>
 #include <fstream>
 #include <future>
 #include <iostream>
@@ -16,7 +19,9 @@ namespace {
 using lockbroker::ErrorCode;
 using Millis = std::chrono::milliseconds;
 
-struct LoaderFailure {};
+struct LoaderFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 std::vector<std::string> split(const std::string& text, char separator) {
   std::vector<std::string> parts;
@@ -39,6 +44,13 @@ struct Command {
   [[nodiscard]] int number(const std::string& option) const {
     return text(option).empty() ? 0 : std::stoi(text(option));
   }
+  [[nodiscard]] std::string word_or_nothing(size_t index) const {
+    return index < words.size() ? words[index] : "";
+  }
+  [[nodiscard]] Millis ttl() const {
+    if (text("ttl").empty()) return lockbroker::kBrokersTtl;
+    return text("ttl") == "never" ? lockbroker::kNeverExpires : Millis(number("ttl"));
+  }
   [[nodiscard]] std::optional<Millis> wait() const {
     return text("wait").empty() ? std::nullopt : std::optional(Millis(number("wait")));
   }
@@ -58,6 +70,8 @@ std::string describe(const lockbroker::Error& error) {
       return std::string("unavailable ") + error.what();
     case ErrorCode::kLost:
       return std::string("lost ") + error.what();
+    case ErrorCode::kLoadFailed:
+      return std::string("load-failed ") + error.what();
     case ErrorCode::kCancelled:
       return "cancelled";
     default:
@@ -65,11 +79,16 @@ std::string describe(const lockbroker::Error& error) {
   }
 }
 
+void emit_value(const std::string& id, const lockbroker::Value& value) {
+  emit(value ? "value" : "absent", id, value.value_or(""));
+}
+
 // What the commands with one ID share.
 struct Task {
   std::stop_source cancel;
-  std::promise<lockbroker::Value> loaded;
-  std::mutex mutex;  // guards the rest
+  std::condition_variable_any ordered;
+  std::mutex mutex;            // guards the rest
+  std::deque<Command> orders;  // for its loader
   std::optional<lockbroker::Hold> hold;
   std::optional<std::stop_callback<std::function<void()>>> on_loss;
 };
@@ -80,28 +99,42 @@ class Driver {
     std::erase_if(running_, [](const std::future<void>& thread) {
       return thread.wait_for(Millis(0)) == std::future_status::ready;
     });
-    Task& task = tasks_[command.id()];
-    running_.push_back(std::async(std::launch::async, [this, command, &task] {
-      try {
-        run(command, task);
-      } catch (const lockbroker::Error& error) {
-        emit("error", command.id(), describe(error));
-      } catch (const LoaderFailure&) {
-        emit("error", command.id(), "loader");
-      } catch (const std::exception& error) {
-        emit("error", command.id(), std::string("other ") + error.what());
-      }
-    }));
+    Task& task = task_of(command);
+    const std::string& verb = command.verb();
+    if (verb.starts_with("return") || verb == "throw" || verb == "nest") {
+      const std::scoped_lock lock(task.mutex);
+      task.orders.push_back(command);
+      return task.ordered.notify_one();
+    }
+    running_.push_back(
+        std::async(std::launch::async, [this, command, &task] { run_and_report(command, task); }));
   }
 
   // The holds are left to the client's destructor.
   void close() {
+    std::unique_lock lock(tasks_mutex_);
     for (auto& [id, task] : tasks_) task.cancel.request_stop();
+    lock.unlock();
     running_.clear();
     client_.reset();
   }
 
  private:
+  Task& task_of(const Command& command) {
+    const std::scoped_lock lock(tasks_mutex_);
+    return tasks_[command.id()];
+  }
+
+  void run_and_report(const Command& command, Task& task) try {
+    run(command, task);
+  } catch (const lockbroker::Error& error) {
+    emit("error", command.id(), describe(error));
+  } catch (const LoaderFailure&) {
+    emit("error", command.id(), "loader");
+  } catch (const std::exception& error) {
+    emit("error", command.id(), std::string("other ") + error.what());
+  }
+
   void run(const Command& command, Task& task) {
     const std::string& verb = command.verb();
     if (verb == "lock") return lock(command, task);
@@ -111,9 +144,10 @@ class Driver {
     if (verb == "cancel") return cancel(command, task);
     if (verb == "observe") return observe(command, task);
     if (verb == "load") return load(command, task);
-    if (verb == "return") return task.loaded.set_value(command.words.at(2));
-    if (verb == "return-absent") return task.loaded.set_value(std::nullopt);
-    if (verb == "throw") return task.loaded.set_exception(std::make_exception_ptr(LoaderFailure{}));
+    if (verb == "get") return get(command);
+    if (verb == "put") return put(command);
+    if (verb == "clear") return clear(command);
+    if (verb == "inspect") return inspect(command);
     if (verb == "sell") return sell(command, task);
     if (verb == "neglect") return neglect(command);
     if (verb == "memory") return memory(command);
@@ -133,6 +167,7 @@ class Driver {
                                     .lease = Millis(command.number("lease")),
                                     .max_hold = Millis(command.number("max_hold")),
                                     .cancel = task.cancel.get_token()};
+    if (!command.text("sticky").empty()) options.sticky = command.text("sticky") == "true";
     if (command.text("mode") == "shared") options.mode = lockbroker::Mode::kShared;
     if (command.text("mode") == "semaphore") options.mode = lockbroker::Mode::kSemaphore;
     keep(command.id(), task, client_->lock(names.front(), options), names);
@@ -196,20 +231,62 @@ class Driver {
     client_->watch_leader(command.words.at(2), changed, task.cancel.get_token());
   }
 
+  static Command next_order(Task& task) {
+    std::unique_lock lock(task.mutex);
+    if (!task.ordered.wait(lock, task.cancel.get_token(), [&] { return !task.orders.empty(); })) {
+      throw lockbroker::Error(ErrorCode::kCancelled, "");
+    }
+    Command order = std::move(task.orders.front());
+    task.orders.pop_front();
+    return order;
+  }
+
   void load(const Command& command, Task& task) {
-    const auto loader = [&] {
+    const auto loader = [&]() -> lockbroker::Value {
       emit("loading", command.id());
-      auto loaded = task.loaded.get_future();
-      while (loaded.wait_for(Millis(50)) != std::future_status::ready) {
-        if (task.cancel.stop_requested()) throw lockbroker::Error(ErrorCode::kCancelled, "");
+      Command order = next_order(task);
+      for (; order.verb() == "nest"; order = next_order(task)) {
+        const Command inner{{"load", order.words.at(2), order.words.at(3)}};
+        run_and_report(inner, task_of(inner));
       }
-      return loaded.get();
+      if (order.verb() == "throw") throw LoaderFailure(order.word_or_nothing(2));
+      if (order.verb() == "return-absent") return std::nullopt;
+      return order.words.at(2);
     };
-    const lockbroker::Value value = client_->get_or_load(command.words.at(2), loader,
-                                                         {.wait = command.wait(),
-                                                          .ttl = Millis(command.number("ttl")),
-                                                          .cancel = task.cancel.get_token()});
-    emit(value ? "value" : "absent", command.id(), value.value_or(""));
+    emit_value(command.id(), client_->get_or_load(command.words.at(2), loader,
+                                                  {.wait = command.wait(),
+                                                   .ttl = command.ttl(),
+                                                   .cancel = task.cancel.get_token(),
+                                                   .stale = Millis(command.number("stale"))}));
+  }
+
+  void get(const Command& command) {
+    const std::optional<lockbroker::Entry> entry = client_->get(command.words.at(2));
+    if (entry) return emit_value(command.id(), entry->value);
+    emit("missing", command.id());
+  }
+
+  void put(const Command& command) {
+    const bool stored = client_->put(command.words.at(2), command.words.at(3),
+                                     {.ttl = command.ttl(),
+                                      .stale = Millis(command.number("stale")),
+                                      .if_absent = command.text("if_absent") == "true"});
+    emit("stored", command.id(), stored ? "true" : "false");
+  }
+
+  void clear(const Command& command) {
+    emit("cleared", command.id(), std::to_string(client_->clear(command.word_or_nothing(2))));
+  }
+
+  void inspect(const Command& command) {
+    const lockbroker::LockInfo info = client_->inspect(command.words.at(2));
+    std::ostringstream line;
+    line << info.holder_count << ' ' << info.waiter_count;
+    for (const lockbroker::Party& holder : info.holders) {
+      line << ' ' << (holder.label.empty() ? "-" : holder.label) << ' ' << holder.fence << ' '
+           << holder.owner.pid;
+    }
+    emit("state", command.id(), line.str());
   }
 
   void sell(const Command& command, Task& task) {
@@ -244,9 +321,11 @@ class Driver {
     emit("memory", command.id(), std::to_string(mallinfo2().uordblks));
   }
 
-  std::optional<lockbroker::Client> client_{std::in_place};
+  std::optional<lockbroker::Client> client_{
+      std::in_place, lockbroker::ClientOptions{.sticky = std::getenv("DRIVER_STICKY") != nullptr}};
   std::mutex neglected_mutex_;
   std::vector<lockbroker::Hold> neglected_;
+  std::mutex tasks_mutex_;
   std::map<std::string, Task> tasks_;
   std::vector<std::future<void>> running_;
 };
