@@ -16,7 +16,9 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -31,15 +33,24 @@ import (
 // A fixed window spares every response the ping with which gRPC would size it.
 const flowWindow = 8 << 20
 
-// Config says how to reach the broker. An empty field takes its environment variable.
+const longestName = 64 // bytes, of the program and of the host
+
+// Config sets up a client. An empty field takes its environment variable, if it has one.
 type Config struct {
 	Address string // LOCKBROKER_ADDRESS: host:port or unix:/path; by default 127.0.0.1:7379
 	Token   string // LOCKBROKER_TOKEN
 	// TLS is made from the PEM files LOCKBROKER_CA, LOCKBROKER_CERT and LOCKBROKER_KEY, and is
 	// off without them. Brokers use no TLS on unix sockets.
 	TLS *tls.Config
-	// Logger is warned of each lost hold and each unconfirmed release. The default is slog's.
+	// Logger is warned of each lost hold, each unconfirmed release and each loaded value that could
+	// not be sent. The default is slog's.
 	Logger *slog.Logger
+	// Sticky is the default for the option [Sticky]. It never applies to elections.
+	Sticky bool
+	// OnEvent is told of each grant, refusal, release and loss, with the context given to Lock, which
+	// may have ended. It runs inside Lock and Unlock, and for a loss on a goroutine of its own.
+	// A panic in it is logged, and harms nothing.
+	OnEvent func(context.Context, Event)
 }
 
 // A Client carries any number of holds on one stream. Share one among all goroutines.
@@ -48,6 +59,9 @@ type Client struct {
 	beacon  beacon
 	broker  pb.BrokerClient
 	session *session
+	sticky  bool
+	onEvent func(context.Context, Event)
+	loaders atomic.Int32 // how many are running
 }
 
 // New makes a client. It connects when it is first used, and again whenever it needs to.
@@ -83,11 +97,22 @@ func New(config Config) (*Client, error) {
 		return nil, fmt.Errorf("lockbroker: address %q: %w", address, err)
 	}
 	session := newSession(config.Logger)
-	go session.link.run(dial)
-	return &Client{conn: conn, beacon: beacon, broker: pb.NewBrokerClient(conn), session: session}, nil
+	go session.link.run(dial, thisProcess())
+	return &Client{
+		conn: conn, beacon: beacon, broker: pb.NewBrokerClient(conn), session: session,
+		sticky: config.Sticky, onEvent: config.OnEvent,
+	}, nil
 }
 
-// Broker is the generated stub, with this client's address and credentials, for calls such as Inspect.
+func thisProcess() *pb.Owner {
+	program, _ := os.Executable() // an owner is still of use without these
+	host, _ := os.Hostname()
+	return &pb.Owner{
+		Program: abridged(filepath.Base(program), longestName), Host: abridged(host, longestName), Pid: int64(os.Getpid()),
+	}
+}
+
+// Broker is the generated stub, with this client's address and credentials.
 func (c *Client) Broker() pb.BrokerClient { return c.broker }
 
 // Close releases every hold and fails every pending call with [ErrClosed].

@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -20,11 +22,15 @@ import (
 )
 
 func connect(t testing.TB) (client *lockbroker.Client, name string) {
-	address := os.Getenv("LOCKBROKER_TEST_ADDRESS")
-	if address == "" {
+	return connectWith(t, lockbroker.Config{})
+}
+
+func connectWith(t testing.TB, config lockbroker.Config) (client *lockbroker.Client, name string) {
+	config.Address = os.Getenv("LOCKBROKER_TEST_ADDRESS")
+	if config.Address == "" {
 		t.Skip("LOCKBROKER_TEST_ADDRESS names no broker")
 	}
-	client, err := lockbroker.New(lockbroker.Config{Address: address})
+	client, err := lockbroker.New(config)
 	expect(t, err, nil)
 	t.Cleanup(func() { client.Close() })
 	return client, fmt.Sprint("test:", rand.Int64(), ":")
@@ -88,9 +94,7 @@ func TestUnsendableRequestsFailAlone(t *testing.T) {
 	bystander := lock(t, client, name)
 	_, notText := client.Lock(context.Background(), "\xff")
 	_, longName := client.Lock(context.Background(), strings.Repeat("x", 5<<20))
-	_, largeValue := client.GetOrLoad(context.Background(), name+":value", func(context.Context) ([]byte, error) {
-		return make([]byte, 5<<20), nil
-	})
+	_, largeValue := client.Put(context.Background(), name+":value", make([]byte, 5<<20))
 	for _, err := range []error{notText, longName, largeValue} {
 		if status.Code(err) != codes.InvalidArgument {
 			t.Errorf("got %v", err)
@@ -109,6 +113,57 @@ func TestLoaderThatPanicsPassesItsTurnOn(t *testing.T) {
 		return nil, lockbroker.ErrAbsent
 	})
 	expect(t, err, lockbroker.ErrAbsent)
+}
+
+func TestLoadersContextMayAskForItsKeyOnceTheLoaderHasReturned(t *testing.T) {
+	client, name := connect(t)
+	var kept context.Context
+	load := func(ctx context.Context) ([]byte, error) {
+		kept = ctx
+		return nil, nil
+	}
+	client.GetOrLoad(context.Background(), name, load)
+	_, err := client.GetOrLoad(kept, name+"other", func(ctx context.Context) ([]byte, error) {
+		return client.GetOrLoad(ctx, name, load)
+	})
+	expect(t, err, nil)
+}
+
+func TestHookHearsOfEachEndOnceThoughItPanics(t *testing.T) {
+	events := make(chan lockbroker.Event, 16)
+	client, name := connectWith(t, lockbroker.Config{
+		Logger: slog.New(slog.NewTextHandler(io.Discard, nil)),
+		OnEvent: func(_ context.Context, event lockbroker.Event) {
+			events <- event
+			panic("a faulty hook")
+		},
+	})
+	next := func(kind lockbroker.EventKind, cause error) lockbroker.Event {
+		t.Helper()
+		event := <-events
+		if event.Kind != kind || event.Name != name || !errors.Is(event.Cause, cause) {
+			t.Fatalf("got %+v, want %v with %v", event, kind, cause)
+		}
+		return event
+	}
+
+	hold := lock(t, client, name, lockbroker.Shared())
+	next(lockbroker.Granted, nil)
+	client.Lock(context.Background(), name, lockbroker.Wait(50*time.Millisecond))
+	waited := next(lockbroker.NotGranted, lockbroker.ErrBusy).Waited
+	expect(t, hold.Unlock(), nil)
+	expect(t, hold.Unlock(), nil)
+	if got := next(lockbroker.Released, nil); got.Held < waited || waited == 0 || got.Fence != hold.Fence() || got.Mode != lockbroker.ModeShared {
+		t.Errorf("got %+v, after a wait of %v", got, waited)
+	}
+
+	hold = lock(t, client, name, lockbroker.MaxHold(200*time.Millisecond))
+	next(lockbroker.Granted, nil)
+	next(lockbroker.Lost, lockbroker.ErrLost)
+	expect(t, hold.Unlock(), lockbroker.ErrLost)
+	if len(events) > 0 {
+		t.Errorf("also got %+v", <-events)
+	}
 }
 
 func TestBurstLargerThanOneRequestIsSplit(t *testing.T) {

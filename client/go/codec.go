@@ -2,6 +2,7 @@ package lockbroker
 
 import (
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/grpc/mem"
@@ -25,6 +26,11 @@ func sendable(message *pb.SessionCommand, texts ...string) error {
 		}
 	}
 	return nil
+}
+
+// abridged makes text that was not written for the broker sendable, in at most so many bytes.
+func abridged(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "?")
 }
 
 // merge adds part to an encoded request. Protobuf reads messages that follow each other as one.

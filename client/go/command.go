@@ -24,7 +24,10 @@ type command struct {
 	sent     bool
 	giveUpAt int64
 	hold     *Hold // what the application keeps of a grant
-	cached   *pb.Cached
+
+	cached  *pb.Cached // these three answer cache calls
+	stored  bool
+	dropped int64
 
 	token           string
 	deadline, grace int64
@@ -68,6 +71,11 @@ func (c *command) lapse() string {
 		return "it reached MaxHold"
 	}
 	return "no renewal came in time"
+}
+
+// canBeGranted is for a command that is asking.
+func (c *command) canBeGranted() bool {
+	return c.message.GetAcquire() != nil || c.message.GetGetOrLoad() != nil
 }
 
 func (c *command) withdrawal() *pb.SessionCommand {

@@ -29,9 +29,9 @@ case ${1:-} in
     go vet "$driver"
     staticcheck ./...
     staticcheck "$driver"
-    cd "$redsync"
-    go vet
-    staticcheck
+    for module in "$redsync" examples/tracing; do
+      (cd "$module" && go vet && staticcheck)
+    done
     ;;
   generate)
     # Stubs need a runtime as new as their generator, so this is the version in go.mod.

@@ -21,7 +21,7 @@ type Leader struct {
 
 // Campaign waits to become the leader of name, shown to observers as label. Unlock resigns.
 func (c *Client) Campaign(ctx context.Context, name, label string, options ...Option) (*Hold, error) {
-	return c.Lock(ctx, name, append(slices.Clip(options), Label(label))...)
+	return c.Lock(ctx, name, append(slices.Clip(options), Label(label), Sticky(false))...)
 }
 
 // Observe yields the leader of name now and at each change. It is silent while the broker is
@@ -36,7 +36,7 @@ func (c *Client) Observe(ctx context.Context, name string) iter.Seq2[Leader, err
 		}
 		last := Leader{Fence: -1}
 		for {
-			stream, err := c.broker.Watch(ctx, &pb.InspectRequest{Name: name}, grpc.WaitForReady(true))
+			stream, err := c.broker.Watch(ctx, &pb.InspectRequest{Name: name, HoldersOnly: true}, grpc.WaitForReady(true))
 			for err == nil {
 				var state *pb.LockState
 				if state, err = stream.Recv(); err == nil && leaderOf(state) != last {
@@ -69,7 +69,7 @@ func (c *Client) pause(ctx context.Context) error {
 
 func leaderOf(state *pb.LockState) Leader {
 	for _, holder := range state.Holders {
-		if !holder.Kept {
+		if !holder.Kept && !holder.Lender {
 			return Leader{Label: holder.Label, Fence: holder.Fence}
 		}
 	}

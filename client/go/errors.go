@@ -16,6 +16,8 @@ var (
 	ErrLost = errors.New("lockbroker: hold lost")
 	// ErrUnavailable means that the broker, or its Redis, did not answer in time.
 	ErrUnavailable = errors.New("lockbroker: unavailable")
+	// ErrLoadFailed means that the loaders of other callers, for which this one waited, failed.
+	ErrLoadFailed = errors.New("lockbroker: load failed")
 	// ErrUnlocked is why a hold's context ends when all went well.
 	ErrUnlocked = errors.New("lockbroker: hold unlocked")
 	// ErrClosed means that the client was closed.
@@ -26,7 +28,8 @@ var (
 	errInDoubt   = fmt.Errorf("%w, unless the broker confirms that it was never interrupted", ErrLost)
 	errOldBroker = refused(codes.FailedPrecondition, "the broker is older than this client: upgrade the broker")
 	errNoAnswer  = refused(codes.Unavailable, "the broker did not answer in time")
-	errNotUTF8   = refused(codes.InvalidArgument, "names, keys and labels must be valid UTF-8")
+	errNotUTF8   = refused(codes.InvalidArgument, "names, keys, labels and tasks must be valid UTF-8")
+	errBadTTL    = refused(codes.InvalidArgument, "the ttl must be above zero; to keep a value for good, use NeverExpires")
 	errTooLarge  = refused(codes.InvalidArgument, "the request is larger than 4 MiB")
 )
 
@@ -44,7 +47,8 @@ func (r refusal) GRPCStatus() *status.Status { return r.status }
 
 func (r refusal) Is(target error) bool {
 	code := r.status.Code()
-	return target == ErrBusy && code == codes.Aborted || target == ErrUnavailable && code == codes.Unavailable
+	return target == ErrBusy && code == codes.Aborted || target == ErrUnavailable && code == codes.Unavailable ||
+		target == ErrLoadFailed && code == codes.Unknown
 }
 
 // streamError says why a stream ended. It is ErrUnavailable unless the broker refused the stream.

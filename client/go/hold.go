@@ -15,6 +15,7 @@ type Hold struct {
 	name       string
 	fence      int64
 	fences     map[string]int64 // of the other names
+	trace      *trace           // nil unless the client has a hook
 	validUntil atomic.Int64     // on the session's clock; 0 once it has ended
 
 	// session.mu guards the rest.
@@ -30,14 +31,20 @@ func (c *Client) Lock(ctx context.Context, name string, options ...Option) (*Hol
 	h := &Hold{session: c.session, values: ctx, name: name}
 	command := newCommand(h)
 	request := &command.acquire
-	request.Name, request.WaitMs = name, -1
+	request.Name, request.WaitMs, request.Sticky = name, -1, c.sticky
 	for _, option := range options {
 		option(request)
 	}
+	if c.onEvent != nil {
+		h.trace = &trace{client: c, ctx: ctx, event: Event{Name: name, Mode: modeOf(request.Mode)}, since: time.Now()}
+	}
 	command.asAcquire.Acquire, command.message.Kind = request, &command.asAcquire
-	err := sendable(&command.message, append([]string{name, request.Label, request.ReentryKey, request.RequestId}, request.ExtraNames...)...)
+	err := sendable(&command.message, append([]string{name, request.Label, request.ReentryKey, request.RequestId, request.Task}, request.ExtraNames...)...)
 	if err == nil {
 		err = c.session.ask(ctx, command, request.WaitMs)
+	}
+	if h.trace != nil {
+		h.trace.answered(h, err)
 	}
 	if err != nil {
 		return nil, err
@@ -103,7 +110,15 @@ func (h *Hold) Unlock() error { return h.UnlockAndKeep(0) }
 // UnlockAndKeep is Unlock, but keeps others out for a while, so that a job is not run twice.
 // If the broker refuses to keep the lock for so long, that is the error, and the lock is free.
 func (h *Hold) UnlockAndKeep(keep time.Duration) error {
-	return h.session.end(h, millis(keep), nil)
+	if h.trace != nil {
+		return h.trace.around(func() error { return h.unlock(keep) })
+	}
+	return h.unlock(keep)
+}
+
+func (h *Hold) unlock(keep time.Duration) error {
+	_, err := h.session.end(h, millis(keep), nil)
+	return err
 }
 
 // stop needs session.mu.

@@ -47,10 +47,10 @@ func newLink(s *session) *link {
 }
 
 // run keeps a stream open whenever there are commands, until the session is closed.
-func (l *link) run(dial func() (*grpc.ClientConn, error)) {
+func (l *link) run(dial func() (*grpc.ClientConn, error), owner *pb.Owner) {
 	defer close(l.done)
 	s := l.session
-	greeting := &pb.SessionCommand{Kind: &pb.SessionCommand_Greeting{Greeting: &pb.Greeting{SessionKey: l.key}}}
+	greeting := &pb.SessionCommand{Kind: &pb.SessionCommand_Greeting{Greeting: &pb.Greeting{SessionKey: l.key, Owner: owner}}}
 	for pause := time.Duration(0); ; time.Sleep(pause) {
 		s.mu.Lock()
 		for len(s.commands) == 0 {

@@ -52,8 +52,24 @@ func MaxHold(d time.Duration) Option {
 	return func(r *pb.AcquireRequest) { r.MaxHoldMs = millis(d) }
 }
 
-// millis rounds up, since zero has a meaning of its own in every field.
-func millis(d time.Duration) int32 {
-	d = min(max(d, 0), math.MaxInt32*time.Millisecond)
-	return int32((d + time.Millisecond - 1) / time.Millisecond)
+// Sticky lets the broker keep the lock and lend it to its own callers, which saves trips to Redis.
+// Callers of different brokers are then not served in strict arrival order. It overrides [Config.Sticky].
+func Sticky(sticky bool) Option {
+	return func(r *pb.AcquireRequest) { r.Sticky = sticky }
+}
+
+// Task names the goroutine that waits for the lock and will hold it, such as by a request's id.
+// Deadlocks are found by it, so let no two goroutines that run at once share a name.
+func Task(name string) Option {
+	return func(r *pb.AcquireRequest) { r.Task = name }
+}
+
+func millis(d time.Duration) int32 { return int32(min(max(roundedUp(d), 0), math.MaxInt32)) }
+
+// roundedUp is in milliseconds. Zero has a meaning of its own in every field.
+func roundedUp(d time.Duration) int64 {
+	if d <= 0 {
+		return d.Milliseconds()
+	}
+	return (d - 1).Milliseconds() + 1
 }

@@ -90,7 +90,7 @@ func (s *session) ask(ctx context.Context, c *command, waitMs int32) error {
 }
 
 // end releases a hold, or fills a load. It awaits the answer unless the hold has been lost.
-func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand_Fill) error {
+func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand_Fill) (stale *pb.Cached, err error) {
 	now := s.now()
 	s.mu.Lock()
 	s.loseIfPastHope(h.command, now)
@@ -105,15 +105,16 @@ func (s *session) end(h *Hold, keepMs int32, fill *pb.SessionCommand_Fill) error
 	}
 	s.unlock()
 	if err == ErrUnlocked {
-		return nil
+		return nil, nil
 	} else if err == nil {
 		c.await(nil, s.link)
 		err = c.err
 		if c.final {
+			stale = c.cached
 			c.recycle()
 		}
 	}
-	return err
+	return stale, err
 }
 
 func (s *session) close() {
@@ -248,8 +249,12 @@ func (s *session) onEvent(event *pb.SessionEvent, sent, now int64) {
 			s.unconfirmed(c, err)
 		}
 		s.finish(c, err)
-	case c.state != held && (event.GetCached() != nil || event.GetFilled() != nil || event.GetInvalidated() != nil):
+	case c.state != held && event.GetCached() != nil:
 		c.cached = s.cached
+		s.finish(c, nil)
+	case c.state != held && (event.GetFilled() != nil || event.GetInvalidated() != nil || event.GetGot() != nil || event.GetCleared() != nil):
+		c.cached = cmp.Or(event.GetGot().GetCached(), event.GetFilled().GetStale())
+		c.stored, c.dropped = event.GetFilled().GetStored(), event.GetCleared().GetCount()
 		s.finish(c, nil)
 	}
 }
@@ -271,7 +276,7 @@ func (s *session) withdraw(c *command, why error) {
 	c.state, c.giveUpAt = ending, s.now()+releaseRetryMs
 	s.answer(c, why)
 	s.link.send(c.withdrawal())
-	if !c.sent || s.closed || c.message.GetInvalidate() != nil {
+	if !c.sent || s.closed || !c.canBeGranted() {
 		s.finish(c, nil)
 	}
 }
@@ -328,7 +333,11 @@ func (s *session) unconfirmed(c *command, why error) {
 	if c.cause != "" || c.message.AskedAtMs >= c.deadline {
 		s.report(c, errors.New(cmp.Or(c.cause, c.lapse())))
 	} else if c.awaited {
-		s.warn("lockbroker: release not confirmed", c, why)
+		what := "lockbroker: release not confirmed"
+		if c.message.GetFill() != nil {
+			what = "lockbroker: storing not confirmed"
+		}
+		s.warn(what, c, why)
 		s.answer(c, nil)
 	}
 }
@@ -349,5 +358,10 @@ func (s *session) answer(c *command, err error) {
 
 func (s *session) warn(what string, c *command, cause error) {
 	name := c.hold.name
-	s.warnings = append(s.warnings, func() { cmp.Or(s.logger, slog.Default()).Warn(what, "name", name, "cause", cause) })
+	s.warnings = append(s.warnings, func() { s.log(what, name, cause) })
+}
+
+// log must run without s.mu.
+func (s *session) log(what, name string, cause any) {
+	cmp.Or(s.logger, slog.Default()).Warn(what, "name", name, "cause", cause)
 }

@@ -3,6 +3,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,21 +17,21 @@ import (
 	"lockbroker"
 )
 
-var errLoader = errors.New("the loader failed")
-
 // A task is one ID. The commands that follow its first arrive on orders.
 type task struct {
 	id     string
 	ctx    context.Context
 	cancel context.CancelFunc
 	orders chan []string
+	nested chan *task // one for each order to nest
+	thrown error      // by its loader
 }
 
 var client *lockbroker.Client
 
 func main() {
 	var err error
-	if client, err = lockbroker.New(lockbroker.Config{}); err != nil {
+	if client, err = lockbroker.New(lockbroker.Config{Sticky: os.Getenv("DRIVER_STICKY") != ""}); err != nil {
 		log.Fatal(err)
 	}
 	defer client.Close()
@@ -40,6 +41,7 @@ func main() {
 		"lock": (*task).lock, "campaign": (*task).campaign, "observe": (*task).observe,
 		"load": (*task).load, "invalidate": (*task).invalidate, "sell": (*task).sell,
 		"neglect": (*task).neglect, "memory": (*task).memory,
+		"get": (*task).get, "put": (*task).put, "clear": (*task).clear, "inspect": (*task).inspect,
 	}
 	tasks := map[string]*task{}
 	lines := bufio.NewScanner(os.Stdin)
@@ -48,16 +50,26 @@ func main() {
 		words := strings.Split(lines.Text(), " ")
 		verb, id := words[0], words[1]
 		if start := starters[verb]; start != nil {
-			t := &task{id: id, orders: make(chan []string, 16)}
-			t.ctx, t.cancel = context.WithCancel(context.Background())
+			t := newTask(id)
 			tasks[id] = t
 			go func() { t.report(start(t, words[2:])) }()
 		} else if verb == "cancel" {
 			tasks[id].cancel()
+		} else if verb == "nest" {
+			inner := newTask(words[2])
+			tasks[inner.id] = inner
+			tasks[id].nested <- inner
+			tasks[id].orders <- words
 		} else {
 			tasks[id].orders <- words
 		}
 	}
+}
+
+func newTask(id string) *task {
+	t := &task{id: id, orders: make(chan []string, 16), nested: make(chan *task, 16)}
+	t.ctx, t.cancel = context.WithCancel(context.Background())
+	return t
 }
 
 func (t *task) say(event string, words ...any) {
@@ -69,8 +81,10 @@ func (t *task) report(err error) {
 	case err == nil:
 	case errors.Is(err, context.Canceled):
 		t.say("error", "cancelled")
-	case err == errLoader:
+	case err == t.thrown:
 		t.say("error", "loader")
+	case errors.Is(err, lockbroker.ErrLoadFailed):
+		t.say("error", "load-failed", err)
 	case errors.Is(err, lockbroker.ErrBusy):
 		t.say("error", "busy", err)
 	case errors.Is(err, lockbroker.ErrUnavailable):
@@ -90,6 +104,9 @@ func (t *task) lock(args []string) error {
 	}
 	if wait, ok := given["wait"]; ok {
 		options = append(options, lockbroker.Wait(millis(wait)))
+	}
+	if sticky, ok := given["sticky"]; ok {
+		options = append(options, lockbroker.Sticky(sticky == "true"))
 	}
 	switch given["mode"] {
 	case "shared":
@@ -156,36 +173,93 @@ func (t *task) observe(args []string) error {
 }
 
 func (t *task) load(args []string) error {
-	given := parse(args[1:])
-	options := []lockbroker.LoadOption{lockbroker.TTL(millis(given["ttl"]))}
+	return t.sayValue(client.GetOrLoad(t.ctx, args[0], t.loader, loadOptions(parse(args[1:]))...))
+}
+
+func loadOptions(given map[string]string) []lockbroker.LoadOption {
+	options := []lockbroker.LoadOption{lockbroker.Stale(millis(given["stale"]))}
+	if ttl, ok := given["ttl"]; ttl == "never" {
+		options = append(options, lockbroker.NeverExpires())
+	} else if ok {
+		options = append(options, lockbroker.TTL(millis(ttl)))
+	}
 	if wait, ok := given["wait"]; ok {
 		options = append(options, lockbroker.LoadWait(millis(wait)))
 	}
-	value, err := client.GetOrLoad(t.ctx, args[0], t.loader, options...)
-	if err == nil {
+	return options
+}
+
+func (t *task) sayValue(value []byte, err error) error {
+	switch {
+	case err == nil:
 		t.say("value", string(value))
-	} else if errors.Is(err, lockbroker.ErrAbsent) {
+	case errors.Is(err, lockbroker.ErrAbsent):
 		t.say("absent")
-		return nil
+	case errors.Is(err, lockbroker.ErrNotCached):
+		t.say("missing")
+	default:
+		return err
 	}
-	return err
+	return nil
 }
 
 func (t *task) loader(ctx context.Context) ([]byte, error) {
 	t.say("loading")
-	select {
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case order := <-t.orders:
-		switch order[0] {
-		case "return":
-			return []byte(order[2]), nil
-		case "return-absent":
-			return nil, lockbroker.ErrAbsent
-		default:
-			return nil, errLoader
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case order := <-t.orders:
+			switch order[0] {
+			case "nest":
+				inner := <-t.nested
+				inner.ctx = ctx
+				inner.report(inner.load(order[3:]))
+			case "return":
+				return []byte(order[2]), nil
+			case "return-absent":
+				return nil, lockbroker.ErrAbsent
+			default:
+				t.thrown = errors.New(strings.Join(order[2:], " "))
+				return nil, t.thrown
+			}
 		}
 	}
+}
+
+func (t *task) get(args []string) error { return t.sayValue(client.Get(t.ctx, args[0])) }
+
+func (t *task) put(args []string) error {
+	given, put := parse(args[2:]), client.Put
+	if given["if_absent"] == "true" {
+		put = client.PutIfAbsent
+	}
+	stored, err := put(t.ctx, args[0], []byte(args[1]), loadOptions(given)...)
+	if err == nil {
+		t.say("stored", stored)
+	}
+	return err
+}
+
+func (t *task) clear(args []string) error {
+	dropped, err := client.Clear(t.ctx, strings.Join(args, ""))
+	if err == nil {
+		t.say("cleared", dropped)
+	}
+	return err
+}
+
+func (t *task) inspect(args []string) error {
+	info, err := client.Inspect(t.ctx, args[0])
+	if err != nil {
+		return err
+	}
+	words := []any{info.HolderCount, info.WaiterCount}
+	for _, holder := range info.Holders {
+		words = append(words, cmp.Or(holder.Label, "-"), holder.Fence, holder.Owner.PID)
+	}
+	t.say("state", words...)
+	return nil
 }
 
 func (t *task) invalidate(args []string) error {

@@ -90,8 +90,7 @@ final class Cache {
     try {
       loaded = loader.load();
     } catch (Throwable e) {
-      Filled filled = isCancel(e) ? Filled.getDefaultInstance() : fill(turn,
-          FillRequest.newBuilder().setFailure(describe(e)));
+      Filled filled = isCancel(e) ? Filled.getDefaultInstance() : fill(turn, failure(e));
       if (!filled.hasStale() || e instanceof Error) {
         throw e;
       }
@@ -124,9 +123,11 @@ final class Cache {
         || Thread.currentThread().isInterrupted();
   }
 
-  private static String describe(Throwable error) {
+  private static FillRequest.Builder failure(Throwable error) {
     String message = error.getMessage() == null ? "" : ": " + error.getMessage();
-    return Text.cut(error.getClass().getName() + message, LONGEST_FAILURE_BYTES);
+    // A broker that knows no failures would store an empty value, but it refuses this TTL.
+    return FillRequest.newBuilder().setTtlMs(LoadOptions.NEVER_EXPIRES)
+        .setFailure(Text.cut(error.getClass().getName() + message, LONGEST_FAILURE_BYTES));
   }
 
   private static Optional<byte[]> valueOf(Cached cached) {
