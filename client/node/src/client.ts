@@ -1,26 +1,41 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { isUint8Array } from "node:util/types";
+import type { Cached, SessionEvent } from "../generated/broker.js";
 import { Command } from "./command.js";
 import { Endpoint } from "./endpoint.js";
-import { isTransient, SILENT, streamFailure, toError } from "./errors.js";
+import { errorText, isTransient, streamFailure, toError } from "./errors.js";
+import { Reporter } from "./events.js";
 import { Hold, throwIfLost } from "./hold.js";
-import { type Leader, watchLeader } from "./leader.js";
+import { refuseOwnKey, runLoader } from "./loaders.js";
 import {
   acquireMessage,
   amount,
+  clearMessage,
+  failureRequest,
   fillRequest,
+  getMessage,
   invalidateMessage,
   loadMessage,
   type Message,
+  putMessage,
+  wireTtl,
 } from "./messages.js";
-import type { ClientOptions, LoadOptions, LockOptions } from "./options.js";
+import type {
+  ClientOptions,
+  LoadOptions,
+  LockHook,
+  LockOptions,
+  Logger,
+  PutOptions,
+} from "./options.js";
 import { Session } from "./session.js";
+import { type Leader, type LockState, leaderIn, toLockState } from "./state.js";
+import { firstState, watch } from "./watching.js";
 
 type Loaded = Uint8Array | string | null;
 /** Gives the value, or null if no such thing exists. */
 export type Loader = () => Loaded | PromiseLike<Loaded>;
 
-const INSPECT_TIMEOUT_MS = 5000;
 const OBSERVE_RETRY_MS = 500;
 
 /** Any number of holds on one stream. It connects at the first call. */
@@ -28,10 +43,16 @@ export class Client {
   readonly #endpoint: Endpoint;
   readonly #session: Session;
   readonly #closed = new AbortController();
+  readonly #logger: Logger;
+  readonly #sticky: boolean;
+  readonly #onEvent: LockHook | undefined;
 
   constructor(options: ClientOptions = {}) {
     this.#endpoint = new Endpoint(options);
-    this.#session = new Session(this.#endpoint, options.logger ?? console);
+    this.#logger = options.logger ?? console;
+    this.#session = new Session(this.#endpoint, this.#logger);
+    this.#sticky = options.sticky ?? false;
+    this.#onEvent = options.onEvent;
   }
 
   /**
@@ -44,7 +65,7 @@ export class Client {
     work: (hold: Hold) => T | PromiseLike<T>,
   ): Promise<T> {
     const keepMs = amount("keepMs", options.keepMs);
-    const command = new Command(acquireMessage(name, options));
+    const command = this.#acquire(name, options);
     await this.#ask(command, options.waitMs ?? Infinity, options.signal);
     if (command.failure) throw toError(command.failure);
     let result: T;
@@ -62,7 +83,7 @@ export class Client {
   /** Takes a lock that the caller must release, by `await using` or `hold.release()`. */
   async lock(name: string | readonly string[], options: LockOptions = {}): Promise<Hold> {
     const keepMs = amount("keepMs", options.keepMs);
-    const command = new Command(acquireMessage(name, options));
+    const command = this.#acquire(name, options);
     await this.#ask(command, options.waitMs ?? Infinity, options.signal);
     if (command.failure) throw toError(command.failure);
     return new Hold(this.#session, command, keepMs);
@@ -70,18 +91,17 @@ export class Client {
 
   /** Leader election: the holder leads, and `label`, such as its address, says who it is. */
   campaign(name: string, label: string, options: { signal?: AbortSignal } = {}): Promise<Hold> {
-    return this.lock(name, { ...options, label });
+    return this.lock(name, { ...options, label, sticky: false });
+  }
+
+  /** Who holds the lock now, and who waits for it. */
+  async inspect(name: string): Promise<LockState> {
+    return toLockState(await firstState(this.#endpoint, { name, holders_only: false }));
   }
 
   /** Who leads now. */
   async leader(name: string): Promise<Leader | null> {
-    const timeout = AbortSignal.timeout(INSPECT_TIMEOUT_MS);
-    try {
-      for await (const leader of watchLeader(this.#endpoint, name, timeout)) return leader;
-    } catch (error) {
-      throw toError(streamFailure(error));
-    }
-    throw toError(SILENT);
+    return leaderIn(await firstState(this.#endpoint, { name, holders_only: true }));
   }
 
   /** Who leads now, then each change, through reconnects, until `signal` aborts or `close`. */
@@ -93,7 +113,8 @@ export class Client {
     let lastFence: number | undefined;
     while (!stop.aborted) {
       try {
-        for await (const leader of watchLeader(this.#endpoint, name, stop)) {
+        for await (const state of watch(this.#endpoint, { name, holders_only: true }, stop)) {
+          const leader = leaderIn(state);
           if ((leader?.fence ?? 0) === lastFence) continue;
           lastFence = leader?.fence ?? 0;
           yield leader;
@@ -108,36 +129,40 @@ export class Client {
 
   /**
    * The cached value, or else what one caller in the fleet loads. Null means absent.
-   * If `loader` throws, so does this call, and the turn passes to a waiter.
+   * A loaded value is given even if it cannot be stored. If `loader` throws, so does this call,
+   * unless `staleMs` lets it give the old value.
    */
   async getOrLoad(key: string, options: LoadOptions, loader: Loader): Promise<Buffer | null> {
-    const { waitMs, signal } = options;
-    const ttlMs = amount("ttlMs", options.ttlMs, Number.MAX_SAFE_INTEGER);
-    const command = new Command(loadMessage(key, waitMs));
-    await this.#ask(command, waitMs ?? 0, signal);
+    const ttlMs = wireTtl(options.ttlMs);
+    const command = new Command(loadMessage(key, options));
+    refuseOwnKey(this.#endpoint.address, key);
+    await this.#ask(command, options.waitMs ?? 0, options.signal);
     if (command.failure) throw toError(command.failure);
-    if (command.cached) return command.cached.absent ? null : toBuffer(command.cached.value ?? "");
+    return command.cached
+      ? cachedValue(command.cached)
+      : this.#load(command, loader, ttlMs, options.signal);
+  }
 
-    let value: Buffer | null;
-    let fill: Message["fill"];
-    try {
-      const loaded = await loader();
-      value = loaded === null ? null : toBuffer(loaded);
-      fill = fillRequest(value, ttlMs);
-    } catch (error) {
-      void this.#session.end(command);
-      throw error;
-    }
-    await this.#session.end(command, 0, fill);
-    if (command.failure) throw toError(command.failure);
-    return value;
+  /** The fresh value, null if its absence is cached, or else undefined. It loads nothing. */
+  async get(key: string): Promise<Buffer | null | undefined> {
+    const cached = (await this.#call(getMessage(key)))?.got?.cached;
+    return cached && cachedValue(cached);
+  }
+
+  /** Gives whether it stored the value. A load that is under way will not replace it. */
+  async put(key: string, value: Uint8Array | string, options: PutOptions = {}): Promise<boolean> {
+    const bytes = toBuffer(value, "a value must be bytes or a string");
+    return (await this.#call(putMessage(key, bytes, options)))?.filled?.stored ?? false;
   }
 
   /** Drops a cached value, and keeps a load that is under way from storing its own. */
   async invalidate(key: string): Promise<void> {
-    const command = new Command(invalidateMessage(key));
-    await this.#session.ask(command, 0);
-    if (command.failure) throw toError(command.failure);
+    await this.#call(invalidateMessage(key));
+  }
+
+  /** Invalidates every Redis string whose key starts with `prefix`, and gives how many. */
+  async clear(prefix: string): Promise<number> {
+    return (await this.#call(clearMessage(prefix)))?.cleared?.count ?? 0;
   }
 
   /** Frees what is still held, and fails what is still waiting. */
@@ -148,6 +173,55 @@ export class Client {
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
+  }
+
+  #acquire(name: string | readonly string[], options: LockOptions): Command {
+    const command = new Command(acquireMessage(name, options, this.#sticky));
+    if (this.#onEvent) {
+      command.reporter = new Reporter(
+        this.#onEvent,
+        this.#logger,
+        command.name,
+        options.mode ?? "exclusive",
+      );
+    }
+    return command;
+  }
+
+  /** Uses the turn that `command` holds. */
+  async #load(
+    command: Command,
+    loader: Loader,
+    ttlMs: number,
+    signal: AbortSignal | undefined,
+  ): Promise<Buffer | null> {
+    const key = JSON.stringify(command.name);
+    let value: Buffer | null;
+    try {
+      const loaded = await runLoader(this.#endpoint.address, command.name, loader);
+      value =
+        loaded === null ? null : toBuffer(loaded, "a loader must return bytes, a string or null");
+    } catch (error) {
+      if (signal?.aborted) void this.#session.end(command);
+      else await this.#session.end(command, 0, failureRequest(error));
+      const stale = command.answer?.filled?.stale;
+      if (!stale) throw error;
+      this.#session.warn(`serving ${key} stale, as its loader failed: ${errorText(error)}`);
+      return cachedValue(stale);
+    }
+    // With no fill, this is a release and not a failure: the waiters can load the value too.
+    const fill = fillRequest(value, ttlMs);
+    await this.#session.end(command, 0, fill);
+    const refusal = fill ? command.failure?.message : "it is too large to send";
+    if (refusal) this.#session.warn(`the value of ${key} was not stored: ${refusal}`);
+    return value;
+  }
+
+  async #call(message: Message): Promise<SessionEvent | undefined> {
+    const command = new Command(message);
+    await this.#session.ask(command, 0);
+    if (command.failure) throw toError(command.failure);
+    return command.answer;
   }
 
   #ask(command: Command, waitMs: number, signal: AbortSignal | undefined): Promise<void> {
@@ -168,7 +242,11 @@ export class Client {
 }
 
 /** Copies, so that a small value does not keep a whole response alive. */
-function toBuffer(value: Uint8Array | string): Buffer {
+function cachedValue({ absent, value }: Cached): Buffer | null {
+  return absent ? null : Buffer.from(value ?? "");
+}
+
+function toBuffer(value: Uint8Array | string, rule: string): Buffer {
   if (typeof value === "string" || isUint8Array(value)) return Buffer.from(value);
-  throw new TypeError(`a loader must return bytes, a string or null, not ${typeof value}`);
+  throw new TypeError(`${rule}, not ${typeof value}`);
 }

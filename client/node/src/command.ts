@@ -1,5 +1,6 @@
-import type { Cached, Grant, Renewed } from "../generated/broker.js";
+import type { Cached, Grant, Renewed, SessionEvent } from "../generated/broker.js";
 import type { Failure } from "./errors.js";
+import type { Reporter } from "./events.js";
 import type { Message } from "./messages.js";
 
 /** The life of one id. Times are on the clock of clock.ts. */
@@ -18,9 +19,12 @@ export class Command {
   /** Wakes the caller, who finds the outcome in the fields that follow. */
   waiter: (() => void) | undefined;
   cached: Cached | undefined;
+  /** Of a fill, get, put or clear. */
+  answer: SessionEvent | undefined;
   failure: Failure | undefined;
   loss: string | undefined;
   onLoss: (() => void) | undefined;
+  reporter: Reporter | undefined;
 
   readonly name: string;
   /** To send again. */

@@ -21,8 +21,8 @@ const CHANNEL_OPTIONS = {
 
 /** Where the broker is, and how to prove who we are. */
 export class Endpoint {
+  readonly address: string;
   readonly #metadata = new Metadata();
-  readonly #address: string;
   readonly #pemPaths: (string | undefined)[] | undefined;
 
   constructor({
@@ -33,12 +33,12 @@ export class Endpoint {
     key = process.env.LOCKBROKER_KEY,
     tls = false,
   }: ClientOptions) {
-    this.#address = address || "127.0.0.1:7379";
+    this.address = address || "127.0.0.1:7379";
     const bearer = token.trim();
     if (!/^[ -~]*$/.test(bearer)) throw new TypeError("the token must be printable ASCII");
     if (bearer) this.#metadata.set("authorization", `Bearer ${bearer}`);
     if (!cert !== !key) throw new TypeError("a client certificate needs both cert and key");
-    if ((tls || ca || cert) && !this.#address.startsWith("unix:")) this.#pemPaths = [ca, key, cert];
+    if ((tls || ca || cert) && !this.address.startsWith("unix:")) this.#pemPaths = [ca, key, cert];
     this.#credentials(); // a missing file fails here rather than at the first lock
   }
 
@@ -48,7 +48,7 @@ export class Endpoint {
 
   /** Reads the PEM files anew, as they may have been rotated. */
   openChannel(options?: ChannelOptions): Channel {
-    return new Channel(this.#address, this.#credentials(), { ...CHANNEL_OPTIONS, ...options });
+    return new Channel(this.address, this.#credentials(), { ...CHANNEL_OPTIONS, ...options });
   }
 
   #credentials(): ChannelCredentials {

@@ -20,6 +20,9 @@ export class LostError extends LockbrokerError {}
 /** The broker could not be reached, or Redis could not grant safely, within the wait. */
 export class UnavailableError extends LockbrokerError {}
 
+/** The loaders of other callers, whom this one waited for, failed. The message has the cause. */
+export class LoadFailedError extends LockbrokerError {}
+
 /** An error not yet thrown, and so without the cost of a stack. */
 export interface Failure {
   code: status;
@@ -39,6 +42,7 @@ export const OLD_BROKER: Failure = {
 const TYPES: Partial<Record<status, typeof LockbrokerError>> = {
   [status.ABORTED]: BusyError,
   [status.NOT_FOUND]: LostError,
+  [status.UNKNOWN]: LoadFailedError,
   [status.UNAVAILABLE]: UnavailableError,
 };
 
@@ -72,4 +76,13 @@ export function isLasting(failure: Failure): boolean {
 
 export function toError({ code, message }: Failure): LockbrokerError {
   return new (TYPES[code] ?? LockbrokerError)(message, code);
+}
+
+/** Of whatever the application threw. It is never empty. */
+export function errorText(thrown: unknown): string {
+  try {
+    return String(thrown) || "an empty message";
+  } catch {
+    return "a value that has no text";
+  }
 }

@@ -1,5 +1,20 @@
 export { Client, type Loader } from "./client.js";
-export { BusyError, LockbrokerError, LostError, UnavailableError } from "./errors.js";
+export {
+  BusyError,
+  LoadFailedError,
+  LockbrokerError,
+  LostError,
+  UnavailableError,
+} from "./errors.js";
 export type { Hold } from "./hold.js";
-export type { Leader } from "./leader.js";
-export type { ClientOptions, LoadOptions, LockOptions, Logger, Mode } from "./options.js";
+export type {
+  ClientOptions,
+  LoadOptions,
+  LockEvent,
+  LockHook,
+  LockOptions,
+  Logger,
+  Mode,
+  PutOptions,
+} from "./options.js";
+export type { Leader, LockState, Owner, Party } from "./state.js";

@@ -1,4 +1,6 @@
 import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { basename } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { debuglog } from "node:util";
 import type { Client as Channel, ClientDuplexStream } from "@grpc/grpc-js";
@@ -136,7 +138,7 @@ export class Link {
         stream.hasStatus = true;
         cut(streamFailure(status));
       });
-      write(stream, [{ greeting: { session_key: this.#key } }]);
+      write(stream, [{ greeting: { session_key: this.#key, owner: thisProcess() } }]);
     });
   }
 
@@ -177,6 +179,10 @@ export class Link {
       }
     }
   }
+}
+
+function thisProcess(): Partial<wire.Owner> {
+  return { program: basename(process.argv[1] ?? "node"), host: hostname(), pid: process.pid };
 }
 
 /** Does not throw, since grpc-js would cancel the call. */

@@ -13,8 +13,27 @@ export interface ClientOptions {
   key?: string;
   /** Turns TLS on with Node's own roots. */
   tls?: boolean;
-  /** Is warned of each lost hold and each unconfirmed release. The default is `console`. */
+  /** Is warned of losses, unconfirmed releases and values not stored. The default is `console`. */
   logger?: Logger;
+  /** The default of a lock's `sticky`. */
+  sticky?: boolean;
+  /** Hears of each grant, release and loss. What it throws is logged. */
+  onEvent?: LockHook;
+}
+
+export type LockHook = (event: LockEvent) => unknown;
+
+/** Each "granted" is followed by one "released" or one "lost". */
+export interface LockEvent {
+  readonly kind: "granted" | "released" | "lost";
+  /** The lock's name; of several, the first. */
+  readonly name: string;
+  readonly mode: Mode;
+  readonly fence: number;
+  readonly waitedMs: number;
+  readonly heldMs: number;
+  /** Why the hold was lost. */
+  readonly cause?: string;
 }
 
 export type Mode = "exclusive" | "shared" | "semaphore";
@@ -37,13 +56,25 @@ export interface LockOptions {
   maxHoldMs?: number;
   /** Keeps others out for this long after the release, unless the work threw. */
   keepMs?: number;
+  /** Lets the broker lend the lock to its own callers, which is faster and less fair. */
+  sticky?: boolean;
 }
 
-export interface LoadOptions {
+interface Lifetime {
+  /** The default is the broker's `cache.ttl`. Infinity never expires. */
+  ttlMs?: number;
+  /** For this long after `ttlMs`, the value is still served while one caller reloads it. */
+  staleMs?: number;
+}
+
+export interface LoadOptions extends Lifetime {
   /** How long to wait for another caller's load. The default is the broker's `cache.wait`. */
   waitMs?: number;
-  /** The default is the broker's `cache.ttl`. */
-  ttlMs?: number;
-  /** Cancels the wait. */
+  /** Cancels the wait. A loader that throws once this has aborted has not failed. */
   signal?: AbortSignal;
+}
+
+export interface PutOptions extends Lifetime {
+  /** Leaves a value that is already there. */
+  ifAbsent?: boolean;
 }

@@ -66,6 +66,7 @@ export class Session implements Listener {
         : { id, generation, asked_at_ms: time, release: { token, keep_ms } };
     command.state = "ending";
     command.giveUpAt = time + RELEASE_RETRY_MS;
+    command.reporter?.releasing();
     if (state === "lost") this.commands.set(id, command);
     this.#link.send(command.message);
     return state === "held" ? command.woken() : undefined;
@@ -117,10 +118,14 @@ export class Session implements Listener {
         command.grant = event.granted;
         command.takeValidity(sent, event.granted);
         this.#setAlarm(command.deadline);
+        command.reporter?.granted(event.granted.fence);
         command.wake();
-      } else if (event.failed || event.cached || event.invalidated) {
+      } else if (event.failed || event.cached) {
         command.cached = event.cached && this.#cached;
         this.#finish(command, event.failed);
+      } else if (event.got || event.filled || event.invalidated || event.cleared) {
+        command.answer = event;
+        this.#finish(command);
       }
     } else if (command?.state === "held") {
       const loss = event.lost ?? event.failed;
@@ -136,6 +141,7 @@ export class Session implements Listener {
       if (event.released?.was_held === false) {
         this.#report(command, command.cause ?? "it had ended before its release");
       }
+      if (event.filled) command.answer = event;
       this.#finish(command, event.failed);
     } else if (command && event.lost) {
       command.cause = event.lost.message;
@@ -188,13 +194,17 @@ export class Session implements Listener {
     if (command.state === "ending" && !grant) this.#link.send(command.withdrawal);
   }
 
-  /** Ends a wait. The command stays until the broker answers, as a grant may be on its way. */
+  /**
+   * Ends a wait. The command stays until the broker answers, as a grant may be on its way.
+   * One that gets no grant leaves at once: a put that was sent again could undo a later one.
+   */
   #withdraw(command: Command, failure: Failure): void {
+    const mayBeGranted = command.sent && (command.message.acquire || command.message.get_or_load);
     command.state = "ending";
     command.giveUpAt = now() + RELEASE_RETRY_MS;
     command.wake(failure);
     this.#link.send(command.withdrawal);
-    if (!command.sent || this.#closed || command.message.invalidate) this.#finish(command);
+    if (!mayBeGranted || this.#closed) this.#finish(command);
   }
 
   #abandon(command: Command): void {
@@ -214,7 +224,9 @@ export class Session implements Listener {
     if (command.cause || (command.message.asked_at_ms ?? 0) >= command.deadline) {
       this.#report(command, command.cause ?? command.lapse);
     } else if (command.waiter) {
-      this.#warn(`could not confirm the release of ${JSON.stringify(command.name)}: ${message}`);
+      const end = command.message.fill ? "fill" : "release";
+      this.warn(`could not confirm the ${end} of ${JSON.stringify(command.name)}: ${message}`);
+      command.reporter?.ended();
     }
   }
 
@@ -222,18 +234,20 @@ export class Session implements Listener {
   #report(command: Command, cause: string): void {
     if (command.state === "ending" && !command.waiter) return;
     command.loss = `lost the lock ${JSON.stringify(command.name)}: ${cause}`;
-    this.#warn(command.loss);
+    this.warn(command.loss);
+    command.reporter?.ended(cause);
     if (command.onLoss) queueMicrotask(command.onLoss);
   }
 
   /** The application's code must not run in the middle of the bookkeeping. */
-  #warn(message: string): void {
+  warn(message: string): void {
     queueMicrotask(() => this.#logger.warn(`lockbroker: ${message}`));
   }
 
   #finish(command: Command, failure?: Failure): void {
     this.commands.delete(command.message.id ?? 0);
     command.state = "done";
+    command.reporter?.ended();
     command.wake(failure);
     if (this.#closed && this.commands.size === 0) this.#link.finish();
   }

@@ -5,10 +5,18 @@ with lockbroker.Client().lock("lock:inventory:item_5001", wait=3) as hold:
 """
 
 from lockbroker._aio import AsyncClient, AsyncHold, AsyncLock
-from lockbroker._api import Mode
-from lockbroker._errors import BusyError, LockbrokerError, LostError, UnavailableError
-from lockbroker._leaders import Leader
+from lockbroker._arguments import Mode
+from lockbroker._errors import (
+    BusyError,
+    LoadFailedError,
+    LockbrokerError,
+    LostError,
+    UnavailableError,
+)
+from lockbroker._events import LockEvent
+from lockbroker._state import LockState, Owner, Party
 from lockbroker._sync import Cancellation, Client, Hold, Lock
+from lockbroker._watching import Leader
 
 __all__ = [
     "AsyncClient",
@@ -19,9 +27,14 @@ __all__ = [
     "Client",
     "Hold",
     "Leader",
+    "LoadFailedError",
     "Lock",
+    "LockEvent",
+    "LockState",
     "LockbrokerError",
     "LostError",
     "Mode",
+    "Owner",
+    "Party",
     "UnavailableError",
 ]

@@ -1,17 +1,24 @@
 """The client for asyncio. Its link has a thread, so nothing in it belongs to one event loop."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
+from functools import partial, wraps
+from inspect import iscoroutinefunction
 from itertools import groupby
-from typing import Self
+from typing import Any, ParamSpec, Self, TypeVar, overload
 
-from lockbroker import _api, _leaders
+from lockbroker import _api, _cache, _watching
+from lockbroker._decorator import Name, namer
 from lockbroker._link import Link
+from lockbroker._owner import this_task
 from lockbroker._session import Command
+from lockbroker._state import LockState
 from lockbroker.v1 import broker_pb2 as pb
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _call_in(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
@@ -111,7 +118,7 @@ class AsyncLock(_api.BaseLock[LoopLink]):
         return hold
 
     async def __aenter__(self) -> AsyncHold:
-        link = self._enter_once()
+        link = self._enter_once(this_task())
         self._hold = AsyncHold(link, self._command, self._keep_ms)
         self._hold._loop = await _ask(link, self._command)
         return self._hold
@@ -136,43 +143,104 @@ class AsyncClient(_api.BaseClient[LoopLink, AsyncLock]):
     def _lock(self, command: Command, keep_ms: int) -> AsyncLock:
         return AsyncLock(self, command, keep_ms)
 
+    def locked(
+        self, name: Name, **options: Any
+    ) -> Callable[[Callable[P, Awaitable[T]]], Callable[P, Coroutine[Any, Any, T]]]:
+        """Decorates a coroutine, so that each call holds a lock. `options` are those of `lock`.
+
+        `name` is a template of the parameters, such as "lock:order:{order.id}", or a function that
+        is given the call's arguments.
+        """
+        self.lock("", **options)  # refuses a wrong option now, and not at the first call
+
+        def decorate(function: Callable[P, Awaitable[T]]) -> Callable[P, Coroutine[Any, Any, T]]:
+            name_for = namer(name, function)
+            if not iscoroutinefunction(function):
+                raise TypeError("a function that is not async needs Client.locked")
+
+            @wraps(function)
+            async def run_locked(*args: P.args, **kwargs: P.kwargs) -> T:
+                async with self.lock(name_for(*args, **kwargs), **options):
+                    return await function(*args, **kwargs)
+
+            return run_locked
+
+        return decorate
+
     async def get_or_load(
         self,
         key: str,
         loader: Callable[[], Awaitable[bytes | None]],
         *,
         ttl: float | None = None,
+        stale: float = 0,
         wait: float | None = None,
     ) -> bytes | None:
         """The cached value, or else what one caller in the fleet loads. None means absent.
 
-        If `loader` raises, so does this call, and the turn passes to a waiter.
+        A loaded value is returned even if it cannot be stored. For `stale` seconds after its `ttl`,
+        a value is still served while one caller reloads it. If `loader` raises and there is no such
+        value, so does this call.
         """
-        link, ttl_ms, command = self._link(), _api.ttl_millis(ttl), _api.load_command(key, wait)
+        link, ttl_ms = self._link(), _cache.ttl_millis(ttl)
+        command = _cache.load_command(link, key, wait, stale)
         await _ask(link, command)
         if not command.token:
             return command.value
         try:
-            value = await loader()
-            fill = _api.fill_message(value, ttl_ms)
+            with _cache.Turn(link, command, ttl_ms) as turn:
+                turn.take(await loader())
         except BaseException:
             _api.let_go(link, command)
             raise
-        await link.end(command, fill)
-        _api.raise_failure(command)
-        return value
+        await link.end(command, turn.message)
+        return turn.outcome()
+
+    @overload
+    async def get(self, key: str) -> bytes | None: ...
+    @overload
+    async def get(self, key: str, default: T) -> bytes | T | None: ...
+    async def get(self, key: str, default: object = None) -> object:
+        """The fresh value, None if its absence is cached, or else `default`. It loads nothing."""
+        return _cache.value_or(default, (await self._call(_cache.get_command(key))).got)
+
+    async def put(
+        self,
+        key: str,
+        value: bytes,
+        *,
+        ttl: float | None = None,
+        stale: float = 0,
+        if_absent: bool = False,
+    ) -> bool:
+        """Returns whether it stored the value. A load that is under way will not replace it."""
+        return (
+            await self._call(_cache.put_command(key, value, ttl, stale, if_absent))
+        ).filled.stored
 
     async def invalidate(self, key: str) -> None:
         """Drops a cached value, and keeps a load that is under way from storing its own."""
-        await _ask(self._link(), _api.invalidate_command(key))
+        await self._call(_cache.invalidate_command(key))
 
-    async def leader(self, name: str) -> _leaders.Leader | None:
+    async def clear(self, prefix: str) -> int:
+        """Invalidates every Redis string whose key starts with `prefix`, and returns how many."""
+        return (await self._call(_cache.clear_command(prefix))).cleared.count
+
+    async def _call(self, command: Command) -> pb.SessionEvent:
+        await _ask(self._link(), command)
+        return command.answer
+
+    async def inspect(self, name: str) -> LockState:
+        """Who holds the lock now, and who waits for it."""
+        return await asyncio.to_thread(_watching.inspect, self._endpoint, name)
+
+    async def leader(self, name: str) -> _watching.Leader | None:
         """Who leads now."""
-        return await asyncio.to_thread(_leaders.leader, self._endpoint, name)
+        return await asyncio.to_thread(_watching.leader, self._endpoint, name)
 
-    async def observe(self, name: str) -> AsyncGenerator[_leaders.Leader | None, None]:
+    async def observe(self, name: str) -> AsyncGenerator[_watching.Leader | None, None]:
         """Who leads now, then each change, through reconnects, until the client is closed."""
-        watch = _leaders.watch(self._endpoint, name, lambda: self._closed)
+        watch = _watching.watch(self._endpoint, name, lambda: self._closed)
         # A thread of its own, since a few observers would fill the loop's executor.
         reader = ThreadPoolExecutor(1, "lockbroker-observer")
         try:

@@ -3,69 +3,23 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from math import ceil, inf
+from math import inf
 from time import monotonic
-from typing import Any, Final, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from grpc import StatusCode
 
+from lockbroker._arguments import MODES, SURELY_FITS, Mode, check_size, millis
 from lockbroker._endpoint import Endpoint, StrPath
-from lockbroker._errors import CLOSED, FORKED, LockbrokerError, LostError
+from lockbroker._errors import CLOSED, FORKED, LostError
+from lockbroker._events import Hook, Reporter
 from lockbroker._link import Link
 from lockbroker._process import now
 from lockbroker._session import DONE, HELD, Command
 from lockbroker.v1 import broker_pb2 as pb
 
-Mode = Literal["exclusive", "shared", "semaphore"]
 LinkT = TypeVar("LinkT", bound=Link)
 LockT = TypeVar("LockT")
-
-_MAX_COMMAND_BYTES: Final = (4 << 20) - 4096  # gRPC refuses a message over 4 MiB
-_INT32_MAX: Final = 2**31 - 1
-_MODES: Final = {
-    "exclusive": pb.LOCK_MODE_EXCLUSIVE,
-    "shared": pb.LOCK_MODE_SHARED,
-    "semaphore": pb.LOCK_MODE_SEMAPHORE,
-}
-
-
-def millis(name: str, seconds: float, most: int = _INT32_MAX) -> int:
-    if not 0 <= seconds * 1000 <= most:
-        raise ValueError(f"{name} must be from 0 to {most // 1000} seconds, not {seconds}")
-    return ceil(seconds * 1000)
-
-
-def _check_size(message: pb.SessionCommand, what: str) -> None:
-    """A message over gRPC's limit would break one stream after another."""
-    if message.ByteSize() > _MAX_COMMAND_BYTES:
-        raise LockbrokerError(f"{what} is over 4 MiB", StatusCode.INVALID_ARGUMENT)
-
-
-def load_command(key: str, wait: float | None) -> Command:
-    message = pb.SessionCommand(get_or_load={"key": key})
-    _check_size(message, "the key")
-    if wait is not None:
-        message.get_or_load.wait_ms = -1 if wait == inf else millis("wait", wait)
-    return Command(key, message, wait or 0)
-
-
-def invalidate_command(key: str) -> Command:
-    message = pb.SessionCommand(invalidate={"key": key})
-    _check_size(message, "the key")
-    return Command(key, message, 0)
-
-
-def ttl_millis(ttl: float | None) -> int:
-    return millis("ttl", ttl or 0, most=2**53)
-
-
-def fill_message(value: bytes | None, ttl_ms: int) -> pb.SessionCommand:
-    if not (value is None or isinstance(value, bytes)):
-        raise TypeError(f"a loader must return bytes or None, not {type(value).__name__}")
-    request = pb.FillRequest(value=value or b"", absent=value is None, ttl_ms=ttl_ms)
-    message = pb.SessionCommand(fill=request)
-    _check_size(message, "the value")
-    return message
 
 
 def release_message(keep_ms: int = 0) -> pb.SessionCommand:
@@ -156,10 +110,14 @@ class BaseLock(Generic[LinkT]):
         self._keep_ms = keep_ms
         self._entered = False
 
-    def _enter_once(self) -> LinkT:
+    def _enter_once(self, task: str) -> LinkT:
         if self._entered:
             raise RuntimeError("a lock() is entered once; call lock() again for another hold")
         self._entered = True
+        command = self._command
+        command.message.acquire.task = task
+        if command.reporter:
+            command.reporter.asked()
         return self._client._link()
 
 
@@ -173,15 +131,21 @@ class BaseClient(ABC, Generic[LinkT, LockT]):
         cert: StrPath | None = None,
         key: StrPath | None = None,
         tls: bool = False,
+        sticky: bool = False,
+        on_event: Hook | None = None,
     ) -> None:
         """Connects at the first call. What is None is read from LOCKBROKER_ADDRESS, _TOKEN, etc.
 
         `address` is host:port or unix:/path. `ca`, `cert` and `key` are paths of PEM files and
-        turn TLS on; `tls` turns it on with the system's roots.
+        turn TLS on; `tls` turns it on with the system's roots. `sticky` is the default of `lock`.
+        `on_event` hears of each grant, release and loss. It runs on the client's own thread, so it
+        must not block.
         """
         self._endpoint = Endpoint(address, token, ca, cert, key, tls)
         self._links: dict[int, LinkT] = {}  # by process id
         self._closed = False
+        self._sticky = sticky
+        self._on_event = on_event
 
     @abstractmethod
     def _new_link(self) -> LinkT: ...
@@ -217,11 +181,13 @@ class BaseClient(ABC, Generic[LinkT, LockT]):
         lease: float | None = None,
         max_hold: float | None = None,
         keep: float | None = None,
+        sticky: bool | None = None,
     ) -> LockT:
         """One lock, or several taken all or none. Enter the result, or call its `acquire`.
 
         Times are seconds. Without `wait` it waits until cancelled, and 0 tries once. `keep` keeps
         others out for that long after the release, unless the block ended with an exception.
+        `sticky` lets the broker lend the lock to its own callers, which is faster and less fair.
         """
         if wait is None:
             wait = inf
@@ -239,9 +205,9 @@ class BaseClient(ABC, Generic[LinkT, LockT]):
             raise ValueError("a lock needs at least one name")
         # Setting a field costs more than testing for it, and most calls set none of these.
         if mode != "exclusive" or capacity or permits:
-            if mode not in _MODES:
-                raise ValueError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
-            request.mode = _MODES[mode]
+            if mode not in MODES:
+                raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
+            request.mode = MODES[mode]
             request.capacity = capacity
             request.permits = permits
         if reentry_key:
@@ -252,9 +218,14 @@ class BaseClient(ABC, Generic[LinkT, LockT]):
             request.lease_ms = millis("lease", lease)
         if max_hold:
             request.max_hold_ms = millis("max_hold", max_hold)
-        _check_size(message, "the request")
+        if self._sticky if sticky is None else sticky:
+            request.sticky = True
+        if command.name is not name or label or reentry_key or len(name) > SURELY_FITS:
+            check_size(message, "the request")
+        if self._on_event:
+            command.reporter = Reporter(self._on_event, command.name, mode)
         return self._lock(command, millis("keep", keep) if keep else 0)
 
     def campaign(self, name: str, label: str) -> LockT:
         """Leader election: the holder leads, and `label`, such as its address, says who it is."""
-        return self.lock(name, label=label)
+        return self.lock(name, label=label, sticky=False)

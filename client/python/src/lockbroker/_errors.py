@@ -34,9 +34,14 @@ class UnavailableError(LockbrokerError):
     """The broker could not be reached, or Redis could not grant safely, within the wait."""
 
 
+class LoadFailedError(LockbrokerError):
+    """The loaders of other callers, whom this one waited for, failed. The message has the cause."""
+
+
 _TYPES: dict[StatusCode, type[LockbrokerError]] = {
     StatusCode.ABORTED: BusyError,
     StatusCode.NOT_FOUND: LostError,
+    StatusCode.UNKNOWN: LoadFailedError,
     StatusCode.UNAVAILABLE: UnavailableError,
 }
 
@@ -49,7 +54,7 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, code: int, message: str) -> Self:
-        status = _CODES.get(code, StatusCode.UNKNOWN)
+        status = _CODES.get(code, StatusCode.INTERNAL)
         return cls(status, message or status.name)
 
     @property

@@ -14,6 +14,7 @@ from grpc import StatusCode
 from lockbroker._beacon import Beacon
 from lockbroker._endpoint import Endpoint
 from lockbroker._errors import CLOSED, FORKED, SILENT, Failure
+from lockbroker._owner import this_process
 from lockbroker._process import now
 from lockbroker._session import ASKING, ENDING, HELD, RELEASE_WAIT, Session, log
 from lockbroker._stream import Stream
@@ -33,7 +34,8 @@ class Link(Worker):
         super().__init__()
         self.session = Session()
         self._endpoint = endpoint
-        self._greeting = pb.SessionCommand(greeting={"session_key": secrets.token_bytes(16)})
+        greeting = pb.Greeting(session_key=secrets.token_bytes(16), owner=this_process())
+        self._greeting = pb.SessionCommand(greeting=greeting)
         self._proof: list[tuple[str, str]] = []
         self._stream: Stream | None = None
         self._dial_at = self._pause = self._stop_at = 0.0
@@ -45,6 +47,10 @@ class Link(Worker):
         self.session.stop(time, CLOSED, ASKING, HELD)
         self._closers.append(waiter)
         self._stop_at = time + RELEASE_WAIT
+
+    def shares_broker_with(self, other: "Link") -> bool:
+        """Never true of a forked child's copy."""
+        return self._endpoint.address == other._endpoint.address and not self.is_inherited
 
     @abstractmethod
     def _wake(self, waiters: list[Any]) -> None:

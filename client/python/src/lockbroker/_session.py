@@ -12,6 +12,7 @@ from typing import Any, Final
 from grpc import StatusCode
 
 from lockbroker._errors import CLOSED, SILENT, Failure
+from lockbroker._events import Reporter
 from lockbroker.v1 import broker_pb2 as pb
 
 ASKING, HELD, ENDING, LOST, DONE = range(5)
@@ -36,10 +37,12 @@ class Command:
     token = ""
     extra_fences: dict[str, int] | None = None  # empty beforehand, if any are expected
     value: bytes | None = None
+    answer = pb.SessionEvent()  # of a fill, get, put or clear
     failure: Failure | None = None
     loss: str | None = None
     cause = "Redis no longer had it"  # of a loss that only its release finds
     on_loss: Callable[[], object] | None = None
+    reporter: Reporter | None = None
 
     def __init__(self, name: str, message: pb.SessionCommand, wait: float) -> None:
         self.name = name
@@ -187,6 +190,8 @@ class Session:
                 command.extra_fences.update(grant.extra_fences)
             self._extend(command, sent, grant)
             command.state = HELD
+            if command.reporter:
+                command.reporter.granted(grant.fence)
             self._wake(command)
         elif kind == "released" and state == ENDING:
             if command.token and not event.released.was_held:
@@ -206,8 +211,11 @@ class Session:
                 self._give_up(command, failure)
             else:
                 self._finish(command, failure)
-        elif kind in ("cached", "filled", "invalidated") and state != HELD:
+        elif kind == "cached" and state != HELD:
             command.value = self._last_value
+            self._finish(command)
+        elif kind in ("filled", "invalidated", "got", "cleared") and state != HELD:
+            command.answer = event
             self._finish(command)
 
     def _resume(self, now: float, welcome: pb.Welcome) -> None:
@@ -239,8 +247,11 @@ class Session:
             self._send(pb.SessionCommand(id=command.id, release={}))
 
     def _withdraw(self, now: float, command: Command) -> None:
-        """It stays in the table until the broker confirms that no unread grant is left."""
-        if command.was_sent:
+        """It stays in the table until the broker confirms that no unread grant is left.
+
+        One that gets no grant leaves at once: a put that was sent again could undo a later one.
+        """
+        if command.was_sent and command.message.WhichOneof("kind") in ("acquire", "get_or_load"):
             command.state = ENDING
             command.give_up_at = now + _RELEASE_PATIENCE
             self._send(pb.SessionCommand(id=command.id, release={}))
@@ -273,7 +284,10 @@ class Session:
 
     def _leave_unconfirmed(self, command: Command, failure: Failure) -> None:
         if command.ended_at < command.deadline:
-            log.warning("the release of %r is unconfirmed: %s", command.name, failure.message)
+            end = "fill" if command.message.HasField("fill") else "release"
+            log.warning("the %s of %r is unconfirmed: %s", end, command.name, failure.message)
+            if command.reporter:
+                command.reporter.ended(None, command.ended_at)
         else:
             _report_loss(command, command.why_it_ran_out)
         self._wake(command)
@@ -282,6 +296,8 @@ class Session:
         del self.commands[command.id]
         command.state = DONE
         command.failure = command.failure or failure
+        if command.reporter:
+            command.reporter.ended(None, command.ended_at)
         self._wake(command)
 
     def _wake(self, command: Command) -> None:
@@ -296,3 +312,5 @@ def _report_loss(command: Command, cause: str) -> None:
         if command.on_loss:
             command.on_loss()
         log.warning("lost %r: %s", command.name, command.loss)
+        if command.reporter:
+            command.reporter.ended(command.loss, command.ended_at)

@@ -5,13 +5,20 @@ import weakref
 from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError
 from contextlib import closing
-from functools import partial
-from typing import Final, Self
+from functools import partial, wraps
+from inspect import iscoroutinefunction
+from typing import Any, Final, ParamSpec, Self, TypeVar, overload
 
-from lockbroker import _api, _leaders
+from lockbroker import _api, _cache, _watching
+from lockbroker._decorator import Name, namer
+from lockbroker._owner import this_thread
 from lockbroker._relay import RelayLink
 from lockbroker._session import RELEASE_WAIT, Command
+from lockbroker._state import LockState
 from lockbroker.v1 import broker_pb2 as pb
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # Only for a signal handler that has interrupted something, such as logging, that the link needs.
 _LONGEST_END: Final = 2 * RELEASE_WAIT
@@ -121,7 +128,7 @@ class Lock(_api.BaseLock[RelayLink]):
 
         So the command also ends once nothing refers to its Hold.
         """
-        link = self._enter_once()
+        link = self._enter_once(this_thread())
         self._hold = Hold(link, self._command, self._keep_ms)
         hold = weakref.ref(self._hold)
         self._command.is_orphaned = lambda: hold() is None
@@ -138,43 +145,101 @@ class Client(_api.BaseClient[RelayLink, Lock]):
     def _lock(self, command: Command, keep_ms: int) -> Lock:
         return Lock(self, command, keep_ms)
 
+    def locked(self, name: Name, **options: Any) -> Callable[[Callable[P, T]], Callable[P, T]]:
+        """Decorates a function, so that each call holds a lock. `options` are those of `lock`.
+
+        `name` is a template of the parameters, such as "lock:order:{order.id}", or a function that
+        is given the call's arguments.
+        """
+        self.lock("", **options)  # refuses a wrong option now, and not at the first call
+
+        def decorate(function: Callable[P, T]) -> Callable[P, T]:
+            if iscoroutinefunction(function):
+                raise TypeError("an async function needs AsyncClient.locked")
+            name_for = namer(name, function)
+
+            @wraps(function)
+            def run_locked(*args: P.args, **kwargs: P.kwargs) -> T:
+                with self.lock(name_for(*args, **kwargs), **options):
+                    return function(*args, **kwargs)
+
+            return run_locked
+
+        return decorate
+
     def get_or_load(
         self,
         key: str,
         loader: Callable[[], bytes | None],
         *,
         ttl: float | None = None,
+        stale: float = 0,
         wait: float | None = None,
         cancel: Cancellation | None = None,
     ) -> bytes | None:
         """The cached value, or else what one caller in the fleet loads. None means absent.
 
-        If `loader` raises, so does this call, and the turn passes to a waiter.
+        A loaded value is returned even if it cannot be stored. For `stale` seconds after its `ttl`,
+        a value is still served while one caller reloads it. If `loader` raises and there is no such
+        value, so does this call.
         """
-        link, ttl_ms, command = self._link(), _api.ttl_millis(ttl), _api.load_command(key, wait)
+        link, ttl_ms = self._link(), _cache.ttl_millis(ttl)
+        command = _cache.load_command(link, key, wait, stale)
         try:
             _ask(link, command, cancel)
             if not command.token:
                 return command.value
-            value = loader()
-            _end(link, command, _api.fill_message(value, ttl_ms))
+            with _cache.Turn(link, command, ttl_ms) as turn:
+                turn.take(loader())
+            _end(link, command, turn.message)
         except BaseException:
             _api.let_go(link, command)
             raise
-        _api.raise_failure(command)
-        return value
+        return turn.outcome()
+
+    @overload
+    def get(self, key: str) -> bytes | None: ...
+    @overload
+    def get(self, key: str, default: T) -> bytes | T | None: ...
+    def get(self, key: str, default: object = None) -> object:
+        """The fresh value, None if its absence is cached, or else `default`. It loads nothing."""
+        return _cache.value_or(default, (self._call(_cache.get_command(key))).got)
+
+    def put(
+        self,
+        key: str,
+        value: bytes,
+        *,
+        ttl: float | None = None,
+        stale: float = 0,
+        if_absent: bool = False,
+    ) -> bool:
+        """Returns whether it stored the value. A load that is under way will not replace it."""
+        return (self._call(_cache.put_command(key, value, ttl, stale, if_absent))).filled.stored
 
     def invalidate(self, key: str) -> None:
         """Drops a cached value, and keeps a load that is under way from storing its own."""
-        _ask(self._link(), _api.invalidate_command(key), None)
+        self._call(_cache.invalidate_command(key))
 
-    def leader(self, name: str) -> _leaders.Leader | None:
+    def clear(self, prefix: str) -> int:
+        """Invalidates every Redis string whose key starts with `prefix`, and returns how many."""
+        return (self._call(_cache.clear_command(prefix))).cleared.count
+
+    def _call(self, command: Command) -> pb.SessionEvent:
+        _ask(self._link(), command, None)
+        return command.answer
+
+    def inspect(self, name: str) -> LockState:
+        """Who holds the lock now, and who waits for it."""
+        return _watching.inspect(self._endpoint, name)
+
+    def leader(self, name: str) -> _watching.Leader | None:
         """Who leads now."""
-        return _leaders.leader(self._endpoint, name)
+        return _watching.leader(self._endpoint, name)
 
-    def observe(self, name: str) -> Generator[_leaders.Leader | None, None, None]:
+    def observe(self, name: str) -> Generator[_watching.Leader | None, None, None]:
         """Who leads now, then each change, through reconnects, until the client is closed."""
-        with closing(_leaders.watch(self._endpoint, name, lambda: self._closed)) as watch:
+        with closing(_watching.watch(self._endpoint, name, lambda: self._closed)) as watch:
             yield from (news for news in watch if news is not ...)
 
     def close(self) -> None:

@@ -1,19 +1,21 @@
 // The conformance driver of the Node client. The protocol is in tests/clients/README.md.
 
+import { EventEmitter, on } from "node:events";
 import { readFile, writeFile } from "node:fs/promises";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import { BusyError, Client, LostError, UnavailableError } from "lockbroker";
+import { BusyError, Client, LoadFailedError, LostError, UnavailableError } from "lockbroker";
 
 class LoaderError extends Error {}
 
-const client = new Client();
+const client = new Client({ sticky: Boolean(process.env.DRIVER_STICKY) });
 const holds = new Map();
 const cancellations = new Map();
 const loaders = new Map();
 
 const say = (...words) => console.log(words.join(" "));
 const number = (text) => (text === undefined ? undefined : Number(text));
+const flag = (text) => (text === undefined ? undefined : text === "true");
 const parse = (words) => Object.fromEntries(words.map((word) => word.split("=")));
 
 function cancellable(id) {
@@ -25,6 +27,7 @@ function kindOf(error) {
   if (error instanceof BusyError) return "busy";
   if (error instanceof UnavailableError) return "unavailable";
   if (error instanceof LostError) return "lost";
+  if (error instanceof LoadFailedError) return "load-failed";
   if (error instanceof LoaderError) return "loader";
   return error.name === "AbortError" ? "cancelled" : "other";
 }
@@ -46,6 +49,27 @@ function letGo(id, options) {
   return hold.release(options);
 }
 
+function lifetime({ ttl, stale }) {
+  return { ttlMs: ttl === "never" ? Infinity : number(ttl), staleMs: number(stale) };
+}
+
+function sayValue(id, value) {
+  if (value) say("value", id, value);
+  else say(value === null ? "absent" : "missing", id);
+}
+
+/** The loader of `id`, which does what the test tells it. */
+async function obey(id) {
+  say("loading", id);
+  const orders = new EventEmitter();
+  loaders.set(id, orders);
+  for await (const [verb, ...words] of on(orders, "order")) {
+    if (verb === "throw") throw new LoaderError(words[0]);
+    if (verb === "return") return words[0];
+    await run("load", ...words);
+  }
+}
+
 const commands = {
   async lock(id, joinedNames, ...words) {
     const names = joinedNames.split(",");
@@ -59,6 +83,7 @@ const commands = {
       label: options.label,
       leaseMs: number(options.lease),
       maxHoldMs: number(options.max_hold),
+      sticky: flag(options.sticky),
       signal: cancellable(id),
     });
     keep(id, names, hold);
@@ -92,18 +117,34 @@ const commands = {
   },
 
   async load(id, key, ...words) {
-    const { wait, ttl } = parse(words);
-    const options = { waitMs: number(wait), ttlMs: number(ttl), signal: cancellable(id) };
-    const value = await client.getOrLoad(key, options, () => {
-      say("loading", id);
-      return new Promise((resolve, reject) => loaders.set(id, { resolve, reject }));
-    });
-    value === null ? say("absent", id) : say("value", id, value);
+    const given = parse(words);
+    const options = { ...lifetime(given), waitMs: number(given.wait), signal: cancellable(id) };
+    sayValue(id, await client.getOrLoad(key, options, () => obey(id)));
   },
 
-  return: (id, text) => loaders.get(id).resolve(text),
-  "return-absent": (id) => loaders.get(id).resolve(null),
-  throw: (id) => loaders.get(id).reject(new LoaderError()),
+  return: (id, text) => loaders.get(id).emit("order", "return", text),
+  "return-absent": (id) => loaders.get(id).emit("order", "return", null),
+  throw: (id, text) => loaders.get(id).emit("order", "throw", text),
+  nest: (id, inner, key) => loaders.get(id).emit("order", "nest", inner, key),
+
+  get: async (id, key) => sayValue(id, await client.get(key)),
+
+  async put(id, key, text, ...words) {
+    const given = parse(words);
+    say(
+      "stored",
+      id,
+      await client.put(key, text, { ...lifetime(given), ifAbsent: flag(given.if_absent) }),
+    );
+  },
+
+  clear: async (id, prefix = "") => say("cleared", id, await client.clear(prefix)),
+
+  async inspect(id, name) {
+    const { holderCount, waiterCount, holders } = await client.inspect(name);
+    const words = holders.flatMap((each) => [each.label || "-", each.fence, each.owner?.pid ?? 0]);
+    say("state", id, holderCount, waiterCount, ...words);
+  },
 
   async invalidate(id, key) {
     await client.invalidate(key);

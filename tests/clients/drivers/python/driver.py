@@ -3,6 +3,9 @@
 import asyncio
 import concurrent.futures
 import gc
+import math
+import os
+import queue
 import sys
 import threading
 import time
@@ -20,10 +23,12 @@ KINDS = {
     lockbroker.BusyError: "busy",
     lockbroker.UnavailableError: "unavailable",
     lockbroker.LostError: "lost",
+    lockbroker.LoadFailedError: "load-failed",
     LoaderError: "loader",
     asyncio.CancelledError: "cancelled",
     concurrent.futures.CancelledError: "cancelled",
 }
+MISSING = object()
 printing = threading.Lock()
 
 
@@ -41,6 +46,10 @@ def options(words):
     for key, text in (word.split("=") for word in words):
         if key in ("mode", "label", "reentry"):
             parsed[key.replace("reentry", "reentry_key")] = text
+        elif key in ("sticky", "if_absent"):
+            parsed[key] = text == "true"
+        elif text == "never":
+            parsed[key] = math.inf
         else:
             parsed[key] = int(text) if key in ("capacity", "permits") else int(text) / 1000
     return parsed
@@ -49,10 +58,10 @@ def options(words):
 class Driver:
     """What needs no waiting, and so is the same for both clients."""
 
-    def __init__(self, client):
-        self.client = client
+    def __init__(self, client_type, queue_type):
+        self.client = client_type(sticky="DRIVER_STICKY" in os.environ)
         self.holds = {}
-        self.loads = defaultdict(concurrent.futures.Future)
+        self.orders = defaultdict(queue_type)  # for each loader
 
     def granted(self, id, names, hold):
         self.holds[id] = hold
@@ -66,12 +75,8 @@ class Driver:
             case "memory":
                 gc.collect()
                 say("memory", id, sum(map(sys.getsizeof, gc.get_objects())))
-            case "return":
-                self.loads[id].set_result(words[0].encode())
-            case "return-absent":
-                self.loads[id].set_result(None)
-            case "throw":
-                self.loads[id].set_exception(LoaderError())
+            case "return" | "return-absent" | "throw" | "nest":
+                self.orders[id].put_nowait((verb, words))
             case _:
                 return False
         return True
@@ -80,13 +85,28 @@ class Driver:
         if hold := self.holds.get(id):
             say("lost", id, hold.loss)
 
+    def outcome(self, verb, words):
+        """Of a loader."""
+        if verb == "throw":
+            raise LoaderError(*words)
+        return words[0].encode() if verb == "return" else None
+
     def loaded(self, id, value):
-        say(*(("absent", id) if value is None else ("value", id, value.decode())))
+        if isinstance(value, bytes):
+            say("value", id, value.decode())
+        else:
+            say("absent" if value is None else "missing", id)
+
+    def inspected(self, id, state):
+        words = [state.holder_count, state.waiter_count]
+        for holder in state.holders:
+            words += [holder.label or "-", holder.fence, holder.owner.pid if holder.owner else 0]
+        say("state", id, *words)
 
 
 class ThreadDriver(Driver):
     def __init__(self):
-        super().__init__(lockbroker.Client())
+        super().__init__(lockbroker.Client, queue.SimpleQueue)
         self.cancellations = defaultdict(lockbroker.Cancellation)
         self.deciding = threading.Lock()  # whether a cancel finds a wait or a hold
 
@@ -141,12 +161,26 @@ class ThreadDriver(Driver):
 
     def load(self, id, key, *words):
         def loader():
-            outcome = self.loads[id]
+            orders = self.orders[id]
             say("loading", id)
-            return outcome.result()
+            while (order := orders.get())[0] == "nest":
+                self.run("load", order[1][0], order[1][1:])
+            return self.outcome(*order)
 
         cancel = self.cancellations[id]
         self.loaded(id, self.client.get_or_load(key, loader, cancel=cancel, **options(words)))
+
+    def get(self, id, key):
+        self.loaded(id, self.client.get(key, MISSING))
+
+    def put(self, id, key, text, *words):
+        say("stored", id, str(self.client.put(key, text.encode(), **options(words))).lower())
+
+    def clear(self, id, prefix=""):
+        say("cleared", id, self.client.clear(prefix))
+
+    def inspect(self, id, name):
+        self.inspected(id, self.client.inspect(name))
 
     def invalidate(self, id, key):
         self.client.invalidate(key)
@@ -170,7 +204,7 @@ class ThreadDriver(Driver):
 
 class AsyncDriver(Driver):
     def __init__(self):
-        super().__init__(lockbroker.AsyncClient())
+        super().__init__(lockbroker.AsyncClient, asyncio.Queue)
         self.tasks = {}
 
     async def serve(self):
@@ -218,9 +252,23 @@ class AsyncDriver(Driver):
     async def load(self, id, key, *words):
         async def loader():
             say("loading", id)
-            return await asyncio.wrap_future(self.loads[id])
+            while (order := await self.orders[id].get())[0] == "nest":
+                await self.run("load", order[1][0], order[1][1:])
+            return self.outcome(*order)
 
         self.loaded(id, await self.client.get_or_load(key, loader, **options(words)))
+
+    async def get(self, id, key):
+        self.loaded(id, await self.client.get(key, MISSING))
+
+    async def put(self, id, key, text, *words):
+        say("stored", id, str(await self.client.put(key, text.encode(), **options(words))).lower())
+
+    async def clear(self, id, prefix=""):
+        say("cleared", id, await self.client.clear(prefix))
+
+    async def inspect(self, id, name):
+        self.inspected(id, await self.client.inspect(name))
 
     async def invalidate(self, id, key):
         await self.client.invalidate(key)

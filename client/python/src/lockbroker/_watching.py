@@ -1,4 +1,4 @@
-"""Who leads. All of it blocks, on a connection of its own."""
+"""Who holds a lock, and who leads. All of it blocks, on a connection of its own."""
 
 import time
 from collections.abc import Callable, Generator
@@ -9,6 +9,7 @@ from typing import Final, NamedTuple
 from lockbroker._endpoint import Endpoint
 from lockbroker._errors import SILENT, Failure, UnavailableError
 from lockbroker._process import now
+from lockbroker._state import LockState, lock_state
 from lockbroker._stream import Stream
 from lockbroker.v1 import broker_pb2 as pb
 
@@ -26,41 +27,56 @@ News = Leader | None | EllipsisType
 """`...` is no news. It comes twice a second, so that a reader can stop."""
 
 
-def _ask(endpoint: Endpoint, method: str, name: str, patience: float) -> Generator[News]:
+def _ask(
+    endpoint: Endpoint, method: str, request: pb.InspectRequest, patience: float
+) -> Generator[pb.LockState | EllipsisType]:
     """Ends only by raising."""
     if isinstance(connection := endpoint.dial(), Failure):
         raise connection.error()
     with connection:
         stream = Stream(connection, endpoint.headers(method))
-        stream.write(pb.InspectRequest(name=name))
+        stream.write(request)
         stream.finish()
         heard = now()
         while not stream.ended and now() < heard + patience:
             for message in stream.read():
                 heard = now()
-                holders = pb.LockState.FromString(message).holders
-                yield next((Leader(h.label, h.fence) for h in holders if not h.kept), None)
+                yield pb.LockState.FromString(message)
             yield ...
             stream.wait(_STEP)
     raise (stream.ended or SILENT).error()
 
 
+def _ask_once(endpoint: Endpoint, request: pb.InspectRequest) -> pb.LockState:
+    with closing(_ask(endpoint, "Inspect", request, _INSPECT_PATIENCE)) as answers:
+        return next(state for state in answers if state is not ...)
+
+
+def _leader_in(state: pb.LockState) -> Leader | None:
+    return next((Leader(h.label, h.fence) for h in state.holders if not (h.kept or h.lender)), None)
+
+
+def inspect(endpoint: Endpoint, name: str) -> LockState:
+    return lock_state(_ask_once(endpoint, pb.InspectRequest(name=name)))
+
+
 def leader(endpoint: Endpoint, name: str) -> Leader | None:
-    with closing(_ask(endpoint, "Inspect", name, _INSPECT_PATIENCE)) as answers:
-        return next(news for news in answers if news is not ...)
+    return _leader_in(_ask_once(endpoint, pb.InspectRequest(name=name, holders_only=True)))
 
 
 def watch(endpoint: Endpoint, name: str, is_closed: Callable[[], bool]) -> Generator[News]:
     """Who leads now, then each change, through reconnects."""
+    request = pb.InspectRequest(name=name, holders_only=True)
     last: News = ...
     while not is_closed():
         with (
             suppress(UnavailableError),
-            closing(_ask(endpoint, "Watch", name, _WATCH_PATIENCE)) as answers,
+            closing(_ask(endpoint, "Watch", request, _WATCH_PATIENCE)) as answers,
         ):
-            for news in answers:
+            for state in answers:
                 if is_closed():
                     return
+                news = ... if state is ... else _leader_in(state)
                 yield ... if news == last else news
                 last = last if news is ... else news
         yield ...
