@@ -1,11 +1,14 @@
 """What is particular to the Python package. conformance/ covers the rest."""
 
 import asyncio
+import contextvars
+import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -172,8 +175,9 @@ def test_large_values_never_break_the_stream(own, redis, name):
     async def load_beside_a_hold():
         async with lockbroker.AsyncClient(broker.address) as client, client.lock(name):
             assert await asyncio.gather(*(load(client, n, large) for n in range(9))) == [large] * 9
+            assert await load(client, "huge", large * 3) == large * 3
             with pytest.raises(lockbroker.LockbrokerError, match="over 4 MiB"):
-                await load(client, "huge", large * 3)
+                await client.put(name, large * 3)
             assert await load(client, "huge", b"") == b""
             assert await load(client, "huge", b"unused") == b""
 
@@ -189,6 +193,14 @@ def test_bad_arguments_are_refused_at_the_call(client, name):
         client.lock([])
     with pytest.raises(TypeError, match="bytes or None"):
         client.get_or_load(name, lambda: "text")
+    with pytest.raises(TypeError, match="must be bytes"):
+        client.put(name, "text")
+    for wrong in ({"ttl": 0.0004}, {"ttl": float("nan")}, {"stale": -1}):
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            client.get_or_load(name, pytest.fail, **wrong)
+    for huge in ({"name": "x" * (5 << 20)}, {"name": name, "label": "x" * (5 << 20)}):
+        with pytest.raises(lockbroker.LockbrokerError, match="over 4 MiB"):
+            client.lock(**huge)
 
     with pytest.raises(ValueError, match="host:port"):
         lockbroker.Client("localhost")
@@ -215,3 +227,156 @@ def test_nobody_listening_is_unavailable(name):
             client.leader(name)
         with pytest.raises(lockbroker.UnavailableError):
             client.get_or_load(name, lambda: b"never")
+
+
+class TestLoaders:
+    def test_cancelled_loaders_are_no_failures(self, broker, name):
+        async def cancel_two_in_a_row():
+            loaders = asyncio.Queue()
+
+            async def hang():
+                loaders.put_nowait(asyncio.current_task())
+                await asyncio.Event().wait()
+
+            async with lockbroker.AsyncClient(broker.address) as client:
+                loads = [asyncio.create_task(client.get_or_load(name, hang)) for _ in range(3)]
+                await asyncio.to_thread(eventually, lambda: broker.status().waiters == 2)
+                for _ in loads:
+                    (await asyncio.wait_for(loaders.get(), 30)).cancel()
+                await asyncio.wait(loads)
+                assert all(load.cancelled() for load in loads)
+
+        asyncio.run(cancel_two_in_a_row())
+
+    def test_a_task_that_outlives_its_loader_may_ask_for_the_key(self, broker, name):
+        async def load_and_ask_later():
+            loaded, spawned = asyncio.Event(), []
+
+            async def later():
+                await loaded.wait()
+                return await client.get_or_load(name, loader)
+
+            async def loader():
+                spawned.append(asyncio.create_task(later()))
+                return b"value"
+
+            async with lockbroker.AsyncClient(broker.address) as client:
+                await client.get_or_load(name, loader)
+                loaded.set()
+                return await spawned[0]
+
+        assert asyncio.run(load_and_ask_later()) == b"value"
+
+    def test_a_failure_that_has_no_good_text_still_reaches_its_caller(self, client, name):
+        class Unprintable(Exception):
+            __str__ = None
+
+        for error in (Unprintable(), OSError("\udc80")):
+
+            def fail(error=error):
+                raise error
+
+            with pytest.raises(type(error)) as caught:
+                client.get_or_load(name, fail)
+            assert caught.value is error
+
+
+class TestOwners:
+    def test_threads_and_tasks_of_one_name_are_told_apart(self, client, broker, name):
+        def read_twice():
+            threading.current_thread().name = "worker"
+            for _ in range(2):
+                client.lock(name, mode="shared").acquire()
+
+        async def read():
+            await async_client.lock(name, mode="shared").acquire()
+
+        async def read_in_tasks():
+            await read()  # the tasks inherit this context
+            await asyncio.gather(*(asyncio.create_task(read(), name="worker") for _ in range(2)))
+            state = await async_client.inspect(name)
+            await async_client.close()
+            return state
+
+        for _ in range(2):
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(read_twice).result()
+        async_client = lockbroker.AsyncClient(broker.address)
+        holders = asyncio.run(read_in_tasks()).holders
+        tasks = [holder.owner.task for holder in holders]
+        assert (len(tasks), len(set(tasks))) == (7, 5)
+        assert sum(task.startswith("worker#") for task in tasks) == 6
+        assert {(each.mode, each.owner.pid) for each in holders} == {("shared", os.getpid())}
+
+
+class TestHook:
+    def test_each_grant_ends_once_in_the_caller_s_context(self, own, broker, name):
+        request, seen = contextvars.ContextVar("request"), []
+        client = own(
+            lockbroker.Client(broker.address, on_event=lambda e: seen.append((e, request.get())))
+        )
+        request.set("first")
+        with client.lock(name, mode="shared") as first:
+            with pytest.raises(lockbroker.BusyError):
+                client.lock(name, wait=0).acquire()
+            time.sleep(0.05)
+        request.set("second")
+        with pytest.raises(lockbroker.LostError), client.lock(name) as second:
+            broker.force_release(name)
+            second.lost.wait(30)
+        client.close()
+        assert [(e.kind, e.name, e.mode, e.fence, context) for e, context in seen] == [
+            ("granted", name, "shared", first.fence, "first"),
+            ("released", name, "shared", first.fence, "first"),
+            ("granted", name, "exclusive", second.fence, "second"),
+            ("lost", name, "exclusive", second.fence, "second"),
+        ]
+        granted, released, _, lost = (event for event, _ in seen)
+        assert released.waited == granted.waited > granted.held == 0
+        assert released.held >= 0.05
+        assert released.cause is None
+        assert "force" in lost.cause
+
+    def test_an_exception_in_it_is_only_logged(self, own, broker, caplog, name):
+        client = own(lockbroker.Client(broker.address, on_event=lambda _: 1 / 0))
+        with client.lock(name) as hold:
+            assert hold.valid
+        assert [record.exc_info[0] for record in caplog.records] == [ZeroDivisionError] * 2
+
+
+class TestDecorator:
+    def test_a_function_runs_under_the_lock_that_its_arguments_name(self, client, redis, name):
+        @client.locked(name + ":{{{order}}}:{part}", wait=0)
+        def ship(order, part="all"):
+            return [key.removeprefix(name) for key in redis.client.keys(f"{name}*")]
+
+        assert (ship(7), ship(part="box", order=8)) == ([":{7}:all"], [":{8}:box"])
+        assert ship.__name__ == "ship"
+        with client.lock(name + ":{7}:all"), pytest.raises(lockbroker.BusyError):
+            ship(7)
+
+    def test_a_coroutine_holds_its_locks_until_it_ends(self, broker, redis, name):
+        client, names = lockbroker.AsyncClient(broker.address), [f"{name}:a", f"{name}:b"]
+
+        @client.locked(lambda *accounts: accounts)
+        async def transfer(*accounts):
+            await asyncio.sleep(0)
+            return redis.client.exists(*accounts)
+
+        assert asyncio.run(transfer(*names)) == 2
+        assert not redis.client.exists(*names)
+
+    def test_what_it_could_not_protect_is_refused_at_once(self, client):
+        def generator():
+            yield
+
+        with pytest.raises(TypeError, match="generator"):
+            client.locked("job")(generator)
+        with pytest.raises(TypeError, match="AsyncClient"):
+            client.locked("job")(asyncio.sleep)
+        with pytest.raises(TypeError, match="not async"):
+            lockbroker.AsyncClient().locked("job")(lambda: None)
+        with pytest.raises(ValueError, match="oder.id"):
+            client.locked("order:{oder.id}")(lambda order: None)
+        with pytest.raises(TypeError, match="timeout"):
+            client.locked("job", timeout=3)

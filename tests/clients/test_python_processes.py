@@ -78,12 +78,14 @@ def test_a_child_has_the_client_but_not_its_holds(start):
                 say("busy")
             with unused as own, lockbroker.Client().lock(name + ":new") as new:
                 say(own.valid, new.valid, client.leader(name).fence == hold.fence)
+                say(client.inspect(own.name).holders[0].owner.pid == os.getpid())
             client.close()
             sys.exit()
         say(os.wait()[1], hold.valid)
         hold.release()
     """)
-    assert output_of(process) == ["False True True", "True", "busy", "True True True", "0 True"]
+    in_the_child = ["False True True", "True", "busy", "True True True", "True"]
+    assert output_of(process) == [*in_the_child, "0 True"]
 
 
 def test_forks_amid_traffic_harm_neither_side(start):

@@ -96,3 +96,12 @@ def test_a_grant_that_ran_out_unread_is_asked_for_again(session):
     assert (waiter.state, session.woken) == (ASKING, [])
     (again,) = session.outbox
     assert (again.generation, again.asked_at_ms, again.HasField("resume")) == (1, 1000, False)
+
+
+def test_a_put_that_has_failed_is_never_sent_again(session):
+    put = Command("key", pb.SessionCommand(put={"key": "key"}), 0)
+    session.start(1, put, "caller")
+    session.broken(2, DOWN)
+    session.broken(2, DOWN)
+    answer(session, 3, welcome={"heartbeat_ms": 1000})
+    assert (put.failure, session.outbox) == (DOWN, [])

@@ -2,6 +2,7 @@
 // No test closes the shared client, so the run ends only if an idle client lets the process exit.
 
 import assert from "node:assert/strict";
+import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { getEventListeners, once } from "node:events";
 import { test } from "node:test";
@@ -85,10 +86,9 @@ test("large values and ill-formed text never break the stream", async () => {
     const loads = Array.from({ length: 9 }, () => client.getOrLoad(unique(), {}, () => large));
     for (const value of await Promise.all(loads)) assert.ok(value.equals(large));
     const key = unique();
-    await assert.rejects(
-      client.getOrLoad(key, {}, () => Buffer.alloc(5 << 20)),
-      /too large/,
-    );
+    const huge = Buffer.alloc(5 << 20);
+    assert.ok((await client.getOrLoad(key, {}, () => huge)).equals(huge));
+    await assert.rejects(client.put(key, huge), /too large/);
     assert.equal((await client.getOrLoad(key, {}, () => "")).length, 0);
     assert.equal((await client.getOrLoad(key, {}, () => "unused")).length, 0);
     assert.ok(await isFree(`${unique()}\ud800x\udc00`));
@@ -99,6 +99,9 @@ test("bad arguments are refused at the call", async () => {
   await assert.rejects(client.lock("a", { waitMs: -1 }), /waitMs must be/);
   await assert.rejects(client.lock("a", { leaseMs: 2 ** 32 }), /leaseMs must be/);
   await assert.rejects(client.lock("a", { mode: "write" }), /mode must be/);
+  await assert.rejects(client.put("a", 7), /a value must be/);
+  await assert.rejects(client.getOrLoad("a", { ttlMs: 0.4 }, assert.fail), /ttlMs must be/);
+  await assert.rejects(client.getOrLoad("a", { staleMs: -1 }, assert.fail), /staleMs must be/);
   await assert.rejects(client.lock([]), /name must be a string/);
   await assert.rejects(
     client.getOrLoad(unique(), {}, () => undefined),
@@ -124,4 +127,75 @@ test("closing loses the holds, fails the waits and refuses new calls", async () 
   assert.ok(hold.signal.aborted);
   await assert.rejects(other.lock(name), LockbrokerError);
   assert.ok(await client.withLock(name, {}, () => true));
+});
+
+test("loaders that were cancelled are no failures", async () => {
+  const key = unique();
+  const load = () => {
+    const controller = new AbortController();
+    return client.getOrLoad(key, { signal: controller.signal }, () => {
+      controller.abort();
+      controller.signal.throwIfAborted();
+    });
+  };
+  await Promise.all([1, 2, 3].map(() => assert.rejects(load(), { name: "AbortError" })));
+});
+
+test("whatever a loader throws reaches its caller", async () => {
+  for (const thrown of ["", undefined, Object.create(null)]) {
+    const key = unique();
+    await assert.rejects(
+      client.getOrLoad(key, {}, () => Promise.reject(thrown)),
+      (error) => error === thrown,
+    );
+  }
+});
+
+test("work that outlives its loader may ask for the key", async () => {
+  const key = unique();
+  const loaded = new AbortController();
+  let later;
+  // The outer load keeps the client on the watch for own keys.
+  await client.getOrLoad(unique(), {}, async () => {
+    await client.getOrLoad(key, {}, () => {
+      later = once(loaded.signal, "abort").then(() => client.getOrLoad(key, {}, assert.fail));
+      return "value";
+    });
+    loaded.abort();
+    assert.equal(String(await later), "value");
+    return null;
+  });
+});
+
+test("onEvent hears of each grant and its one end, in the caller's context", async () => {
+  const name = unique();
+  const request = new AsyncLocalStorage();
+  const seen = [];
+  const other = new Client({ onEvent: (event) => seen.push({ ...event, in: request.getStore() }) });
+  const first = await request.run("first", () => other.lock(name, { mode: "shared" }));
+  await assert.rejects(other.lock(name, { waitMs: 0 }), BusyError);
+  await sleep(50);
+  await first.release();
+  const second = await request.run("second", () => other.lock(name));
+  await other.close();
+  await assert.rejects(second.release(), LostError);
+  assert.deepEqual(
+    seen.map((event) => [event.kind, event.name, event.mode, event.fence, event.cause, event.in]),
+    [
+      ["granted", name, "shared", first.fence, undefined, "first"],
+      ["released", name, "shared", first.fence, undefined, "first"],
+      ["granted", name, "exclusive", second.fence, undefined, "second"],
+      ["lost", name, "exclusive", second.fence, "the client is closed", "second"],
+    ],
+  );
+  assert.ok(seen[1].waitedMs > 0 && seen[1].heldMs >= 45);
+});
+
+test("what onEvent throws is only logged", async () => {
+  const warnings = [];
+  const logger = { warn: (warning) => warnings.push(warning) };
+  const other = new Client({ logger, onEvent: () => assert.fail("broken hook") });
+  assert.ok(await other.withLock(unique(), {}, (hold) => hold.valid));
+  await other.close();
+  assert.equal(warnings.filter((warning) => warning.includes("broken hook")).length, 2);
 });
