@@ -4,6 +4,8 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 out=$PWD/build/clients/java
 tests=tests/clients/drivers/java
+starter=client/java/spring
+spring=tests/clients/drivers/spring
 shop=client/java/examples/shop
 peers=tests/interop/java
 quick_start=(-XX:TieredStopAtLevel=1 -Xshare:auto -XX:+UseSerialGC)
@@ -50,6 +52,26 @@ build_tests() {
   launcher junit "$out/classes:$library:$junit" org.junit.platform.console.ConsoleLauncher
 }
 
+# The jars that Maven resolved for the project $1, less those that match $2.
+jars_of() { tr : '\n' <"$1/target/classpath" | grep -v "$2" | paste -sd :; }
+
+# The tests are compiled once, against Boot 3 as the starter is, and run on both.
+build_spring_tests() {
+  local ours version classes=$out/spring-classes
+  local -A projects=([3]=$spring/boot3 [4]=$spring)
+  ours=$(printf '%s:' "$PWD"/client/java/{spring,shaded}/target/lockbroker-*.jar)
+  ours+=$(tr : '\n' <$tests/target/classpath | grep junit)
+  rm -rf "$classes"
+  compile -parameters -Xlint:-classfile,-auxiliaryclass -d "$classes" $spring/*.java \
+    -cp "$ours:$(<$spring/boot3/target/classpath)"
+  for version in 3 4; do
+    launcher "junit_boot$version" "$classes:$ours:$(jars_of "${projects[$version]}" spring-cloud)" \
+      org.junit.platform.console.ConsoleLauncher
+    launcher "resolve_redis_boot$version" \
+      "classes:$classes:$(jars_of "${projects[$version]}" 'actuator\|micrometer-metrics')" ResolveRedis
+  done
+}
+
 build_peer() {
   compile -Xlint:-classfile -cp "$(<$peers/target/classpath)" -d "$out/peer-classes" $peers/*.java
   launcher peer "$out/peer-classes:$(<$peers/target/classpath)" Peer
@@ -58,7 +80,9 @@ build_peer() {
 build() {
   mkdir -p "$out"
   [[ -f client/java/target/classpath ]] || rm -f "$out"/*.stamp
-  if_changed jars build_jars proto/lockbroker client/java/src $shop {client/java,$tests,$peers}/pom.xml
+  if_changed jars build_jars proto/lockbroker client/java/src $starter $shop \
+    {client/java{,/shaded},$tests,$spring{,/boot3},$peers}/pom.xml
+  if_changed spring build_spring_tests "$out/jars.stamp" $spring
   if_changed tests build_tests "$out/jars.stamp" $tests docs/clients/java.md
   if_changed peer build_peer $peers
 }

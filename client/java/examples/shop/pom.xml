@@ -17,7 +17,7 @@
   <dependencies>
     <dependency>
       <groupId>lockbroker</groupId>
-      <artifactId>lockbroker-client</artifactId>
+      <artifactId>lockbroker-spring-boot-starter</artifactId>
       <version>0.1.0</version>
     </dependency>
     <dependency>
@@ -27,6 +27,10 @@
     <dependency>
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-starter-data-redis</artifactId>
+    </dependency>
+    <dependency>
+      <groupId>org.springframework.boot</groupId>
+      <artifactId>spring-boot-starter-cache</artifactId>
     </dependency>
   </dependencies>
 </project>

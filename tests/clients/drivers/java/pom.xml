@@ -12,7 +12,11 @@
 
   <modules>
     <module>../../../../client/java</module>
+    <module>../../../../client/java/shaded</module>
+    <module>../../../../client/java/spring</module>
     <module>../../../../client/java/examples/shop</module>
+    <module>../spring</module>
+    <module>../spring/boot3</module>
     <module>../../../interop/java</module>
   </modules>
 
@@ -33,7 +37,9 @@
           <configLocation>../../../../client/java/checkstyle.xml</configLocation>
           <sourceDirectories>
             <sourceDirectory>../../../../client/java/src</sourceDirectory>
+            <sourceDirectory>../../../../client/java/spring/src</sourceDirectory>
             <sourceDirectory>../../../../client/java/examples/shop/src</sourceDirectory>
+            <sourceDirectory>../spring</sourceDirectory>
             <sourceDirectory>../../../interop/java</sourceDirectory>
             <sourceDirectory>.</sourceDirectory>
           </sourceDirectories>

@@ -10,8 +10,9 @@ spring:
     redis:
       host: localhost
       port: 6379
+  cache:
+    redis:
+      time-to-live: 10m
 
 lockbroker:
   listen: 127.0.0.1:7379
-  cache:
-    ttl: 10m

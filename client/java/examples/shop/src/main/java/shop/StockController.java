@@ -1,10 +1,8 @@
 package shop;
 
-import java.time.Duration;
 import java.util.List;
-import lockbroker.Hold;
-import lockbroker.LockClient;
-import lockbroker.LockOptions;
+import lockbroker.spring.CurrentHold;
+import lockbroker.spring.WithLock;
 import org.springframework.data.redis.core.StringRedisTemplate;
 import org.springframework.data.redis.core.script.RedisScript;
 import org.springframework.http.HttpStatus;
@@ -16,9 +14,6 @@ import org.springframework.web.server.ResponseStatusException;
 /** Sells from the hash stock:ITEM, whose field `count` is what is left. */
 @RestController
 class StockController {
-  private static final LockOptions CHECKOUT =
-      LockOptions.defaults().waitAtMost(Duration.ofSeconds(10)).label("checkout");
-
   // In SQL: UPDATE stock SET fence = :fence WHERE item = :item AND fence <= :fence, and so on.
   private static final RedisScript<Long> CLAIM_AND_READ = RedisScript.of("""
       if tonumber(redis.call('HGET', KEYS[1], 'fence') or 0) < tonumber(ARGV[1]) then
@@ -32,28 +27,25 @@ class StockController {
       return 1
       """, Boolean.class);
 
-  private final LockClient locks;
   private final StringRedisTemplate redis;
 
-  StockController(LockClient locks, StringRedisTemplate redis) {
-    this.locks = locks;
+  StockController(StringRedisTemplate redis) {
     this.redis = redis;
   }
 
   /** The fence keeps a holder that stalled past its lease from overwriting its successor. */
   @PostMapping("/stock/{item}/deduct")
-  long deduct(@PathVariable String item) throws InterruptedException {
+  @WithLock(name = "'lock:inventory:' + #item", waitAtMost = "10s")
+  public long deduct(@PathVariable String item) {
     List<String> stock = List.of("stock:" + item);
-    try (Hold hold = locks.lock("lock:inventory:" + item, CHECKOUT)) {
-      String fence = Long.toString(hold.fence());
-      long left = redis.execute(CLAIM_AND_READ, stock, fence) - 1;
-      if (left < 0) {
-        throw new ResponseStatusException(HttpStatus.CONFLICT, "sold out");
-      }
-      if (!redis.execute(WRITE_IF_LATEST, stock, fence, Long.toString(left))) {
-        throw new ResponseStatusException(HttpStatus.SERVICE_UNAVAILABLE, "try again");
-      }
-      return left;
+    String fence = Long.toString(CurrentHold.fence());
+    long left = redis.execute(CLAIM_AND_READ, stock, fence) - 1;
+    if (left < 0) {
+      throw new ResponseStatusException(HttpStatus.CONFLICT, "sold out");
     }
+    if (!redis.execute(WRITE_IF_LATEST, stock, fence, Long.toString(left))) {
+      throw new ResponseStatusException(HttpStatus.SERVICE_UNAVAILABLE, "try again");
+    }
+    return left;
   }
 }
