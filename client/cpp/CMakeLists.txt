@@ -1,6 +1,16 @@
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
+# Another project may add this folder alone, and then needs none of the broker's libraries.
+if(NOT PROJECT_NAME STREQUAL "lockbroker")
+  find_package(Threads REQUIRED)
+  find_package(Protobuf REQUIRED)
+  find_package(absl REQUIRED)
+  find_package(PkgConfig REQUIRED)
+  pkg_check_modules(grpcpp REQUIRED IMPORTED_TARGET GLOBAL grpc++)
+  add_subdirectory(../../proto proto EXCLUDE_FROM_ALL)
+endif()
+
 add_library(lockbroker_client STATIC
   src/beacon.cc src/cache.cc src/client.cc src/command.cc src/endpoint.cc src/identity.cc
   src/inspect.cc src/link.cc src/printable.cc src/runner.cc src/session.cc)
@@ -11,9 +21,13 @@ target_compile_options(lockbroker_client PRIVATE -fno-semantic-interposition)
 target_include_directories(lockbroker_client
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
          $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
-  PRIVATE ${PROJECT_SOURCE_DIR})
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/../..)
 target_link_libraries(lockbroker_client
   PRIVATE lockbroker_proto absl::flat_hash_map absl::strings Threads::Threads)
+
+if(NOT PROJECT_NAME STREQUAL "lockbroker")
+  return()
+endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/lockbroker)
 set_target_properties(lockbroker_proto PROPERTIES EXPORT_NAME proto)
