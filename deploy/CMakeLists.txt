@@ -1,6 +1,13 @@
 include(GNUInstallDirs)
 
 install(TARGETS lockbroker lockctl COMPONENT runtime)
+foreach(program lockbroker lockctl)
+  install(CODE "
+    set(program \"$<TARGET_FILE:${program}>\")
+    set(datadir \"${CMAKE_INSTALL_DATADIR}\")
+    set(scratch \"${CMAKE_CURRENT_BINARY_DIR}\")" COMPONENT runtime)
+  install(SCRIPT install-manuals.cmake COMPONENT runtime)
+endforeach()
 install(FILES systemd/lockbroker.service DESTINATION lib/systemd/system COMPONENT runtime)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/config ${PROJECT_SOURCE_DIR}/proto monitoring
   DESTINATION ${CMAKE_INSTALL_DATADIR}/lockbroker

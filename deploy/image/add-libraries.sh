@@ -2,8 +2,10 @@
 # Makes ROOT a whole file system for the programs in ROOT/usr/bin, from this Debian's files.
 set -euo pipefail
 root=${1:?usage: add-libraries.sh ROOT}
+# shellcheck source=deploy/libraries.sh
+source "$(dirname "$0")/../libraries.sh"
 
-mapfile -t libraries < <(ldd "$root"/usr/bin/* | grep -oP '/\S+(?= \(0x)' | sort -u)
+mapfile -t libraries < <(libraries_of "$root"/usr/bin/*)
 cp --parents --dereference "${libraries[@]}" "$root"
 
 # The roots for a Redis with a public certificate, where OpenSSL looks for them.
@@ -11,10 +13,7 @@ install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$root/usr/lib/ssl/cert.pem
 
 # Each library's licence, and its package's record where vulnerability scanners look for one.
 mkdir -p "$root/var/lib/dpkg/status.d"
-for library in "${libraries[@]}"; do
-  # dpkg knows some files under /lib and others under /usr/lib.
-  dpkg-query --search "*${library#/usr}" | grep -v '^diversion' | cut -d: -f1
-done | sort -u | while read -r package; do
+packages_of "${libraries[@]}" | while read -r package; do
   dpkg-query --status "$package" >"$root/var/lib/dpkg/status.d/$package"
   install -D -m 644 "/usr/share/doc/$package/copyright" "$root/usr/share/doc/$package/copyright"
 done

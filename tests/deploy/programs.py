@@ -54,13 +54,13 @@ def inside(root, *command, env=None, user="0:0", read_only=False):
     return ["unshare", "--mount", "sh", "-ec", script, root, *assignments, *chroot, *command]
 
 
-def serving(own, redis, command_for):
+def serving(own, redis, command_for, url=None):
     """Starts an installed broker, and returns the environment of its clients once it is healthy.
 
     `command_for(*arguments, env)` gives the command line that runs one of the installed programs.
     """
     address = f"{HOST}:{free_port()}"
-    settings = {"SPRING_DATA_REDIS_URL": f"redis://localhost:{redis.port}"}
+    settings = {"SPRING_DATA_REDIS_URL": url or f"redis://localhost:{redis.port}"}
     broker = own(Daemon(*command_for("lockbroker", env=settings | {"LOCKBROKER_LISTEN": address})))
     env = {"LOCKBROKER_ADDRESS": address}
     health = command_for("lockctl", "health", env=env)

@@ -50,6 +50,15 @@ def test_the_packages_bring_all_they_need_to_a_fresh_debian(own, redis, built, d
 
     install("lockbroker")
     assert (debian / "usr/lib/systemd/system/lockbroker.service").is_file()
+    assert len([*(built / "packages").glob("lockbroker-*-linux-*.tar.gz")]) == 1
+    for program in ("lockbroker", "lockctl"):
+        for file in (
+            f"man/man1/{program}.1",
+            f"bash-completion/completions/{program}",
+            f"zsh/vendor-completions/_{program}",
+            f"fish/vendor_completions.d/{program}.fish",
+        ):
+            assert program in (debian / "usr/share" / file).read_text()
     example = "/usr/share/lockbroker/config/application.yml"
     assert "lockbroker.lease" in run(
         *in_debian("lockbroker", "--check-config", "--config", example)
