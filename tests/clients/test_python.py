@@ -45,7 +45,7 @@ def test_the_bare_stub_snippet(broker, redis):
     check_bare_hold(lambda: python(broker, "-c", snippet("python.md", "Bare stubs")), broker, redis)
 
 
-@pytest.mark.parametrize("heading", ["Taking a lock", "asyncio"])
+@pytest.mark.parametrize("heading", ["Taking a lock", "asyncio", "The decorator"])
 def test_the_library_snippets(broker, heading):
     process = python(broker, "-c", snippet("python.md", heading))
     assert int(process.communicate(timeout=60)[0].split()[-1]) > 0

@@ -3,6 +3,7 @@
 import time
 
 import pytest
+from redis import ResponseError
 
 from tests.clients.driver import needs
 from tests.interop.peers import JAVA, LONG_MS, REDSYNC, Peer, Program, RedisPy
@@ -153,6 +154,12 @@ class TestWhatIsNotShared:
         assert peer.try_lock(name) == "busy"
         waiter.expect("granted")
         waiter.close()
+
+    @pytest.mark.parametrize("question", ["locked", "owned"])
+    def test_redis_py_cannot_ask_about_our_hold(self, broker, redis, name, question):
+        broker.acquire(name, lease_ms=LONG_MS)
+        with pytest.raises(ResponseError, match="WRONGTYPE"):
+            getattr(redis.client.lock(name), question)()
 
     @pytest.mark.parametrize("kind", ["redis-py"])
     def test_they_must_spell_out_the_key_prefix(self, own, redis, peer, name):

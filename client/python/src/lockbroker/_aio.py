@@ -137,11 +137,10 @@ class AsyncLock(_api.BaseLock[LoopLink]):
 class AsyncClient(_api.BaseClient[LoopLink, AsyncLock]):
     """Any number of holds on one stream. Share one among event loops and forked processes."""
 
+    _lock_type = AsyncLock
+
     def _new_link(self) -> LoopLink:
         return LoopLink(self._endpoint)
-
-    def _lock(self, command: Command, keep_ms: int) -> AsyncLock:
-        return AsyncLock(self, command, keep_ms)
 
     def locked(
         self, name: Name, **options: Any

@@ -19,7 +19,7 @@ from lockbroker._session import DONE, HELD, Command
 from lockbroker.v1 import broker_pb2 as pb
 
 LinkT = TypeVar("LinkT", bound=Link)
-LockT = TypeVar("LockT")
+LockT = TypeVar("LockT", bound="BaseLock[Any]")
 
 
 def release_message(keep_ms: int = 0) -> pb.SessionCommand:
@@ -104,9 +104,16 @@ class BaseHold(Generic[LinkT]):
 
 
 class BaseLock(Generic[LinkT]):
-    def __init__(self, client: "BaseClient[LinkT, Any]", command: Command, keep_ms: int) -> None:
+    def __init__(
+        self,
+        client: "BaseClient[LinkT, Any]",
+        command: Command,
+        request: pb.AcquireRequest,
+        keep_ms: int,
+    ) -> None:
         self._client = client
         self._command = command
+        self._request = request  # part of the command's message, where it is slow to look up
         self._keep_ms = keep_ms
         self._entered = False
 
@@ -114,14 +121,15 @@ class BaseLock(Generic[LinkT]):
         if self._entered:
             raise RuntimeError("a lock() is entered once; call lock() again for another hold")
         self._entered = True
-        command = self._command
-        command.message.acquire.task = task
-        if command.reporter:
-            command.reporter.asked()
+        self._request.task = task
+        if reporter := self._command.reporter:
+            reporter.asked()
         return self._client._link()
 
 
 class BaseClient(ABC, Generic[LinkT, LockT]):
+    _lock_type: type[LockT]
+
     def __init__(
         self,
         address: str | None = None,
@@ -149,9 +157,6 @@ class BaseClient(ABC, Generic[LinkT, LockT]):
 
     @abstractmethod
     def _new_link(self) -> LinkT: ...
-
-    @abstractmethod
-    def _lock(self, command: Command, keep_ms: int) -> LockT: ...
 
     def _link(self) -> LinkT:
         """This process's own: a forked child shares no stream, session key or hold."""
@@ -224,7 +229,7 @@ class BaseClient(ABC, Generic[LinkT, LockT]):
             check_size(message, "the request")
         if self._on_event:
             command.reporter = Reporter(self._on_event, command.name, mode)
-        return self._lock(command, millis("keep", keep) if keep else 0)
+        return self._lock_type(self, command, request, millis("keep", keep) if keep else 0)
 
     def campaign(self, name: str, label: str) -> LockT:
         """Leader election: the holder leads, and `label`, such as its address, says who it is."""

@@ -230,7 +230,8 @@ class Session:
     def _ask(self, now: float, command: Command, message: pb.SessionCommand) -> None:
         message.id = command.id
         message.asked_at_ms = int(now * 1000)
-        message.generation = command.generation
+        if command.generation:
+            message.generation = command.generation
         command.message = message
         self.commands[command.id] = command
         self._send(message)

@@ -139,11 +139,10 @@ class Lock(_api.BaseLock[RelayLink]):
 class Client(_api.BaseClient[RelayLink, Lock]):
     """Any number of holds on one stream. Share one among threads and forked processes."""
 
+    _lock_type = Lock
+
     def _new_link(self) -> RelayLink:
         return RelayLink(self._endpoint)
-
-    def _lock(self, command: Command, keep_ms: int) -> Lock:
-        return Lock(self, command, keep_ms)
 
     def locked(self, name: Name, **options: Any) -> Callable[[Callable[P, T]], Callable[P, T]]:
         """Decorates a function, so that each call holds a lock. `options` are those of `lock`.
