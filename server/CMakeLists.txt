@@ -12,7 +12,7 @@ add_subdirectory(core)
 add_subdirectory(api)
 add_subdirectory(ops)
 
-add_library(lockbroker_main OBJECT command_line.cc daemon.cc main.cc)
+add_library(lockbroker_main OBJECT command_line.cc daemon.cc ops/heap.cc main.cc)
 target_link_libraries(lockbroker_main PUBLIC lockbroker_api lockbroker_ops lockbroker_usage)
 target_compile_definitions(lockbroker_main PRIVATE LOCKBROKER_VERSION="${PROJECT_VERSION}")
 
@@ -20,6 +20,7 @@ target_compile_definitions(lockbroker_main PRIVATE LOCKBROKER_VERSION="${PROJECT
 # their own allocators.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES "-fsanitize")
   find_library(TCMALLOC tcmalloc_minimal REQUIRED)
+  set_source_files_properties(ops/heap.cc PROPERTIES COMPILE_DEFINITIONS LOCKBROKER_TCMALLOC)
   target_link_libraries(lockbroker_main PUBLIC -Wl,--push-state,--no-as-needed ${TCMALLOC} -Wl,--pop-state)
 endif()
 

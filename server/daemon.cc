@@ -2,9 +2,13 @@
 
 #include <spdlog/spdlog.h>
 
+#include <asio/post.hpp>
 #include <csignal>
+#include <future>
 
 #include "server/config/values.h"
+#include "server/ops/heap.h"
+#include "server/ops/memory_limit.h"
 
 namespace lockbroker {
 namespace {
@@ -13,11 +17,35 @@ constexpr Millis kDrainPoll{10};
 // An application that is still at work takes its next lock within this.
 constexpr Millis kLull{1000};
 constexpr Millis kLastReleases{1000};
+constexpr Millis kLoopPatience{5000};
+// What a hold or a waiter needs on top of its own memory when all are ended at once.
+constexpr size_t kBytesToEnd = 256;
+constexpr size_t kSparePages = size_t{8} << 20;
+
+size_t memory_budget_of(const config::Settings& settings) {
+  if (settings.limits.memory) return *settings.limits.memory;
+  return ops::default_memory_budget(ops::cgroup_memory_limit(), ops::host_memory());
+}
+
+// Makes a function by which another thread has `work` done on the loop. It throws if that is stuck.
+template <class Work>
+auto on_loop(Loop& loop, Work work) {
+  return [&loop, work] {
+    auto task = std::make_shared<std::packaged_task<decltype(work())()>>(work);
+    auto result = task->get_future();
+    asio::post(loop.executor(), [task] { (*task)(); });
+    if (result.wait_for(kLoopPatience) != std::future_status::ready) {
+      throw std::runtime_error("the broker's loop is stuck");
+    }
+    return result.get();
+  };
+}
 
 }  // namespace
 
 Daemon::Daemon(const config::Settings& settings, bool dev)
     : settings_(settings),
+      memory_(memory_budget_of(settings), [this] { return memory_in_use(); }),
       signals_(loop_.executor(), SIGTERM, SIGINT),
       alarm_(loop_.executor()),
       drain_timer_(loop_.executor()) {
@@ -37,22 +65,24 @@ Daemon::Daemon(const config::Settings& settings, bool dev)
         .set_alarm = [this](Time due) { set_alarm(due); },
         .defer = [this](std::function<void()> work) { loop_.defer(std::move(work)); }});
   }
-  server_.emplace(api::Server::Parts{loop_, settings, *broker_, stats_,
-                                     [this] { return snapshot(); },
-                                     [this] { return readiness(); }});
+  server_.emplace(api::Server::Parts{
+      loop_, settings, *broker_, stats_, memory_, [] { ops::trim_heap(kSparePages); },
+      [this] { return snapshot(); }, [this] { return readiness(); }});
   for (ops::SocketClaim& socket : sockets_) socket.set_mode(settings.socket_mode);
   if (settings.management) {
     const auto measure = [this] {
-      const Loop::Turn turn(loop_);
       Snapshot all = snapshot();
       all.oldest_hold = broker_->oldest_hold(Clock::now());
       return all;
     };
-    management_.emplace(*settings.management, measure, [this] {
-      const Loop::Turn turn(loop_);
-      return readiness();
-    });
+    management_.emplace(
+        *settings.management,
+        ops::Management::Sources{
+            .snapshot = on_loop(loop_, measure),
+            .readiness = on_loop(loop_, [this] { return readiness(); }),
+            .trouble = on_loop(loop_, [this] { return server_->trouble(Clock::now()); })});
   }
+  spdlog::info("memory budget: {} MiB", memory_.budget() >> 20);
   for (const config::Listener& listener : settings.listen) {
     spdlog::info("listening on {}", config::format(listener));
   }
@@ -80,9 +110,17 @@ Snapshot Daemon::snapshot() const {
                     .readiness = readiness(),
                     .streams = static_cast<int64_t>(server_->streams()),
                     .holds = broker_->holds(),
-                    .waiters = broker_->waiters()};
+                    .waiters = broker_->waiters(),
+                    .memory_used = static_cast<int64_t>(memory_in_use()),
+                    .memory_budget = static_cast<int64_t>(memory_.budget()),
+                    .memory_refusals = memory_.refusals};
   storage_->describe(snapshot);
   return snapshot;
+}
+
+size_t Daemon::memory_in_use() const {
+  const size_t slack = (memory_.ceiling() - memory_.budget()) / 4;
+  return ops::heap_in_use(slack) + kBytesToEnd * (broker_->holds() + broker_->waiters());
 }
 
 void Daemon::await_signal() {

@@ -27,12 +27,14 @@ class Daemon {
   void set_alarm(Time due);
   [[nodiscard]] Readiness readiness() const;
   [[nodiscard]] Snapshot snapshot() const;
+  [[nodiscard]] size_t memory_in_use() const;
   void await_signal();
   void drain(Time last_in_use);
   void stop(Time deadline);
 
   const config::Settings& settings_;
   Stats stats_;
+  MemoryBudget memory_;
   Loop loop_;
   asio::signal_set signals_;
   asio::steady_timer alarm_;

@@ -7,9 +7,14 @@
 #include "server/api/session.h"
 
 namespace lockbroker::api {
+namespace {
 
-Call::Call(Endpoint& endpoint, Access access, Kind kind)
-    : endpoint_(endpoint), service_(endpoint.service), access_(access), kind_(kind) {
+constexpr size_t kBytesPerCall = size_t{16} << 10;
+
+}  // namespace
+
+Call::Call(Endpoint& endpoint) : endpoint_(endpoint), service_(endpoint.service) {
+  memory = &service_.memory;
   // gRPC returns this tag only for a call that begins.
   context_.AsyncNotifyWhenDone(tag(kDone));
 }
@@ -42,6 +47,7 @@ void Call::dispatch(void* tag, bool ok) {
     call->on_done(now);
   } else if (call->is_open()) {
     call->writing_ = !ok;  // a failed write is the last
+    call->writing_since_ = Time::max();
     call->service_.broker.wake_stalled(*call, now);
     call->on_written();
     if (call->has_events() || call->ending_) call->flush_soon();
@@ -55,13 +61,52 @@ void Call::on_accepted(Time now) {
   // Its end may be reported before its beginning.
   if (done_) return;
   service_.calls.insert(this);
+  memory->note(kBytesPerCall);
+  const std::optional<Terms> terms = identify();
+  if (!terms) return end_with({grpc::UNIMPLEMENTED, "this broker has no such method"});
   if (grpc::Status denial =
-          check_access(context_, access_, endpoint_.local, service_.settings.auth);
+          check_access(context_, terms->access, endpoint_.local, service_.settings.auth);
       !denial.ok()) {
     return end_with(std::move(denial));
   }
   if (service_.stopping) return shut_down(now);
-  kind_ == Kind::kStream ? begin_stream(now) : begin(now);
+  if (memory->is_full() && !terms->is_upkeep) return refuse_for_memory();
+  terms->streams ? begin_stream(now) : begin(now);
+}
+
+void Call::refuse_for_memory() {
+  ++service_.stats.refusals[static_cast<size_t>(Refusal::kLimit)];
+  end_with({grpc::RESOURCE_EXHAUSTED, core::out_of_memory(*memory).message});
+}
+
+void Call::shed(Time now) {
+  if (done_ || endpoint_.closed || !tasks.empty()) return;
+  if (writing_) {
+    writing_since_ = std::min(writing_since_, now);
+    // No status could get past what its client does not read.
+    if (now > writing_since_ + service_.settings.lease) return context_.TryCancel();
+  }
+  if (is_open() && !is_ending() && is_dispensable(now)) refuse_for_memory();
+}
+
+std::optional<grpc::Slice> Call::take_received(const google::protobuf::Descriptor& type) {
+  grpc::Slice bytes;
+  const bool whole =
+      received_.TrySingleSlice(&bytes).ok() || received_.DumpToSingleSlice(&bytes).ok();
+  received_.Clear();
+  if (!whole) {
+    end_with({grpc::INVALID_ARGUMENT, "a message cannot be read"});
+    return std::nullopt;
+  }
+  memory->note(2 * bytes.size());
+  // Counting the fields takes time, so that is for when they could be too many.
+  if (bytes.size() < MemoryBudget::kLarge ||
+      memory->has_room_for(bytes.size() * kMostCostPerByte) ||
+      memory->has_room_for(cost_of_parsing(text_of(bytes), type))) {
+    return bytes;
+  }
+  refuse_for_memory();
+  return std::nullopt;
 }
 
 void Call::begin_stream(Time now) {
@@ -142,7 +187,7 @@ void Call::forget_commands() {
 
 void Call::check_connection(Time awake_since, Time now) {
   if (!endpoint_.local || tasks.empty() || has_heartbeat() || !is_open()) return;
-  if (sockets_.empty() && kind_ == Kind::kUnary) {
+  if (sockets_.empty() && !counted_) {
     sockets_ = endpoint_.connections.find(context_.peer());
   }
   // The call has outlived these by a whole round, so they are other calls'.

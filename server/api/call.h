@@ -2,13 +2,14 @@
 
 #include <absl/container/flat_hash_set.h>
 #include <grpcpp/completion_queue.h>
-#include <grpcpp/server_context.h>
+#include <grpcpp/generic/async_generic_service.h>
 
 #include <array>
 
 #include "server/api/access.h"
 #include "server/api/beacon.h"
 #include "server/api/connections.h"
+#include "server/api/wire.h"
 #include "server/base/loop.h"
 #include "server/core/broker.h"
 
@@ -22,9 +23,12 @@ struct Service {
   const config::Settings& settings;
   core::Broker& broker;
   Stats& stats;
+  MemoryBudget& memory;
   std::function<Snapshot()> snapshot;  // without the oldest hold
   std::function<Readiness()> readiness;
+  std::function<bool()> is_live;
 
+  SharedResponses responses;
   absl::flat_hash_set<Call*> calls;  // that have begun, until they are done with their commands
   size_t streams = 0;
   bool draining = false;
@@ -37,8 +41,8 @@ struct Endpoint {
   Service& service;
   bool local;
   grpc::ServerCompletionQueue* queue = nullptr;
-  Connections connections;  // if it is local
-  bool closed = false;      // nothing more may be put on the queue
+  Connections connections;
+  bool closed = false;  // nothing more may be put on the queue
 };
 
 // One gRPC call. It deletes itself when gRPC has handed back all its tags.
@@ -52,6 +56,8 @@ class Call : public core::Stream {
   // Ends a call on a local listener whose client has stopped answering pings. Call it often.
   // Silence before `awake_since` does not count: the broker had stalled, and sent no pings.
   void check_connection(Time awake_since, Time now);
+  // Ends a call that takes memory and holds nothing. Call it while the budget is used up.
+  void shed(Time now);
   // Whether its client should go on at another broker, since this one is draining.
   [[nodiscard]] bool must_move() const {
     return service_.draining && resumable && !endpoint_.local && is_open();
@@ -59,12 +65,18 @@ class Call : public core::Stream {
 
  protected:
   enum Step : uint8_t { kAccepted, kRead, kWritten, kDone, kSteps };
-  enum class Kind : uint8_t { kUnary, kStream };
+  struct Terms {
+    Access access;
+    bool streams;
+    bool is_upkeep;  // it may begin past the memory budget
+  };
 
-  Call(Endpoint& endpoint, Access access, Kind kind);
+  explicit Call(Endpoint& endpoint);
 
   // Makes another call of this kind wait for the next client.
   virtual void accept_next() = 0;
+  // Nothing if the broker has no such method.
+  [[nodiscard]] virtual std::optional<Terms> identify() = 0;
   virtual void begin(Time now) = 0;
   virtual void on_read(bool /*ok*/, Time /*now*/) {}
   // Starts one write, of one event or more; or leaves them for end_with().
@@ -74,7 +86,11 @@ class Call : public core::Stream {
   // Whether its client shows life in requests, which no proxy answers for it.
   [[nodiscard]] virtual bool has_heartbeat() const { return false; }
   virtual void finish(const grpc::Status& status) = 0;
+  // Whether a call with no commands under way should end, now that the memory budget is used up.
+  [[nodiscard]] virtual bool is_dispensable(Time now) const = 0;
 
+  // Takes the message in `received_`. If it cannot be had or afforded, ends the call instead.
+  [[nodiscard]] std::optional<grpc::Slice> take_received(const google::protobuf::Descriptor& type);
   // The tag for an operation that is being started. A write's also holds back the next one.
   [[nodiscard]] void* tag(Step step);
   // The same for the call's last operation.
@@ -101,7 +117,8 @@ class Call : public core::Stream {
 
   Endpoint& endpoint_;
   Service& service_;
-  grpc::ServerContext context_;
+  grpc::GenericServerContext context_;
+  grpc::ByteBuffer received_;
   Time deadline_ = Time::max();
   bool half_closed_ = false;  // or so it seems: only kDone tells that from a cut
 
@@ -114,6 +131,7 @@ class Call : public core::Stream {
   void on_event() override { flush_soon(); }
   void on_accepted(Time now);
   void begin_stream(Time now);
+  void refuse_for_memory();
   void on_done(Time now);
   void on_verdict(bool dead);
   void forget_commands();
@@ -124,14 +142,13 @@ class Call : public core::Stream {
 
   std::array<Tag, kSteps> tags_{
       {{this, kAccepted}, {this, kRead}, {this, kWritten}, {this, kDone}}};
-  Access access_;
-  Kind kind_;
+  Time writing_since_ = Time::max();  // as far as shed() has seen
   int references_ = 0;
   std::optional<grpc::Status> ending_;
   std::unique_ptr<Beacon> beacon_;
   Connections::Sockets sockets_;  // on a local listener; a unary call's are found only if it lasts
   bool awaits_verdict_ = false;   // it is done, and lives on in case its client proves to be dead
-  bool counted_ = false;
+  bool counted_ = false;          // among the streams
   bool flush_due_ = false;
   bool writing_ = false;
   bool finished_ = false;

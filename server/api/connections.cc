@@ -42,6 +42,11 @@ Time Connections::Socket::last_heard(Time now) {
   return seen_reading;
 }
 
+int Connections::Socket::backlog() const {
+  int bytes = 0;
+  return ioctl(descriptor, SIOCINQ, &bytes) == 0 && is_open() ? bytes : 0;
+}
+
 void Connections::Socket::shut_down() const {
   // Through a copy, which gRPC cannot close between the check and the act.
   const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
@@ -58,6 +63,12 @@ void Connections::add(int descriptor, const std::string& peer) {
   }
   peers_[descriptor] = peer;
   by_peer_[peer].push_back({descriptor, inode_of(descriptor)});
+}
+
+std::vector<Connections::Socket> Connections::all() const {
+  std::vector<Socket> sockets;
+  for (const auto& [peer, some] : by_peer_) sockets.insert(sockets.end(), some.begin(), some.end());
+  return sockets;
 }
 
 Connections::Sockets Connections::find(std::string_view peer) const {

@@ -6,6 +6,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/base/time.h"
 
@@ -27,6 +28,8 @@ class Connections {
     // When the peer last showed life: by sending on TCP, or by reading from a unix socket. The
     // latter is known only from one call of this to the next.
     [[nodiscard]] Time last_heard(Time now);
+    // How much has arrived that gRPC has yet to read.
+    [[nodiscard]] int backlog() const;
     // Makes gRPC end its calls.
     void shut_down() const;
 
@@ -41,6 +44,8 @@ class Connections {
   // The open sockets that a call from `peer` may have come on. That is one, unless peers share the
   // name, as all those of unix sockets do in later versions of gRPC.
   [[nodiscard]] Sockets find(std::string_view peer) const;
+  // With some that have been closed.
+  [[nodiscard]] std::vector<Socket> all() const;
 
  private:
   // Each descriptor is listed once, so there is no need to hear of closings.

@@ -17,6 +17,7 @@ namespace {
 using asio::ip::tcp;
 
 constexpr Millis kAcceptPause{100};
+constexpr Millis kAcceptPatience{10'000};
 
 // Whether the host lacks the address, or its whole family.
 bool is_absent(const std::system_error& error) {
@@ -43,6 +44,16 @@ Listener::Listener(Loop& loop, const config::Listener& setting, Handler handler)
 
 Listener::~Listener() {
   if (!setting_.unix_path.empty()) unlink(setting_.unix_path.c_str());
+}
+
+std::string Listener::trouble(Time now) const {
+  if (!setting_.unix_path.empty() && access(setting_.unix_path.c_str(), F_OK) != 0 &&
+      errno == ENOENT) {
+    return fmt::format("the socket {} has been deleted", setting_.unix_path);
+  }
+  // One that is not paused has got over it, and only awaits a client.
+  if (paused_.empty() || !failing_since_ || now < *failing_since_ + kAcceptPatience) return {};
+  return fmt::format("no connection can be accepted on {}", config::format(setting_));
 }
 
 void Listener::listen_on_host(const config::Address& address) {
@@ -80,12 +91,13 @@ void Listener::accept(Acceptor& acceptor) {
   acceptor.async_accept([this, &acceptor](asio::error_code error, Protocol::socket socket) {
     if (error == asio::error::operation_aborted) return;
     if (!error) {
-      if (std::exchange(failing_, false)) spdlog::info("accepting connections again");
+      if (std::exchange(failing_since_, std::nullopt)) spdlog::info("accepting connections again");
       hand_on(std::move(socket), acceptor);
       return accept(acceptor);
     }
     // Most likely the descriptors have run out. The client waits in the backlog meanwhile.
-    if (!std::exchange(failing_, true)) {
+    if (!failing_since_) {
+      failing_since_ = Clock::now();
       spdlog::warn("cannot accept connections on {} for now: {}", config::format(setting_),
                    error.message());
     }

@@ -4,6 +4,7 @@
 #include <asio/generic/stream_protocol.hpp>
 #include <functional>
 #include <list>
+#include <optional>
 #include <string>
 
 #include "server/base/loop.h"
@@ -28,6 +29,9 @@ class Listener {
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
 
+  // Why clients can no longer connect, or nothing.
+  [[nodiscard]] std::string trouble(Time now) const;
+
  private:
   using Protocol = asio::generic::stream_protocol;
   using Acceptor = asio::basic_socket_acceptor<Protocol>;
@@ -42,7 +46,7 @@ class Listener {
   Handler handler_;
   std::list<Acceptor> acceptors_;  // one for each address of a host's name
   std::vector<Acceptor*> paused_;  // since an accept failed
-  bool failing_ = false;
+  std::optional<Time> failing_since_;
   redis::Alarm retry_;
 };
 

@@ -1,12 +1,11 @@
 #include "server/api/methods.h"
 
+#include <fmt/format.h>
 #include <grpcpp/server_builder.h>
-
-#include <asio/steady_timer.hpp>
 
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "lockbroker/v1/broker.grpc.pb.h"
-#include "server/api/command_call.h"
+#include "server/api/request_call.h"
 #include "server/api/session_call.h"
 #include "server/base/loop.h"
 #include "server/config/values.h"
@@ -17,28 +16,6 @@ namespace {
 namespace health = grpc::health::v1;
 using health::HealthCheckRequest;
 using health::HealthCheckResponse;
-
-constexpr Millis kHealthPoll{100};
-
-template <class Request, class Response>
-using Answerer = grpc::Status (*)(const Service&, const Request&, Response&);
-
-// A unary call that needs no Redis.
-template <class Request, class Response>
-class DirectCall final
-    : public RequestCall<DirectCall<Request, Response>, Request,
-                         grpc::ServerAsyncResponseWriter<Response>, Answerer<Request, Response>> {
- public:
-  using DirectCall::RequestCall::RequestCall;
-
- private:
-  void begin(Time /*now*/) override {
-    Response response;
-    const grpc::Status status = this->method_->extra(this->service_, this->request_, response);
-    this->responder_.Finish(response, status, this->finishing_tag());
-  }
-  void write_events(Time /*now*/) override {}
-};
 
 grpc::Status get_status(const Service& service, const v1::GetStatusRequest& /*request*/,
                         v1::BrokerStatus& status) {
@@ -53,6 +30,8 @@ grpc::Status get_status(const Service& service, const v1::GetStatusRequest& /*re
   status.set_waiters(snapshot.waiters);
   status.set_id(service.settings.id);
   status.set_lease_ms(static_cast<int32_t>(service.settings.lease.count()));
+  status.set_memory_used_bytes(snapshot.memory_used);
+  status.set_memory_budget_bytes(snapshot.memory_budget);
   status.set_redis(config::format_redis(service.settings));
   status.set_database(config::database_of(service.settings));
   status.set_dev(service.settings.dev);
@@ -67,111 +46,116 @@ grpc::Status check_health(const Service& service, const HealthCheckRequest& requ
     response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
     return {grpc::NOT_FOUND, R"(ask for the service "", which is readiness, or "liveness")"};
   }
-  response.set_status(of_process || service.readiness().granting
+  response.set_status((of_process ? service.is_live() : service.readiness().granting)
                           ? HealthCheckResponse::SERVING
                           : HealthCheckResponse::NOT_SERVING);
   return {};
 }
 
-// gRPC's own health service would bring polling threads of its own, which slow every other call.
-class HealthWatch final : public RequestCall<HealthWatch, HealthCheckRequest,
-                                             grpc::ServerAsyncWriter<HealthCheckResponse>,
-                                             Answerer<HealthCheckRequest, HealthCheckResponse>> {
- public:
-  using RequestCall::RequestCall;
+template <class Response, class Request>
+Method command(core::Command (*read)(const Request&, const Reading&)) {
+  return {.request = &Request::default_instance(),
+          .response = &Response::default_instance(),
+          .read =
+              [read](const Method::Message& request, const Reading& reading) {
+                return read(static_cast<const Request&>(request), reading);
+              },
+          .write =
+              [](core::Event& event, const Writing& writing, Method::Message& response) {
+                return write(event, writing, static_cast<Response&>(response));
+              }};
+}
 
- private:
-  void begin(Time /*now*/) override { poll(); }
-  void on_written() override { poll(); }
-  void write_events(Time /*now*/) override {}
+template <class Request, class Response>
+Method direct(grpc::Status (*answer)(const Service&, const Request&, Response&)) {
+  return {.request = &Request::default_instance(),
+          .response = &Response::default_instance(),
+          .answer = [answer](const Service& service, const Method::Message& request,
+                             Method::Message& response) {
+            return answer(service, static_cast<const Request&>(request),
+                          static_cast<Response&>(response));
+          }};
+}
 
-  void poll() {
-    if (!is_open()) return;
-    HealthCheckResponse response;
-    method_->extra(service_, request_, response);
-    if (std::exchange(told_, response.status()) != response.status()) {
-      return responder_.Write(response, tag(kWritten));
+Method upkeep(Method method) {
+  method.is_upkeep = true;
+  return method;
+}
+
+const google::protobuf::ServiceDescriptor& service_named(const std::string& name) {
+  return *google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(name);
+}
+
+MethodTable make_methods() {
+  MethodTable table;
+  const auto add = [&table](const std::string& service, Access access,
+                            std::initializer_list<std::pair<std::string, Method>> methods) {
+    for (auto [name, method] : methods) {
+      method.access = access;
+      method.streams = service_named(service).FindMethodByName(name)->server_streaming();
+      table.emplace(fmt::format("/{}/{}", service, name), std::move(method));
     }
-    timer_->expires_after(kHealthPoll);
-    timer_->async_wait([this, alive = std::weak_ptr(timer_)](asio::error_code) {
-      if (!alive.expired()) poll();
-    });
-  }
-
-  HealthCheckResponse::ServingStatus told_ = HealthCheckResponse::UNKNOWN;
-  std::shared_ptr<asio::steady_timer> timer_ =
-      std::make_shared<asio::steady_timer>(service_.loop.executor());
-};
-
-template <class Handler, class GrpcService, class RequestMethod, class Extra>
-void accept_calls(Endpoint& endpoint, GrpcService& service, RequestMethod request, Access access,
-                  Extra extra) {
-  const auto ask = [&endpoint, &service, request](auto* context, auto* message, auto* responder,
-                                                  void* tag) {
-    (service.*request)(context, message, responder, endpoint.queue, endpoint.queue, tag);
   };
-  Handler::accept(endpoint, std::make_shared<const typename Handler::Method>(
-                                typename Handler::Method{ask, access, extra}));
+  add(v1::Broker::service_full_name(), Access::kClient,
+      {
+          {"Acquire", command<v1::Grant>(read_acquire)},
+          {"Renew", upkeep(command<v1::Renewed>(read_renew))},
+          {"Release", upkeep(command<v1::Released>(read_release))},
+          {"Hold", command<v1::HoldEvent>(read_hold)},
+          {"GetOrLoad", command<v1::LoadEvent>(read_get_or_load)},
+          {"Fill", command<v1::Filled>(read_fill)},
+          {"Invalidate", command<v1::Invalidated>(read_invalidate)},
+          {"Inspect", command<v1::LockState>(read_inspect)},
+          {"Watch", command<v1::LockState>(read_watch)},
+      });
+  add(v1::Admin::service_full_name(), Access::kAdmin,
+      {
+          {"List", command<v1::LockState>(read_list)},
+          {"ForceRelease", upkeep(command<v1::Evicted>(read_force_release))},
+          {"GetStatus", upkeep(direct(get_status))},
+      });
+  // gRPC's own health service would bring polling threads of its own, which slow every other call.
+  add(health::Health::service_full_name(), Access::kAnyone,
+      {{"Check", upkeep(direct(check_health))}, {"Watch", direct(check_health)}});
+  return table;
 }
 
-template <class GrpcService, class Base, class Request, class Response,
-          template <class> class Responder>
-void accept_commands(Endpoint& endpoint, GrpcService& service,
-                     void (Base::*request)(grpc::ServerContext*, Request*, Responder<Response>*,
-                                           grpc::CompletionQueue*, grpc::ServerCompletionQueue*,
-                                           void*),
-                     Access access, Translator<Request> read) {
-  accept_calls<CommandCall<Request, Response, Responder>>(endpoint, service, request, access, read);
-}
+// The Broker service, with every other method left to the generic service.
+struct SessionService : v1::Broker::WithRawMethod_Session<v1::Broker::Service> {
+  SessionService() {
+    const auto& service = service_named(v1::Broker::service_full_name());
+    for (int index = 0; index < service.method_count(); ++index) {
+      if (service.method(index)->name() != "Session") MarkMethodGeneric(index);
+    }
+  }
+};
 
 }  // namespace
 
 struct Methods::Services {
-  v1::Broker::WithRawMethod_Session<v1::Broker::AsyncService> broker;
-  v1::Admin::AsyncService admin;
-  health::Health::AsyncService health;
+  const MethodTable methods = make_methods();
+  grpc::AsyncGenericService generic;
+  SessionService sessions;
+  v1::Admin::Service admin;
+  health::Health::Service health;
 };
 
 Methods::Methods(Endpoint& endpoint, grpc::ServerBuilder& builder)
     : endpoint_(endpoint), services_(std::make_unique<Services>()) {
-  builder.RegisterService(&services_->broker);
-  builder.RegisterService(&services_->admin);
-  builder.RegisterService(&services_->health);
+  builder.RegisterAsyncGenericService(&services_->generic);
+  builder.RegisterService(&services_->sessions);
+  // Reflection lists only registered services. Under a host that nobody dials, they take no calls.
+  builder.RegisterService("reflection.invalid", &services_->admin);
+  builder.RegisterService("reflection.invalid", &services_->health);
 }
 
 Methods::~Methods() = default;
 
 void Methods::accept() {
-  using Broker = v1::Broker::AsyncService;
-  using Admin = v1::Admin::AsyncService;
-  using Health = health::Health::AsyncService;
-  const auto for_clients = [&](auto request, auto read) {
-    accept_commands(endpoint_, services_->broker, request, Access::kClient, read);
-  };
-  for_clients(&Broker::RequestAcquire, read_acquire);
-  for_clients(&Broker::RequestRenew, read_renew);
-  for_clients(&Broker::RequestRelease, read_release);
-  for_clients(&Broker::RequestHold, read_hold);
-  for_clients(&Broker::RequestGetOrLoad, read_get_or_load);
-  for_clients(&Broker::RequestFill, read_fill);
-  for_clients(&Broker::RequestInvalidate, read_invalidate);
-  for_clients(&Broker::RequestInspect, read_inspect);
-  for_clients(&Broker::RequestWatch, read_watch);
+  RequestCall::accept(endpoint_, services_->generic, services_->methods);
   SessionCall::accept(endpoint_, [this](auto* context, auto* responder, void* tag) {
-    services_->broker.RequestSession(context, responder, endpoint_.queue, endpoint_.queue, tag);
+    services_->sessions.RequestSession(context, responder, endpoint_.queue, endpoint_.queue, tag);
   });
-
-  auto& admin = services_->admin;
-  accept_commands(endpoint_, admin, &Admin::RequestList, Access::kAdmin, read_list);
-  accept_commands(endpoint_, admin, &Admin::RequestForceRelease, Access::kAdmin,
-                  read_force_release);
-  accept_calls<DirectCall<v1::GetStatusRequest, v1::BrokerStatus>>(
-      endpoint_, admin, &Admin::RequestGetStatus, Access::kAdmin, get_status);
-
-  accept_calls<DirectCall<HealthCheckRequest, HealthCheckResponse>>(
-      endpoint_, services_->health, &Health::RequestCheck, Access::kAnyone, check_health);
-  accept_calls<HealthWatch>(endpoint_, services_->health, &Health::RequestWatch, Access::kAnyone,
-                            check_health);
 }
 
 }  // namespace lockbroker::api

@@ -1,15 +1,20 @@
 #include "server/api/server.h"
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <spdlog/spdlog.h>
+#include <unistd.h>
 
 #include <climits>
 #include <list>
 #include <thread>
 
 #include "server/api/listener.h"
+#include "server/api/memory_guard.h"
 #include "server/api/methods.h"
 #include "server/api/session.h"
 #include "server/base/loop.h"
@@ -19,6 +24,14 @@ namespace {
 
 // How long clients get to read their last events.
 constexpr Millis kFarewell{500};
+constexpr Millis kPulsePeriod{1000};
+constexpr Millis kLongestStall{5000};
+// While gRPC reads nothing for so long, a flood leaves more than this waiting, and heartbeats less.
+constexpr Millis kFloodPause{5};
+constexpr int kFloodBytes = 8 << 10;
+// Only reflection is served by gRPC's own threads: one for each stream, and one that awaits the
+// next.
+constexpr int kReflectionThreads = 4;
 
 void configure(grpc::ServerBuilder& builder, const config::Settings& settings, bool local) {
   const int lease = static_cast<int>(settings.lease.count());
@@ -32,6 +45,13 @@ void configure(grpc::ServerBuilder& builder, const config::Settings& settings, b
   // Clients may ping as often as they like.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Probing would widen each stream's window to megabytes, which gRPC buffers unasked.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  // gRPC inflates a message whole, and looks at its size only then.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  // The quota sets no size, since gRPC would keep to that by cancelling any stream, holders' too.
+  builder.SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kReflectionThreads));
   builder.SetMaxReceiveMessageSize(static_cast<int>(most_request_bytes(settings)));
 }
 
@@ -75,10 +95,30 @@ class Server::Listeners {
     queue_->Shutdown();
   }
 
+  // Makes the thread ask for a turn.
+  void wake() const { grpc::Alarm().Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), nullptr); }
+
+  [[nodiscard]] std::string trouble(Time now) const {
+    if (now > woken_at_ + kLongestStall) return "the broker's loop is stuck";
+    for (const Listener& listener : listeners_) {
+      if (std::string trouble = listener.trouble(now); !trouble.empty()) return trouble;
+    }
+    return {};
+  }
+
+  [[nodiscard]] const Connections& connections() const { return endpoint_.connections; }
+
  private:
   void take(const Listener::Connection& connection) {
     const int descriptor = connection.descriptor;
-    if (endpoint_.local) endpoint_.connections.add(descriptor, connection.peer);
+    MemoryBudget& memory = endpoint_.service.memory;
+    memory.measure();
+    if (memory.is_critical()) {
+      ++memory.refusals;
+      close(descriptor);
+      return;
+    }
+    endpoint_.connections.add(descriptor, connection.peer);
     // A unix socket has no TLS, and gRPC 1.51 names the peer of such a channel by its descriptor.
     if (connection.peer.empty()) return grpc::AddInsecureChannelFromFd(server_.get(), descriptor);
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters{
@@ -90,7 +130,11 @@ class Server::Listeners {
     void* tag = nullptr;
     for (bool ok = false; queue_->Next(&tag, &ok);) {
       const Loop::Turn turn(endpoint_.service.loop);
-      Call::dispatch(tag, ok);
+      if (tag != nullptr) {
+        Call::dispatch(tag, ok);
+      } else {
+        woken_at_ = Clock::now();
+      }
     }
   }
 
@@ -100,14 +144,17 @@ class Server::Listeners {
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::list<Listener> listeners_;
+  Time woken_at_ = Clock::now();
   std::jthread thread_;
 };
 
 Server::Server(Parts parts)
-    : service_(std::make_unique<Service>(Service{parts.loop, parts.settings, parts.broker,
-                                                 parts.stats, std::move(parts.snapshot),
-                                                 std::move(parts.readiness)})),
-      round_(parts.loop, [this] { check_connections(Clock::now()); }) {
+    : service_(std::make_unique<Service>(
+          Service{parts.loop, parts.settings, parts.broker, parts.stats, parts.memory,
+                  std::move(parts.snapshot), std::move(parts.readiness),
+                  [this] { return trouble(Clock::now()).empty(); }})),
+      round_(parts.loop, [this] { check_connections(Clock::now()); }),
+      pulse_(parts.loop, [this] { take_pulse(); }) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   for (const bool local : {true, false}) {
     if (std::ranges::count(parts.settings.listen, local, &config::Listener::local) == 0) continue;
@@ -115,6 +162,39 @@ Server::Server(Parts parts)
   }
   const Loop::Turn turn(parts.loop);
   check_connections(Clock::now());
+  take_pulse();
+  guard_ = std::make_unique<MemoryGuard>(
+      *service_, [this] { cut_floods(); }, std::move(parts.trim_memory));
+}
+
+// It passes through the thread of the timers, and then through each of gRPC's.
+void Server::take_pulse() {
+  for (const auto& listeners : listeners_) listeners->wake();
+  pulse_.ring_by(Clock::now() + kPulsePeriod);
+}
+
+std::string Server::trouble(Time now) const {
+  for (const auto& listeners : listeners_) {
+    if (std::string trouble = listeners->trouble(now); !trouble.empty()) return trouble;
+  }
+  return {};
+}
+
+// gRPC does not say whose bytes it has. But while its threads wait for this turn to end, they pile
+// up in the sockets of those who are sending.
+void Server::cut_floods() {
+  for (const auto& listeners : listeners_) listeners->wake();
+  std::this_thread::sleep_for(kFloodPause);
+  size_t cut = 0;
+  for (const auto& listeners : listeners_) {
+    for (const Connections::Socket& socket : listeners->connections().all()) {
+      if (socket.backlog() < kFloodBytes) continue;
+      socket.shut_down();
+      ++cut;
+    }
+  }
+  service_->memory.refusals += cut;
+  if (cut > 0) spdlog::warn("closed {} connections that send more than there is memory for", cut);
 }
 
 void Server::check_connections(Time now) {

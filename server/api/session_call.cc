@@ -1,13 +1,11 @@
 #include "server/api/session_call.h"
 
-#include <tuple>
-
 #include "server/api/arena.h"
 
 namespace lockbroker::api {
 
 SessionCall::SessionCall(Endpoint& endpoint, Request request)
-    : Call(endpoint, Access::kClient, Kind::kStream),
+    : Call(endpoint),
       request_(std::move(request)),
       session_(service_.settings, service_.broker, *this),
       pulse_(service_.loop, [this] { check_pulse(Clock::now()); }) {}
@@ -31,18 +29,14 @@ void SessionCall::read() {
 }
 
 void SessionCall::on_read(bool ok, Time now) {
-  if (!is_open() || is_ending()) return;
+  if (!is_open() || is_ending()) return received_.Clear();
   if (!ok) {
     half_closed_ = true;
     return end_with({});
   }
-  grpc::Slice bytes;
-  if (!received_.TrySingleSlice(&bytes).ok() && !received_.DumpToSingleSlice(&bytes).ok()) {
-    return end_with({grpc::INVALID_ARGUMENT, "a message cannot be read"});
-  }
-  received_.Clear();
-  if (const auto fault =
-          session_.receive({reinterpret_cast<const char*>(bytes.begin()), bytes.size()}, now)) {
+  const std::optional<grpc::Slice> bytes = take_received(*v1::SessionRequest::descriptor());
+  if (!bytes) return;
+  if (const auto fault = session_.receive(text_of(*bytes), now)) {
     return end_with({grpc::INVALID_ARGUMENT, std::string(*fault)});
   }
   heard_ = now;
@@ -80,8 +74,7 @@ void SessionCall::check_pulse(Time now) {
 void SessionCall::write_events(Time now) {
   Scratch<v1::SessionResponse> response;
   session_.respond(*response, deadline_, now);
-  const grpc::Slice bytes(response->ByteSizeLong());
-  std::ignore = response->SerializeWithCachedSizesToArray(const_cast<uint8_t*>(bytes.begin()));
+  const grpc::Slice bytes = serialise(*response);
   responder_.Write(grpc::ByteBuffer(&bytes, 1), tag(kWritten));
 }
 

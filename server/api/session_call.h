@@ -21,6 +21,11 @@ class SessionCall final : public Call {
   SessionCall(Endpoint& endpoint, Request request);
 
   void accept_next() override { accept(endpoint_, request_); }
+  // It may have holds to resume, so the budget refuses only its commands.
+  [[nodiscard]] std::optional<Terms> identify() override {
+    return Terms{Access::kClient, true, true};
+  }
+  [[nodiscard]] bool is_dispensable(Time /*now*/) const override { return memory->is_critical(); }
   void begin(Time now) override;
   void on_read(bool ok, Time now) override;
   void write_events(Time now) override;
@@ -34,7 +39,6 @@ class SessionCall final : public Call {
 
   Request request_;
   Responder responder_{&context_};
-  grpc::ByteBuffer received_;
   bool reading_ = false;  // stays set after the last read
   Session session_;
   Time began_;

@@ -78,6 +78,9 @@ struct Snapshot {
   int64_t holds = 0;
   int64_t waiters = 0;
   Duration oldest_hold{0};
+  int64_t memory_used = 0;
+  int64_t memory_budget = 0;
+  uint64_t memory_refusals = 0;
   int64_t connections_open = 0;
   int64_t connections_busy = 0;
 };

@@ -85,6 +85,7 @@ Lines broker_lines(const Settings& settings) {
       {"management.listen", format_optional(settings.management)},
       {"log.level", settings.log.level},
       {"log.format", settings.log.json ? "json" : "text"},
+      {"limits.memory", settings.limits.memory ? absl::StrCat(*settings.limits.memory) : "auto"},
       {"limits.lease", format(settings.limits.lease)},
   };
 }

@@ -40,7 +40,7 @@ std::vector<Key> make_keys() {
       {"socket-mode", "id", "lease", "key-prefix", "shutdown-grace", "cache.ttl",
        "cache.absent-ttl", "cache.jitter", "cache.wait", "tls.cert", "tls.key", "tls.client-ca",
        "auth.token", "auth.admin-token", "management.listen", "log.level", "log.format",
-       "limits.lease"});
+       "limits.lease", "limits.memory"});
   add("lockbroker.", Shape::kNoEffect, {"allow-eviction"});
   for (const CountLimit& limit : kCountLimits) add("", Shape::kValue, {limit.key});
 

@@ -47,6 +47,13 @@ auto duration_from(Millis least, Millis plausible = 1s) {
   };
 }
 
+std::optional<size_t> to_budget(const Property& property) {
+  if (to_word(property) == "auto") return std::nullopt;
+  const size_t bytes = to_size(property);
+  if (bytes < size_t{16} << 20) property.fail("must be at least 16MB; a bare number is bytes");
+  return bytes;
+}
+
 uint32_t to_mode(const Property& property) {
   std::string digits = to_word(property);
   if (digits.starts_with("0o")) digits.erase(1, 1);
@@ -181,6 +188,7 @@ void read_locking(const Properties& properties, Settings& settings) {
     };
     read(properties, limit.key, to_count, settings.limits.*limit.field);
   }
+  read(properties, "lockbroker.limits.memory", to_budget, settings.limits.memory);
   read(properties, "lockbroker.limits.lease", duration_from(settings.lease), settings.limits.lease);
   if (settings.lease > settings.limits.lease) {
     properties.locate("lockbroker.lease")->fail("is above lockbroker.limits.lease; lower it");

@@ -114,11 +114,12 @@ struct Limits {
   size_t names = 1024;  // in one acquire
   size_t value_bytes = size_t{3} << 20;
   size_t batch = 65'536;  // commands in one SessionRequest
-  size_t streams = 100'000;
-  size_t holds = 2'000'000;
-  size_t waiters = 1'000'000;        // on this broker
+  size_t streams = 1'000'000'000;
+  size_t holds = 1'000'000'000;
+  size_t waiters = 1'000'000'000;    // on this broker
   size_t queue = 100'000;            // waiters for one lock, across brokers
   Millis lease{7 * 24 * 3'600'000};  // lease_ms and keep_ms
+  std::optional<size_t> memory;      // unset takes it from the container's limit
 };
 
 struct Settings {

@@ -190,6 +190,21 @@ int64_t to_integer(const Property& property, int64_t least, int64_t most) {
   return *number;
 }
 
+size_t to_size(const Property& property) {
+  const std::string word = to_word(property);
+  const size_t digits = std::min(word.find_first_not_of("0123456789"), word.size());
+  string_view unit = string_view(word).substr(digits);
+  const size_t prefix = unit.empty() ? string_view::npos : string_view("kmgt").find(unit.front());
+  const size_t shift = prefix == string_view::npos ? 0 : 10 * (prefix + 1);
+  if (shift > 0) unit.remove_prefix(1);
+  const bool known = unit == "b" || (shift > 0 ? unit == "i" || unit == "ib" : unit.empty());
+  const auto number = parse_number<int64_t>(string_view(word).substr(0, digits), 10);
+  if (!known || !number || *number > (int64_t{1} << 50) >> shift) {
+    expected(property, "a size such as 200MB or 2GB");
+  }
+  return static_cast<size_t>(*number) << shift;
+}
+
 double to_fraction(const Property& property) {
   double fraction = 0;
   if (absl::SimpleAtod(property.value, &fraction) && fraction >= 0 && fraction < 1) return fraction;

@@ -16,6 +16,8 @@ namespace lockbroker::config {
 [[nodiscard]] bool to_bool(const Property& property);
 [[nodiscard]] int64_t to_integer(const Property& property, int64_t least, int64_t most);
 [[nodiscard]] double to_fraction(const Property& property);
+// Bytes, as in 200MB. As in Spring, a KB is 1024; Ki and KiB mean the same.
+[[nodiscard]] size_t to_size(const Property& property);
 
 // Rounded away from zero to whole milliseconds.
 [[nodiscard]] Millis to_duration(const Property& property);

@@ -1,4 +1,5 @@
 #include "server/core/broker.h"
+#include "server/core/admission.h"
 
 #include "server/core/fixed_lease.h"
 #include "server/core/holder.h"
@@ -67,6 +68,7 @@ Broker::Broker(Environment environment) : context_(std::move(environment)) {
 
 void Broker::run(Caller caller, Command&& command, Time now) {
   context_.sweep();
+  admit(caller, command);
   const auto found = caller.stream->tasks.find(caller.id);
   if (found != caller.stream->tasks.end() && address(*found->second, caller, command, now)) return;
   if (is_futile(command, now)) return refuse_futile(caller, std::move(command), now);

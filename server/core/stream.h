@@ -6,11 +6,15 @@
 #include <optional>
 
 #include "server/base/fifo.h"
+#include "server/base/memory_budget.h"
 #include "server/core/event.h"
 
 namespace lockbroker::core {
 
 class Task;
+
+// Counts a refusal by the memory budget, and words it.
+[[nodiscard]] Failed out_of_memory(MemoryBudget& memory);
 
 // One call of a client: the commands that it has under way, and the events not yet sent to it.
 class Stream {
@@ -26,11 +30,15 @@ class Stream {
 
   [[nodiscard]] bool has_events() const { return !events_.empty() || !values_.empty(); }
   // The client or Redis reads too slowly: take no more commands, and queue no more values.
-  [[nodiscard]] bool is_congested() const { return bytes_ + filling_bytes > kMostBytes; }
+  [[nodiscard]] bool is_congested() const {
+    return bytes_ + filling_bytes > (lacks_memory() ? MemoryBudget::kLarge : kMostBytes);
+  }
   // A mark for the events queued so far, large values aside, and whether they have all been taken.
   [[nodiscard]] uint32_t mark() const { return pushed_; }
   [[nodiscard]] bool has_passed(uint32_t mark) const { return pushed_ - mark >= events_.size(); }
 
+  // Without one, nothing is refused for lack of memory.
+  MemoryBudget* memory = nullptr;
   absl::flat_hash_map<int64_t, Task*> tasks;
   // It began with a greeting, so its client may go on with its commands on another stream.
   bool resumable = false;
@@ -52,6 +60,10 @@ class Stream {
 
  private:
   static constexpr size_t kMostBytes = size_t{8} << 20;
+
+  [[nodiscard]] bool lacks_memory() const { return memory != nullptr && memory->is_full(); }
+  // Puts a refusal in the place of a large value or listing, if the budget is used up.
+  void afford(Event& event) const;
 
   Fifo<Event> events_;
   Fifo<Event> values_;

@@ -1,6 +1,8 @@
 #include "server/ops/library_log.h"
 
-// gRPC has had no log of its own since 1.65.
+#include <google/protobuf/stubs/common.h>
+
+// gRPC has had no log of its own since 1.65, and Protobuf since 22.
 #ifdef LOCKBROKER_GRPC_LOGS_WITH_ABSEIL
 #include <absl/log/globals.h>
 #include <absl/log/initialize.h>
@@ -8,6 +10,10 @@
 #include <absl/log/log_sink_registry.h>
 #else
 #include <grpc/support/log.h>
+#endif
+
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+#include <google/protobuf/stubs/logging.h>
 #endif
 
 #include <string_view>
@@ -25,6 +31,14 @@ void log(bool is_error, std::string_view message) {
 
 void capture_library_logs(spdlog::logger& logger) {
   target = &logger;
+#if GOOGLE_PROTOBUF_VERSION < 4022000
+  google::protobuf::SetLogHandler([](google::protobuf::LogLevel level, const char* /*file*/,
+                                     int /*line*/, const std::string& message) {
+    // Its errors are about a request, whose sender is told.
+    const bool fatal = level == google::protobuf::LOGLEVEL_FATAL;
+    target->log(fatal ? spdlog::level::critical : spdlog::level::debug, "protobuf: {}", message);
+  });
+#endif
 #ifdef LOCKBROKER_GRPC_LOGS_WITH_ABSEIL
   struct Sink : absl::LogSink {
     void Send(const absl::LogEntry& line) override {

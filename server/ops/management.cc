@@ -29,6 +29,8 @@ struct Response {
   std::string_view type = "text/plain; charset=utf-8";
 };
 
+Response unavailable(const std::string& why) { return {"503 Service Unavailable", why + "\n"}; }
+
 // One request and its response. It lives as long as an operation on it is pending.
 struct Exchange {
   tcp::socket socket;
@@ -51,11 +53,8 @@ tcp::acceptor listen_on(asio::io_context& io, const config::Address& address) {
 // Not prometheus-cpp's Exposer, which cannot answer 503 and spends a thread on each slow client.
 class Management::Server {
  public:
-  Server(const config::Address& address, std::function<Snapshot()> snapshot,
-         std::function<Readiness()> readiness)
-      : snapshot_(std::move(snapshot)),
-        readiness_(std::move(readiness)),
-        acceptor_(listen_on(io_, address)) {
+  Server(const config::Address& address, Sources sources)
+      : sources_(std::move(sources)), acceptor_(listen_on(io_, address)) {
     accept();
     thread_ = std::jthread([this] { io_.run(); });
   }
@@ -107,21 +106,25 @@ class Management::Server {
         method == "HEAD" ? "" : response.body);
   }
 
-  [[nodiscard]] Response get(std::string_view path) const {
-    if (path == "/healthz") return {"200 OK", "ok\n"};
+  [[nodiscard]] Response get(std::string_view path) const try {
+    if (path == "/healthz") {
+      const std::string trouble = sources_.trouble();
+      return trouble.empty() ? Response{"200 OK", "ok\n"} : unavailable(trouble);
+    }
     if (path == "/readyz") {
-      const Readiness readiness = readiness_();
-      if (readiness.granting) return {"200 OK", "ok\n"};
-      return {"503 Service Unavailable", readiness.detail + "\n"};
+      const Readiness readiness = sources_.readiness();
+      return readiness.granting ? Response{"200 OK", "ok\n"} : unavailable(readiness.detail);
     }
     if (path == "/metrics") {
-      return {"200 OK", render_metrics(snapshot_()), "text/plain; version=0.0.4; charset=utf-8"};
+      return {"200 OK", render_metrics(sources_.snapshot()),
+              "text/plain; version=0.0.4; charset=utf-8"};
     }
     return {"404 Not Found", "try /metrics, /healthz or /readyz\n"};
+  } catch (const std::runtime_error& error) {
+    return unavailable(error.what());
   }
 
-  const std::function<Snapshot()> snapshot_;
-  const std::function<Readiness()> readiness_;
+  const Sources sources_;
   asio::io_context io_{1};
   tcp::acceptor acceptor_;
   asio::steady_timer backoff_{io_};
@@ -129,9 +132,8 @@ class Management::Server {
   std::jthread thread_;
 };
 
-Management::Management(const config::Address& address, std::function<Snapshot()> snapshot,
-                       std::function<Readiness()> readiness)
-    : server_(std::make_unique<Server>(address, std::move(snapshot), std::move(readiness))) {}
+Management::Management(const config::Address& address, Sources sources)
+    : server_(std::make_unique<Server>(address, std::move(sources))) {}
 
 Management::~Management() = default;
 

@@ -12,9 +12,15 @@ namespace lockbroker::ops {
 // never after its destruction. Idle or slow clients delay nobody else.
 class Management {
  public:
+  // If one throws, the answer is 503 with its message.
+  struct Sources {
+    std::function<Snapshot()> snapshot;
+    std::function<Readiness()> readiness;
+    std::function<std::string()> trouble;  // why the broker should be restarted, or nothing
+  };
+
   // Throws if it cannot listen on `address`.
-  Management(const config::Address& address, std::function<Snapshot()> snapshot,
-             std::function<Readiness()> readiness);
+  Management(const config::Address& address, Sources sources);
   ~Management();
 
  private:

@@ -85,6 +85,13 @@ std::string render_metrics(const Snapshot& snapshot) {
       gauge("lockbroker_oldest_hold_seconds", "Age of the oldest hold on this broker, or 0.",
             seconds(snapshot.oldest_hold)),
 
+      gauge("lockbroker_memory_used_bytes", "Memory that counts toward the budget.",
+            snapshot.memory_used),
+      gauge("lockbroker_memory_budget_bytes", "Past this much memory, new work is refused.",
+            snapshot.memory_budget),
+      counter("lockbroker_memory_refusals_total",
+              "Requests and connections refused for lack of memory.", snapshot.memory_refusals),
+
       counter("lockbroker_cache_hits_total", "Cache reads answered with a value or its absence.",
               stats.cache_hits),
       counter("lockbroker_cache_loads_total", "Callers given the turn to load a value.",
