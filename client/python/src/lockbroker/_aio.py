@@ -35,28 +35,27 @@ def _resolve(futures: list[asyncio.Future[None]]) -> None:
 class LoopLink(Link):
     _ringer: asyncio.AbstractEventLoop | None = None  # the loop that is about to ring
 
-    def ask(self, command: Command) -> asyncio.Future[None]:
+    def ask(self, command: Command, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
         """Until `is_orphaned` is unset, closing the running loop ends the command."""
-        answered = self._future()
-        command.is_orphaned = answered.get_loop().is_closed
+        answered = self._future(loop)
+        command.is_orphaned = loop.is_closed
         self.inbox.append((self.session.start, (command, answered)))
         return answered
 
     def end(self, command: Command, message: pb.SessionCommand) -> asyncio.Future[None]:
-        ended = self._future()
+        ended = self._future(asyncio.get_running_loop())
         if self.is_inherited:
             ended.set_result(None)
         else:
             self.inbox.append((self.session.end, (command, ended, message)))
         return ended
 
-    def _future(self) -> asyncio.Future[None]:
+    def _future(self, loop: asyncio.AbstractEventLoop) -> asyncio.Future[None]:
         """Also rings, after the tasks that are ready now, so that their commands go together."""
-        future: asyncio.Future[None] = asyncio.Future()
-        if (loop := future.get_loop()) is not self._ringer:
+        if loop is not self._ringer:
             self._ringer = loop
             loop.call_soon(self._ring_from_loop)
-        return future
+        return asyncio.Future(loop=loop)
 
     def _ring_from_loop(self) -> None:
         self._ringer = None
@@ -67,16 +66,15 @@ class LoopLink(Link):
             _call_in(loop, partial(_resolve, list(futures)))
 
 
-async def _ask(link: LoopLink, command: Command) -> asyncio.AbstractEventLoop:
-    """Waits for the answer, and returns the loop. Cancelling the task leaves nothing held."""
-    answered = link.ask(command)
+async def _ask(link: LoopLink, command: Command, loop: asyncio.AbstractEventLoop) -> None:
+    """Waits for the answer. Cancelling the task leaves nothing held."""
+    answered = link.ask(command, loop)
     try:
         await answered
     except BaseException:
         _api.let_go(link, command)
         raise
     _api.raise_failure(command)
-    return answered.get_loop()
 
 
 class AsyncHold(_api.BaseHold[LoopLink]):
@@ -118,9 +116,11 @@ class AsyncLock(_api.BaseLock[LoopLink]):
         return hold
 
     async def __aenter__(self) -> AsyncHold:
-        link = self._enter_once(this_task())
+        loop = asyncio.get_running_loop()  # looked up once, as that costs a system call
+        link = self._enter_once(this_task(loop))
         self._hold = AsyncHold(link, self._command, self._keep_ms)
-        self._hold._loop = await _ask(link, self._command)
+        self._hold._loop = loop
+        await _ask(link, self._command, loop)
         return self._hold
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -183,7 +183,7 @@ class AsyncClient(_api.BaseClient[LoopLink, AsyncLock]):
         """
         link, ttl_ms = self._link(), _cache.ttl_millis(ttl)
         command = _cache.load_command(link, key, wait, stale)
-        await _ask(link, command)
+        await _ask(link, command, asyncio.get_running_loop())
         if not command.token:
             return command.value
         try:
@@ -226,7 +226,7 @@ class AsyncClient(_api.BaseClient[LoopLink, AsyncLock]):
         return (await self._call(_cache.clear_command(prefix))).cleared.count
 
     async def _call(self, command: Command) -> pb.SessionEvent:
-        await _ask(self._link(), command)
+        await _ask(self._link(), command, asyncio.get_running_loop())
         return command.answer
 
     async def inspect(self, name: str) -> LockState:

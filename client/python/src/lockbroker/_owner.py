@@ -42,8 +42,8 @@ def this_thread() -> str:
     return text
 
 
-def this_task() -> str:
-    if (task := asyncio.current_task()) is None:
+def this_task(loop: asyncio.AbstractEventLoop) -> str:
+    if (task := asyncio.current_task(loop)) is None:
         return ""
     known, text = _task.get()
     if known() is not task:
