@@ -12,8 +12,9 @@ bool same_letter(char a, char b) {
   return std::tolower(static_cast<unsigned char>(a)) == std::tolower(static_cast<unsigned char>(b));
 }
 
-// Whether `slips` letters that are added, dropped, changed or swapped turn `a` into `b`.
-bool within(size_t slips, std::string_view a, std::string_view b) {
+}  // namespace
+
+bool within(std::string_view a, std::string_view b, size_t slips) {
   const auto common = std::ranges::mismatch(a, b, same_letter).in1 - a.begin();
   a.remove_prefix(common);
   b.remove_prefix(common);
@@ -21,22 +22,20 @@ bool within(size_t slips, std::string_view a, std::string_view b) {
   if (slips-- == 0) return false;
   const bool swapped =
       a.size() > 1 && b.size() > 1 && same_letter(a[0], b[1]) && same_letter(a[1], b[0]);
-  return within(slips, a.substr(1), b) || within(slips, a, b.substr(1)) ||
-         within(slips, a.substr(1), b.substr(1)) ||
-         (swapped && within(slips, a.substr(2), b.substr(2)));
+  return within(a.substr(1), b, slips) || within(a, b.substr(1), slips) ||
+         within(a.substr(1), b.substr(1), slips) ||
+         (swapped && within(a.substr(2), b.substr(2), slips));
 }
-
-}  // namespace
 
 std::optional<std::string> likely_meant(std::string_view typed,
                                         const std::vector<std::string>& known) {
   for (const std::string& word : known) {
     const bool begins = typed.size() >= kShortestBeginning && word.starts_with(typed);
-    if (begins || within(1, typed, word)) return word;
+    if (begins || within(typed, word, 1)) return word;
   }
   // Two slips turn any short word into another.
   for (const std::string& word : known) {
-    if (word.size() > 4 && within(2, typed, word)) return word;
+    if (word.size() > 4 && within(typed, word, 2)) return word;
   }
   return std::nullopt;
 }

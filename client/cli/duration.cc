@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <cmath>
+#include <cctype>
+
+#include "usage/duration.h"
 
 namespace lockctl {
 namespace {
@@ -15,30 +16,15 @@ struct Unit {
   Millis length;
 };
 
-// "ms" comes before "m", which is its prefix.
 constexpr std::array<Unit, 5> kUnits{{{"ms", 1ms}, {"s", 1s}, {"m", 1min}, {"h", 1h}, {"d", 24h}}};
-constexpr Millis kLongest = 24h * 365 * 100;
 
 }  // namespace
 
 std::optional<Millis> parse_duration(std::string_view text) {
-  if (text == "0") return 0ms;
-  double total = 0;
-  do {
-    if (text.empty() || text.front() < '0' || text.front() > '9') return std::nullopt;
-    double count = 0;
-    const auto [end, error] =
-        std::from_chars(text.data(), text.data() + text.size(), count, std::chars_format::fixed);
-    text.remove_prefix(static_cast<size_t>(end - text.data()));
-    const auto* unit =
-        std::ranges::find_if(kUnits, [&](const Unit& u) { return text.starts_with(u.name); });
-    if (error != std::errc() || unit == kUnits.end()) return std::nullopt;
-    text.remove_prefix(unit->name.size());
-    total += count * static_cast<double>(unit->length.count());
-  } while (!text.empty());
-  if (total > static_cast<double>(kLongest.count())) return std::nullopt;
-  // Zero often means "no limit", which a very short duration must not become.
-  return Millis(total > 0 ? std::max(1LL, std::llround(total)) : 0);
+  const auto duration = lockbroker::usage::parse_duration(text);
+  if (!duration || *duration < 0ms) return std::nullopt;
+  const bool has_unit = std::isalpha(static_cast<unsigned char>(text.back())) != 0;
+  return has_unit || *duration == 0ms ? duration : std::nullopt;
 }
 
 std::string format_duration(Millis duration) {

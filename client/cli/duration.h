@@ -10,7 +10,8 @@ namespace lockctl {
 using Millis = std::chrono::milliseconds;
 using Clock = std::chrono::steady_clock;
 
-// Reads "0", or numbers with the units ms, s, m, h and d: "30s", "1.5s", "1h30m".
+// Reads what the broker does, but for a negative duration, and a bare number other than 0: people
+// mean that as seconds, and the broker's settings as milliseconds.
 std::optional<Millis> parse_duration(std::string_view text);
 
 // At most two units, rounded down: "250ms", "4.2s", "42s", "3m05s", "2h10m", "3d04h".

@@ -8,10 +8,13 @@
 #include <set>
 #include <utility>
 
+#include "usage/spelling.h"
+
 namespace lockbroker::config {
 namespace {
 
 using std::string_view;
+using usage::within;
 using Names = std::initializer_list<string_view>;
 
 enum class Shape {
@@ -99,19 +102,6 @@ string_view last_part(string_view name) { return name.substr(name.rfind('.') + 1
 std::string squashed(std::string name) {
   std::erase(name, '.');
   return name;
-}
-
-// Whether at most `slips` insertions, deletions, changes and swaps turn `a` into `b`.
-bool within(string_view a, string_view b, size_t slips) {
-  const auto common = static_cast<size_t>(std::ranges::mismatch(a, b).in1 - a.begin());
-  a.remove_prefix(common);
-  b.remove_prefix(common);
-  if (a.empty() || b.empty()) return std::max(a.size(), b.size()) <= slips;
-  if (slips-- == 0) return false;
-  const bool swapped = a.size() > 1 && b.size() > 1 && a[0] == b[1] && a[1] == b[0];
-  return within(a.substr(1), b, slips) || within(a, b.substr(1), slips) ||
-         within(a.substr(1), b.substr(1), slips) ||
-         (swapped && within(a.substr(2), b.substr(2), slips));
 }
 
 const Key* find_misspelt(const std::string& name) {

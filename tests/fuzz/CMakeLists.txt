@@ -20,7 +20,7 @@ link_libraries(absl::strings)
 
 file(GLOB config_sources CONFIGURE_DEPENDS ${top}/server/config/*.cc)
 list(FILTER config_sources EXCLUDE REGEX "/files.cc$")
-add_executable(config config.cc ${config_sources})
+add_executable(config config.cc ${config_sources} ${top}/usage/duration.cc ${top}/usage/spelling.cc)
 target_link_libraries(config PRIVATE yaml-cpp)
 
 add_executable(token token.cc ${top}/server/core/token.cc)

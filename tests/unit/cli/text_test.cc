@@ -15,11 +15,14 @@ TEST_CASE("Durations are read in every unit, with fractions and in sums") {
   CHECK(parse_duration("1h30m5s") == 1h + 30min + 5s);
   CHECK(parse_duration("2d") == 48h);
   CHECK(parse_duration("0.0001s") == 1ms);
+  CHECK(parse_duration("1500us") == 2ms);
+  CHECK(parse_duration("PT1M30S") == 90s);
+  CHECK(parse_duration("99999999999999999999d") == 24h * 36'500);
 }
 
 TEST_CASE("What is no duration is refused") {
-  const std::string text = GENERATE("", "30", "s", "-5s", "5 s", "5sec", "1e3s", "nans", "1s2",
-                                    "5x", "99999999999999999999d");
+  const std::string text =
+      GENERATE("", "30", "s", "-5s", "5 s", "5sec", "1e3s", "nans", "1s2", "5x");
   CAPTURE(text);
   CHECK_FALSE(parse_duration(text));
 }
