@@ -1,5 +1,6 @@
 """Taking, waiting for and releasing locks, while nothing goes wrong."""
 
+import socket
 import time
 
 from tests.clients.conformance.steps import LONG_LEASE_MS, take, wait_for_waiters, wait_until_gone
@@ -104,6 +105,22 @@ class TestLocks:
         for hold in holds:
             hold.expect("unlocked", "held")
         assert not redis.client.exists(*names)
+
+
+class TestWhoHolds:
+    def test_a_hold_says_whose_it_is(self, driver, rival, name):
+        hold = driver.lock(name, label="mine")
+        fence = hold.granted()
+        waiter = driver.lock(name)
+        wait_for_waiters(rival, name, 1)
+        driver.send("inspect", name).expect("state", "1", "1", "mine", f"{fence}", f"{driver.pid}")
+        owner = rival.inspect(name).waiters[0].owner
+        assert (owner.host, owner.pid) == (socket.gethostname(), driver.pid)
+        assert owner.program
+        hold.unlock()
+        waiter.granted()
+        waiter.unlock()
+        assert driver.send("inspect", name).expect("state") == ["0", "0"]
 
 
 class TestCancel:
