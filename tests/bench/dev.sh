@@ -21,22 +21,32 @@ install() {
 build_go() { go build -C go -o "$out/go/worker" .; }
 
 copy_jars() {
-  rm -rf "$out/java/lib"
-  mvn --quiet --batch-mode --file java/pom.xml dependency:copy-dependencies \
-    -DoutputDirectory="$out/java/lib"
+  rm -rf "${out:?}/$1/lib"
+  mvn --quiet --batch-mode --file "$1/pom.xml" dependency:copy-dependencies \
+    -DoutputDirectory="$out/$1/lib"
+}
+
+# Builds the worker in the folder $1 against our jars in $2. Its other sources are those in java.
+build_for_jvm() {
+  local worker=$1 client=$2 stamp=$out/$1/arguments
+  install "$worker/pom.xml" copy_jars "$worker"
+  [[ -f $stamp && -z $(find java "$worker" "${client%%:*}" -newer "$stamp") ]] && return
+  javac -Xlint:all,-path,-classfile -Werror -proc:none -parameters -sourcepath java \
+    -cp "$client:$out/$worker/lib/*" -d "$out/$worker/classes" "$worker"/bench/*.java
+  # The JVM does not expand wildcards in a file of arguments.
+  local jars=("$out/$worker"/lib/*.jar)
+  (IFS=: && printf -- '-cp "%s"\n' "$out/$worker/classes:$client:${jars[*]}") >"$stamp"
 }
 
 build_java() {
   "$root/client/java/dev.sh" build
-  install java/pom.xml copy_jars
-  local client stamp=$out/java/arguments
-  client=$(<"$root/build/clients/java/classpath")
-  [[ -f $stamp && -z $(find java "${client%%:*}" -newer "$stamp") ]] && return
-  javac -Xlint:all,-path,-classfile -Werror -proc:none -cp "$client:$out/java/lib/*" \
-    -d "$out/java/classes" java/bench/*.java
-  # The JVM does not expand wildcards in a file of arguments.
-  local jars=("$out"/java/lib/*.jar)
-  (IFS=: && printf -- '-cp "%s"\n' "$out/java/classes:$client:${jars[*]}") >"$stamp"
+  build_for_jvm java "$(<"$root/build/clients/java/classpath")"
+}
+
+build_spring() {
+  "$root/client/java/dev.sh" build
+  local jars=("$root"/client/java/{spring,shaded}/target/lockbroker-*.jar)
+  build_for_jvm spring "$(IFS=: && echo "${jars[*]}")"
 }
 
 install_node_peers() {
@@ -64,6 +74,7 @@ lint_go() {
 
 # The compiler's warnings are errors.
 lint_java() { build_java; }
+lint_spring() { build_spring; }
 
 # client/node/dev.sh runs Biome on this folder too.
 lint_node() { node --check node/worker.mjs; }
@@ -76,12 +87,12 @@ lint_python() {
 
 verb=${1:-}
 if [[ $verb != build && $verb != lint ]]; then
-  echo "Usage: $0 build|lint [go|java|node|python...]" >&2
+  echo "Usage: $0 build|lint [go|java|spring|node|python...]" >&2
   exit 2
 fi
 languages=("${@:2}")
 if ((${#languages[@]} == 0)); then
-  for pair in python:python3 go:go java:mvn node:npm; do
+  for pair in python:python3 go:go java:mvn spring:mvn node:npm; do
     if command -v "${pair#*:}" >/dev/null; then languages+=("${pair%:*}"); fi
   done
 fi

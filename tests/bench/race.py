@@ -101,7 +101,7 @@ class Runner:
     def warm_up(self) -> None:
         if self._stage.options.smoke:
             self._run(self._job)
-        elif self._contender.language == "java":
+        elif self._contender.language in ("java", "spring"):
             # Many callers on distinct names give the compiler its profile soonest.
             key = (self._job.library, self._job.style)
             if any(key not in worker.compiled for worker in self.workers):

@@ -38,6 +38,7 @@ COMMANDS: dict[str, list[str | Path]] = {
     "java": [*JVM, f"@{BUILD}/java/arguments", "bench.Worker"],
     "node": ["node", BUILD / "node/worker.mjs"],
     "python": [sys.executable, ROOT / "tests/bench/python/worker.py"],
+    "spring": [*JVM, f"@{BUILD}/spring/arguments", "bench.SpringWorker"],
 }
 
 

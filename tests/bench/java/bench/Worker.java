@@ -18,6 +18,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.BiFunction;
 
 /** The Java worker of the benchmark; tests/bench/workers.py has the protocol. */
 public final class Worker {
@@ -25,21 +26,29 @@ public final class Worker {
 
   private final ExecutorService threads = Executors.newCachedThreadPool();
   private final Map<String, List<Library>> clients = new HashMap<>();
+  private final BiFunction<String, String, Library> opener;
 
   private interface Task {
     void run(int caller) throws Exception;
   }
 
-  private Worker() {}
+  private Worker(BiFunction<String, String, Library> opener) {
+    this.opener = opener;
+  }
 
   /** Answers commands until the input ends. */
   public static void main(String[] arguments) throws Exception {
+    serve(Worker::open);
+  }
+
+  /** `opener` makes a client from a library's name and an address. */
+  static void serve(BiFunction<String, String, Library> opener) throws Exception {
     Thread.setDefaultUncaughtExceptionHandler(
         (thread, error) -> {
           error.printStackTrace();
           Runtime.getRuntime().halt(1);
         });
-    Worker worker = new Worker();
+    Worker worker = new Worker(opener);
     var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
     for (String line = input.readLine(); line != null; line = input.readLine()) {
       System.out.println(worker.answer(Job.parse(line)));
@@ -61,7 +70,7 @@ public final class Worker {
     String addresses = job.text("addresses");
     return clients.computeIfAbsent(
         kind + " " + addresses,
-        unused -> Arrays.stream(addresses.split(",")).map(each -> open(kind, each)).toList());
+        unused -> Arrays.stream(addresses.split(",")).map(at -> opener.apply(kind, at)).toList());
   }
 
   private static Library open(String kind, String address) {
