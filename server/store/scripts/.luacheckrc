@@ -11,18 +11,17 @@ read_globals = {
   'acquire_owners',
   -- batch.lua
   'LAYOUT', 'STAMP', 'OPERATION', 'ENTRY', 'PARTY_SIZE', 'WATCHED', 'AGREED', 'keys', 'call', 'try',
-  'pack', 'sub', 'format', 'now', 'now_us', 'register', 'copy_prefix', 'first_fence', 'out_of_memory', 'rest',
+  'pack', 'sub', 'format', 'now', 'register', 'copy_prefix', 'first_fence', 'out_of_memory', 'rest',
   'with_owner',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
-  'MOVED', 'STILL_KEPT', 'CLEARING', 'MOST_WORK', 'BYTES_PER_STEP', 'restoring', 'wanted',
+  'MOVED', 'STILL_KEPT',
   -- the included files
   'deliver', 'fields_module', 'expiries_module', 'record_module', 'register_module', 'lock_module',
-  'verbs_module', 'lives_module', 'upkeep_module', 'listing_module', 'restoring_module',
+  'verbs_module',
 }
 globals = { 'batch', 'reply', 'freed', 'changed' }
 ignore = { '211/.*_module', '211/deliver' }
 files['batch.lua'] = { ignore = { '211', '231', '241' } }
-files['general.lua'] = { ignore = { '211', '221' } }
-files['alone.lua'] = { globals = { 'restore_alone' } }
-files['rewind.lua'] = { globals = { 'lock', 'find', 'save', 'expiries', 'lives', 'NONE', 'WAITING' } }
+files['general.lua'] = { ignore = { '211' } }
+files['rewind.lua'] = { globals = { 'lock', 'find', 'save', 'expiries', 'NONE', 'WAITING' } }

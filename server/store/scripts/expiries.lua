@@ -4,14 +4,15 @@
 -- Entries are decoded once into `dues`, `ids` and `positions`. `moved` has the ids to write back.
 local function expiries_module(fields)
   local get, set, unpack_struct = fields.get, fields.set, struct.unpack
-  local FIELD = '>c1I4'
   local expiries = {}
+
+  local function entry_field(position) return pack('>c1I4', 'e', position) end
 
   local function due_at(lock, position)
     local due = lock.dues[position]
     if not due then
       local id
-      due, id = unpack_struct('>I6c12', get(lock, pack(FIELD, 'e', position)))
+      due, id = unpack_struct('>I6c12', get(lock, entry_field(position)))
       lock.dues[position], lock.ids[position], lock.positions[id] = due, id, position
     end
     return due
@@ -19,7 +20,7 @@ local function expiries_module(fields)
 
   local function place(lock, position, due, id)
     lock.dues[position], lock.ids[position] = due, id
-    lock.positions[id], lock.moved[id], batch.work = position, true, batch.work + 1
+    lock.positions[id], lock.moved[id] = position, true
   end
 
   -- Puts an entry in the vacant `position`, or wherever above or below it the order demands.
@@ -59,7 +60,9 @@ local function expiries_module(fields)
     lock.positions[id], lock.moved[id] = false, true
   end
 
-  expiries.move = sift
+  function expiries.postpone_first(lock, id, due)
+    sift(lock, 1, due, id)
+  end
 
   function expiries.id_at(lock, position)
     due_at(lock, position)
@@ -70,9 +73,9 @@ local function expiries_module(fields)
     for id in pairs(lock.moved) do
       local position = lock.positions[id]
       set('i' .. id, position and pack('>I4', position))
-      if position then set(pack(FIELD, 'e', position), pack('>I6c12', lock.dues[position], id)) end
+      if position then set(entry_field(position), pack('>I6c12', lock.dues[position], id)) end
     end
-    for position = lock.entries + 1, lock.stored_entries do set(pack(FIELD, 'e', position), false) end
+    for position = lock.entries + 1, lock.stored_entries do set(entry_field(position), false) end
   end
 
   return expiries

@@ -8,9 +8,7 @@ local function fields_module()
 
   -- False if it is absent.
   function fields.get(view, field)
-    local value = not view.complete and call('HGET', view.key, field)
-    batch.work = batch.work + 1 + (value and #value / BYTES_PER_STEP or 0)
-    return value
+    return not view.complete and call('HGET', view.key, field)
   end
 
   -- For the next write, and once for each field. False deletes it.
@@ -29,7 +27,6 @@ local function fields_module()
       call(command, key, unpack(words, first, math.min(first + CHUNK - 1, count)))
     end
   end
-  fields.call_in_chunks = call_in_chunks
 
   -- To the key, and to its copy if it has one.
   function fields.write(key, copy)
@@ -37,6 +34,17 @@ local function fields_module()
     call_in_chunks('HSET', key, kept, kept_count)
     if copy then return fields.write(copy) end
     gone_count, kept_count = 3, 0
+  end
+
+  -- False if there is nothing to copy. Not by COPY, which some managed services lack.
+  function fields.copy(from, to)
+    local words = {}
+    for i, field in ipairs(call('HKEYS', from)) do
+      words[2 * i - 1], words[2 * i] = field, call('HGET', from, field)
+    end
+    call('DEL', to)
+    call_in_chunks('HSET', to, words, #words)
+    return #words > 0
   end
 
   return fields

@@ -1,5 +1,5 @@
 -- One lock: its holders, its queue, and the rule that says who may enter.
-local function lock_module(fields, expiries, record, lives, backup)
+local function lock_module(fields, expiries, record, backup)
   local find, save, NONE = record.find, record.save, record.NONE
   local EXCLUSIVE, SHARED, SEMAPHORE = 0, 1, 2
   -- Every state but WAITING is in the heap. RESERVED takes up room for a woken waiter, KEPT for a
@@ -7,24 +7,10 @@ local function lock_module(fields, expiries, record, lives, backup)
   local WAITING, RESERVED, HELD, KEPT, ENDED = 1, 2, 3, 4, 5
   local WAITER_LIFE = 3000 -- three re-checks
   local MOST_CAPACITIES, MOST_SEARCHED = 64, 128
-  -- More waiters are woken as these come in, so that none waits behind a crowd until it lapses.
-  local MOST_RESERVED = 512
-  local FREE_CHORES = 4 -- for each lock, so that a small one never waits for a later batch
-  local CROWD, TURN = 400, 250
   local locks = {
     EXCLUSIVE = EXCLUSIVE, WAITING = WAITING, RESERVED = RESERVED, HELD = HELD, KEPT = KEPT,
     ENDED = ENDED, WAITER_LIFE = WAITER_LIFE,
   }
-
-  -- Whether the batch may take one more step of a job whose length depends on the lock's size.
-  -- If not, the lock is `unfinished`, and the broker goes on with it in batches to come.
-  local function has_time(lock)
-    lock.chores = lock.chores + 1
-    if batch.work < MOST_WORK or lock.chores <= FREE_CHORES then return true end
-    lock.unfinished = true
-    return false
-  end
-  locks.has_time = has_time
 
   -- The fence of the holds with the party's re-entry key, and how many are exclusive and shared.
   local function group_of(lock, party)
@@ -100,7 +86,10 @@ local function lock_module(fields, expiries, record, lives, backup)
     end
     return false
   end
-  locks.superseded = superseded
+
+  function locks.is_superseded(lock, party)
+    return superseded(lock, party.mode, party.fence)
+  end
 
   -- The fence with which the party re-enters, if it may; and whether it asks for an upgrade.
   local function reentry(lock, party)
@@ -117,7 +106,7 @@ local function lock_module(fields, expiries, record, lives, backup)
     count(lock, party, -1)
     local fit = fits(lock, party) or group_of(lock, party) == party.fence
     count(lock, party, 1)
-    return fit and not superseded(lock, party.mode, party.fence)
+    return fit and not locks.is_superseded(lock, party)
   end
 
   -- A `reserved` party keeps its entry in the heap, unless that would be too late.
@@ -130,6 +119,11 @@ local function lock_module(fields, expiries, record, lives, backup)
     if not keeps_entry then expiries.add(lock, party.id, expires) end
     save(lock, party)
     if state == HELD or state == KEPT then lock.holders_changed = true end
+  end
+
+  function locks.note_restored(lock, party)
+    lock.restored[party.mode + 1] = math.max(lock.restored[party.mode + 1], party.fence)
+    lock.touched, lock.compact, lock.has_restored = true, false, 1
   end
 
   -- Makes `behind` follow `ahead` in the queue; NONE stands for its ends.
@@ -163,12 +157,8 @@ local function lock_module(fields, expiries, record, lives, backup)
   -- Leases of like length are not worth the look, and a crowd of holders would make it O(n).
   local function shorten(lock)
     local like = lock.expires - lock.next_due < lock.next_due - now + WAITER_LIFE
-    local crowded = lock.entries > (batch.work < MOST_WORK and MOST_SEARCHED or FREE_CHORES)
-    if lock.entries > 0 and (like or crowded) then return end
+    if lock.entries > 0 and (like or lock.entries > MOST_SEARCHED) then return end
     local expires = lock.waiters > 0 and now + WAITER_LIFE or 0
-    for at = 1, lock.waiters > 0 and #lock.lives or 0, lives.SIZE do
-      expires = math.max(expires, (select(4, struct.unpack(lives.LIFE, lock.lives, at))))
-    end
     for position = 1, lock.entries do
       expires = math.max(expires, find(lock, expiries.id_at(lock, position)).expires)
       if expires >= lock.expires then return end
@@ -191,27 +181,32 @@ local function lock_module(fields, expiries, record, lives, backup)
   locks.remove = remove
 
   local function waiter_expiry(lock, party)
-    return math.max(party.expires, lock.spared_until, (lives.of(lock, sub(party.ticket, 1, 8))))
+    return math.max(party.expires, lock.spared_until)
   end
   locks.waiter_expiry = waiter_expiry
+
+  -- Or a broker that keeps crashing could fill the queue of a lock that is held for long.
+  function locks.drop_dead_behind(lock, party)
+    while party.behind ~= NONE and waiter_expiry(lock, find(lock, party.behind)) <= now do
+      remove(lock, find(lock, party.behind))
+    end
+  end
 
   -- The locks of one hold share a ticket, and news of its end matters more.
   local function wake(party)
     batch.notices[party.ticket] = batch.notices[party.ticket] or 'W'
   end
-  locks.wake = wake
 
   -- Reserves the lock for the waiters at the head of the queue that may enter, and wakes them.
   function locks.advance(lock)
     while lock.head ~= NONE and closed == 0 do
       local party = find(lock, lock.head)
-      local expires = math.min(waiter_expiry(lock, party), now + WAITER_LIFE)
+      local expires = waiter_expiry(lock, party)
       if expires > now and not fits(lock, party) then
         -- A re-entry gets no reservation, which could outlast the hold that it re-enters.
         if reentry(lock, party) then wake(party) end
         return
       end
-      if expires > now and lock.entries - lock.holders >= MOST_RESERVED or not has_time(lock) then return end
       remove(lock, party)
       if expires > now then
         locks.enter(lock, party, RESERVED, expires)
@@ -220,47 +215,26 @@ local function lock_module(fields, expiries, record, lives, backup)
     end
   end
 
-  local function drop_lapsed(lock, party)
-    remove(lock, party)
-    if party.state ~= RESERVED then return end
-    wake(party) -- so that it queues again, if it has only missed the first wake-up
-    -- A broker with very many queues has a long life, which must not stall this one for each waiter.
-    local instance = sub(party.ticket, 1, 8)
-    local ends, shown = lives.of(lock, instance)
-    if ends > now and shown + WAITER_LIFE <= now then lives.set(lock, instance, now) end
-  end
-  locks.drop_lapsed = drop_lapsed
-
-  -- Of a crowd it tries the heap's last entry first, as removing that moves no other.
-  function locks.drop_lapsed_holders(lock)
-    local from_end = lock.entries > MOST_SEARCHED
-    while lock.entries > 0 and lock.next_due <= now and has_time(lock) do
-      local party = find(lock, expiries.id_at(lock, from_end and lock.entries or 1))
+  local function drop_lapsed_holders(lock)
+    while lock.entries > 0 and lock.next_due <= now do
+      local party = find(lock, expiries.id_at(lock, 1))
       if party.expires <= now then
-        drop_lapsed(lock, party)
-      elseif from_end then
-        from_end = false
+        remove(lock, party)
       else
-        expiries.move(lock, 1, party.expires, party.id)
+        expiries.postpone_first(lock, party.id, party.expires)
         lock.touched = true
       end
     end
   end
 
-  -- In how many ms a holder may next lapse, or 0 if there is none.
-  function locks.next_lapse_in(lock)
-    return lock.entries == 0 and 0 or lock.next_due > now and lock.next_due - now or TURN
-  end
-
-  -- One broker at a time does a long job on a crowded lock, so that a fleet does not fill Redis's
-  -- time with slices of it. The field `turn` says until when, with which verb, and who.
-  function locks.take_turn(lock, verb)
-    lock.others.turn, lock.touched = verb and pack('>I6', now + TURN) .. verb .. own_instance, true
-  end
-
-  function locks.is_taken(turn)
-    local left = turn and struct.unpack('>I6', turn) - now or 0
-    return left > 0 and left <= TURN
+  -- When no waiter at all has been heard, Redis itself may have stalled. They keep their places
+  -- for one more re-check.
+  local function spare_waiters(lock)
+    if lock.waiters > 0 and lock.holders > 0 and lock.heard + WAITER_LIFE * 2 / 3 < now
+      and lock.spared_until <= lock.heard then
+      lock.spared_until, lock.touched = now + WAITER_LIFE / 2, true
+      lock.expires = math.max(lock.expires, lock.spared_until)
+    end
   end
 
   local function read_sole(lock, sole, note, owner)
@@ -281,7 +255,7 @@ local function lock_module(fields, expiries, record, lives, backup)
   -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
   function locks.open(key)
     local lock = record.blank_lock(key)
-    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner', 'lives', 'restored')
+    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner')
     if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
     local layout = found[1]
     if layout ~= LAYOUT then
@@ -293,13 +267,8 @@ local function lock_module(fields, expiries, record, lives, backup)
     if found[2] then
       lock.copy = backed_up and copy_prefix .. key
       record.read_state(lock, found[2])
-      lock.lives = found[6] or ''
     else
       read_sole(lock, found[3], found[4], found[5])
-      if found[7] and closed == 1 then
-        local sole = find(lock, expiries.id_at(lock, 1))
-        lock.restored[sole.mode + 1], lock.has_restored, lock.compact = sole.fence, 1, false
-      end
     end
     -- Only an expiry that is far off is worth the look at a party.
     local far_off = lock.entries > 0 and lock.waiters == 0 and (found[3] or lock.next_due > now + 30000)
@@ -307,18 +276,8 @@ local function lock_module(fields, expiries, record, lives, backup)
     if stamp > now + 1000 then -- luacheck: ignore 542
       --include rewind
     end
-    if lock.entries > CROWD and lock.next_due <= now and locks.is_taken(fields.get(lock, 'turn')) then
-      lock.unfinished = true
-    else
-      locks.drop_lapsed_holders(lock)
-    end
-    -- When no waiter at all has been heard, Redis itself may have stalled. They keep their places
-    -- for one more re-check.
-    if lock.waiters > 0 and lock.holders > 0 and lock.heard + WAITER_LIFE * 2 / 3 < now
-      and lock.spared_until <= lock.heard then
-      lock.spared_until, lock.touched = now + WAITER_LIFE / 2, true
-      lock.expires = math.max(lock.expires, lock.spared_until)
-    end
+    drop_lapsed_holders(lock)
+    spare_waiters(lock)
     locks.advance(lock)
     if backup and not backed_up then lock.touched = true end
     return lock

@@ -4,9 +4,6 @@
 --   p<id>    a holder or a waiter; see STANDING
 --   r<key>   the holds that share a re-entry key: their fence, and how many of each mode
 --   e…, i…   the heap of expiries.lua
---   lives    the brokers that wait; see lives.lua
---   sweep    how far the queue has been swept of the dead; see upkeep.lua
---   turn     who is doing a long job on the lock; see take_turn in lock.lua
 local function record_module(fields, expiries)
   local unpack_struct = struct.unpack
   local NONE = string.rep('\0', 12)
@@ -53,26 +50,18 @@ local function record_module(fields, expiries)
     return party
   end
 
-  -- A field that is no party's. To write one, put it in `lock.others`.
-  function record.other(lock, field)
-    if lock.others[field] == nil then return fields.get(lock, field) end
-    return lock.others[field]
-  end
-
   function record.save(lock, party)
-    batch.work = batch.work + 1
     lock.parties[party.id], lock.unsaved[party.id], lock.touched = party, true, true
     if party.expires > lock.expires then lock.expires = party.expires end
   end
 
   function record.erase(lock, party)
-    batch.work = batch.work + 1
     lock.parties[party.id], lock.unsaved[party.id], lock.touched = false, true, true
   end
 
   function record.blank_lock(key)
     return {
-      key = key, complete = true, parties = {}, unsaved = {}, others = {}, lives = '',
+      key = key, complete = true, parties = {}, unsaved = {},
       groups = false, -- re-entry key -> its field, for those that have been looked at
       entries = 0, stored_entries = 0, dues = {}, ids = {}, positions = {}, moved = {}, -- the heap
       exclusive = 0, shared = 0, permits = 0, -- what holders and reservations take up
@@ -80,12 +69,10 @@ local function record_module(fields, expiries)
       holders = 0, waiters = 0, head = NONE, tail = NONE,
       next_due = 0, -- the heap's first time
       expires = 0, -- the key's
-      heard = 0, spared_until = 0, -- see locks.open in lock.lua
+      heard = 0, spared_until = 0, -- see spare_waiters in lock.lua
       restored = { 0, 0, 0 }, -- the highest restored fence of each mode
       has_restored = 0, -- 1 once a hold has been restored
       touched = false, holders_changed = false, stored_expires = 0,
-      may_shorten = false, silent = false,
-      chores = 0, unfinished = false, -- see has_time in lock.lua
       stored = false, -- 'sole' or 'full'
       copy = false, -- the key of its copy, if that is current; see register.lua
       compact = true, -- whether the sole form could still say everything
@@ -112,10 +99,7 @@ local function record_module(fields, expiries)
       fields.set('p' .. id, party and pack(STANDING, party.state, party.repeated, party.fence,
         party.since, party.expires, party.ahead, party.behind) .. record.party_text(party) .. party.note)
     end
-    if lock.groups then
-      for key, group in pairs(lock.groups) do fields.set('r' .. key, group) end
-    end
-    for field, value in pairs(lock.others) do fields.set(field, value) end
+    for key, group in pairs(lock.groups or {}) do fields.set('r' .. key, group) end
     expiries.write(lock)
     local restored = lock.restored
     local state = pack(STATE, lock.entries, lock.exclusive, lock.shared, lock.permits, lock.holders,
