@@ -19,12 +19,15 @@ import java.util.concurrent.Phaser;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeoutException;
 import java.util.stream.IntStream;
+import lockbroker.BrokerInfo;
 import lockbroker.BrokerLock;
 import lockbroker.BrokerSemaphore;
 import lockbroker.BrokerUnavailableException;
 import lockbroker.Hold;
+import lockbroker.HoldMode;
 import lockbroker.LockBusyException;
 import lockbroker.LockClient;
+import lockbroker.LockInfo;
 import lockbroker.LockLostException;
 import lockbroker.LockOptions;
 import lockbroker.LockbrokerException;
@@ -116,6 +119,19 @@ class LockClientTest extends AgainstBroker {
     assertArrayEquals(small, client.getOrLoad(name, () -> Optional.of(small)).orElseThrow());
     assertArrayEquals(small, client.getOrLoad(name, Optional::empty).orElseThrow());
     bystander.close();
+  }
+
+  @Test
+  void inspectAndStatusGivePlainValues() throws Exception {
+    Hold hold = client.lock(name, LockOptions.defaults().semaphore(3, 2));
+    LockInfo.Party holder = client.inspect(name).holders().get(0);
+    assertEquals(List.of(hold.fence(), HoldMode.SEMAPHORE, 2),
+        List.of(holder.fence(), holder.mode(), holder.permits()));
+    assertEquals("org.junit.platform.console.ConsoleLauncher", holder.owner().program());
+    BrokerInfo broker = client.status(Duration.ofSeconds(30));
+    assertTrue(broker.granting());
+    assertEquals(holder.broker(), broker.id());
+    assertTrue(broker.redis().contains("127.0.0.1"));
   }
 
   @Test
