@@ -1,5 +1,7 @@
 """The Java, Go and C++ pages: installing from a git URL, their tests and their tracing."""
 
+import os
+import re
 import shutil
 import subprocess
 
@@ -84,11 +86,39 @@ def test_gos_opentelemetry_example(shell):
     assert "--- PASS" in shell("go test -v", cwd=ROOT / "client/go/examples/tracing")
 
 
-def test_cpp(shell, tmp_path):
-    (tmp_path / "main.cc").write_text(snippet("cpp.md", "Testing your code"))
-    (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.25)\n"
-        "project(app LANGUAGES CXX)\n"
-        "add_executable(app main.cc)\n" + snippet("cpp.md", "Installing from git")
+@pytest.fixture
+def run_cpp(shell, tmp_path):
+    """Builds and runs a program that takes the client from git."""
+
+    def run(source, more_cmake=""):
+        (tmp_path / "main.cc").write_text(source)
+        (tmp_path / "CMakeLists.txt").write_text(
+            "cmake_minimum_required(VERSION 3.25)\n"
+            "project(app LANGUAGES CXX)\n"
+            "add_executable(app main.cc)\n" + snippet("cpp.md", "Installing from git") + more_cmake
+        )
+        return shell("cmake -B build; cmake --build build; build/app")
+
+    return run
+
+
+def test_cpp(run_cpp):
+    assert "lost the lock test:lost" in run_cpp(snippet("cpp.md", "Testing your code"))
+
+
+@pytest.mark.skipif(
+    "OPENTELEMETRY_CPP" not in os.environ,
+    reason="Debian 12 has no opentelemetry-cpp: set OPENTELEMETRY_CPP to where it is installed",
+)
+def test_cpps_opentelemetry_example(run_cpp):
+    output = run_cpp(
+        snippet("cpp.md", "Tracing and metrics")
+        + (ROOT / "tests/clients/manuals/lock_spans_main.inc").read_text(),
+        "find_package(opentelemetry-cpp REQUIRED PATHS $ENV{OPENTELEMETRY_CPP})\n"
+        "target_link_libraries(app PRIVATE opentelemetry-cpp::trace)\n",
     )
-    assert "lost the lock test:lost" in shell("cmake -B build; cmake --build build; build/app")
+    assert re.findall("^child: (.*)", output, re.MULTILINE) == [
+        "lock.wait traced ok",
+        "lock.wait traced error",
+        "lock.hold traced ok",
+    ]

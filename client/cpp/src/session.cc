@@ -365,6 +365,7 @@ void Session::trace(Command& command, const Outcome& outcome) {
     event.kind = command.lost ? Kind::kLost : Kind::kReleased;
   }
   event.waited = command.waited;
+  event.context = command.options.context;
   if (event.kind != Kind::kReleased) event.cause = outcome.error;
   command.traced = outcome.granted;
   news.events.push_back(std::move(event));

@@ -5,6 +5,7 @@
 //   write_stock(hold.fence());
 #pragma once
 
+#include <any>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -72,6 +73,9 @@ struct LockOptions {
   // Who waits for the lock and will hold it. Deadlocks are found by it, so no two in the process
   // may share it. Unset, a blocking call names its thread. Empty names nobody.
   std::optional<std::string> task;
+  // Copied into each LockEvent of this acquire, since the hook runs on another thread. It should
+  // be a plain value, such as the ids of a trace: its copies must not call the client.
+  std::any context;
 };
 
 // A granted lock, which the broker renews until it is released or lost.

@@ -1,6 +1,7 @@
 // What a client can tell of locks: who has one now, and what became of its own.
 #pragma once
 
+#include <any>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -56,6 +57,7 @@ struct LockEvent {
   std::chrono::nanoseconds waited{0};  // from the call to the grant or the refusal
   std::chrono::nanoseconds held{0};    // from the grant to the release or the loss
   std::optional<Error> cause;          // why it was not granted, or was lost
+  std::any context;                    // that of the acquire's options
 };
 
 }  // namespace lockbroker
