@@ -26,6 +26,11 @@ def needs(*clients):
     return pytest.mark.toolchain(*(tool for each in clients for tool in TOOLCHAINS.get(each, [])))
 
 
+def marks_of(client):
+    """For a conformance case. Those of one client run on one worker, and so share a driver."""
+    return [needs(client), pytest.mark.xdist_group(f"client-{client}")]
+
+
 class Command:
     """One ID. `send` returns it, so that `expect` can follow."""
 
@@ -56,6 +61,12 @@ class Command:
 
     def unlock(self, **options):
         self.send("unlock", **options).expect("unlocked", "held")
+
+    def nest(self, key):
+        """Has this load's loader ask for `key`, and returns that load."""
+        inner = self._driver.new_command()
+        self.send("nest", inner._id, key)
+        return inner
 
     def is_valid(self):
         return self.send("check").expect("valid") == ["true"]
@@ -101,8 +112,11 @@ class Driver(Server):
     def write(self, *words):
         print(*words, file=self.process.stdin, flush=True)
 
+    def new_command(self):
+        return Command(self, f"c{next(self._ids)}")
+
     def send(self, verb, *words, **options):
-        return Command(self, f"c{next(self._ids)}").send(verb, *words, **options)
+        return self.new_command().send(verb, *words, **options)
 
     def lock(self, *names, **options):
         return self.send("lock", ",".join(names), **options)

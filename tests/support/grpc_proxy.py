@@ -11,9 +11,13 @@ from .process import Closing
 
 
 class GrpcProxy(Closing, grpc.GenericRpcHandler):
-    """Forwards calls from `address` to a broker, all on one connection, and passes on cancels."""
+    """Forwards calls from `address` to a broker, all on one connection, and passes on cancels.
+
+    `requests` has the bytes of every message that it forwarded.
+    """
 
     def __init__(self, broker):
+        self.requests = []
         self.port = free_port()
         self.address = f"{HOST}:{self.port}"
         self._broker = Client(broker.address)
@@ -21,10 +25,15 @@ class GrpcProxy(Closing, grpc.GenericRpcHandler):
         self._server.add_insecure_port(self.address)
         self._server.start()
 
+    def _record(self, request):
+        self.requests.append(request)
+        return request
+
     def service(self, details):
         def forward(requests, context):
             metadata = [each for each in details.invocation_metadata if each.key != "user-agent"]
-            call = self._broker.channel.stream_stream(details.method)(requests, metadata=metadata)
+            method = self._broker.channel.stream_stream(details.method)
+            call = method(map(self._record, requests), metadata=metadata)
             context.add_callback(call.cancel)
             with contextlib.suppress(grpc.RpcError):
                 yield from call

@@ -3,16 +3,12 @@
 import pytest
 
 from tests.clients.conformance.steps import LEASE
-from tests.clients.driver import COMMANDS, Driver, needs
+from tests.clients.driver import COMMANDS, Driver, marks_of
 from tests.support import Broker, Proxy, Redis
 
 
 @pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param(client, marks=[needs(client), pytest.mark.xdist_group(f"client-{client}")])
-        for client in COMMANDS
-    ],
+    scope="module", params=[pytest.param(client, marks=marks_of(client)) for client in COMMANDS]
 )
 def client(request):
     return request.param
