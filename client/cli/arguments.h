@@ -31,6 +31,9 @@ struct Arguments {
   Millis interval{2'000};
   int64_t fence = 0;
   std::string reason;
+  std::string value;
+  bool if_absent = false;
+  bool busiest = false;
   bool shared = false;
   bool live = false;
   bool once = false;

@@ -99,6 +99,30 @@ v1::BrokerStatus Broker::status() const {
   return call(endpoint_, &v1::Admin::Stub::GetStatus, v1::GetStatusRequest(), timeout_);
 }
 
+v1::Deadlocks Broker::deadlocks() const {
+  return call(endpoint_, &v1::Admin::Stub::GetDeadlocks, v1::GetDeadlocksRequest(), timeout_);
+}
+
+v1::History Broker::history(const std::string& name) const {
+  v1::GetHistoryRequest request;
+  request.set_name(name);
+  return call(endpoint_, &v1::Admin::Stub::GetHistory, request, timeout_);
+}
+
+v1::Busiest Broker::busiest(const std::string& prefix) const {
+  v1::Busiest busiest =
+      call(endpoint_, &v1::Admin::Stub::GetBusiest, v1::GetBusiestRequest(), timeout_);
+  const auto is_other = [&](const auto& entry) { return !entry.name().starts_with(prefix); };
+  for (auto* names : {busiest.mutable_by_grants(), busiest.mutable_by_waiting()}) {
+    names->erase(std::ranges::remove_if(*names, is_other).begin(), names->end());
+  }
+  return busiest;
+}
+
+v1::Fleet Broker::fleet() const {
+  return call(endpoint_, &v1::Admin::Stub::GetFleet, v1::GetFleetRequest(), timeout_);
+}
+
 bool Broker::is_serving(const std::string& service) const {
   namespace health = grpc::health::v1;
   health::HealthCheckRequest request;

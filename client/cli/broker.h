@@ -30,6 +30,11 @@ class Broker {
   [[nodiscard]] std::vector<v1::LockState> list(const std::string& prefix, Millis min_age) const;
   [[nodiscard]] v1::Evicted force_release(const v1::ForceReleaseRequest& request) const;
   [[nodiscard]] v1::BrokerStatus status() const;
+  [[nodiscard]] v1::Deadlocks deadlocks() const;
+  [[nodiscard]] v1::History history(const std::string& name) const;
+  // Those of the busiest names that begin with `prefix`.
+  [[nodiscard]] v1::Busiest busiest(const std::string& prefix) const;
+  [[nodiscard]] v1::Fleet fleet() const;
   [[nodiscard]] bool is_serving(const std::string& service) const;
 
  private:

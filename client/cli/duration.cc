@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <ctime>
 
 #include "usage/duration.h"
 
@@ -41,6 +42,14 @@ std::string format_duration(Millis duration) {
   const auto rest = duration % major.length / minor.length;
   if (rest > 0) text.append(rest < 10 ? "0" : "").append(std::to_string(rest)).append(minor.name);
   return text;
+}
+
+std::string format_time(std::chrono::system_clock::time_point time, const char* format) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm local{};
+  std::array<char, 64> text{};
+  std::strftime(text.data(), text.size(), format, localtime_r(&seconds, &local));
+  return text.data();
 }
 
 }  // namespace lockctl

@@ -17,4 +17,7 @@ std::optional<Millis> parse_duration(std::string_view text);
 // At most two units, rounded down: "250ms", "4.2s", "42s", "3m05s", "2h10m", "3d04h".
 std::string format_duration(Millis duration);
 
+// Local time, in the manner of strftime.
+std::string format_time(std::chrono::system_clock::time_point time, const char* format);
+
 }  // namespace lockctl

@@ -1,6 +1,7 @@
 #include "client/cli/grammar.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "client/cli/options.h"
 #include "client/cli/verbs.h"
@@ -80,6 +81,9 @@ std::vector<Command> lock_verbs(Arguments& to) {
        .options = joined(
            lock_options(to),
            {keep,
+            {.name = "sticky",
+             .help = "Let the broker lend the lock to its own callers, out of arrival order",
+             .set = [&to](const std::string&) { to.lock.sticky = true; }},
             duration("grace", to.grace,
                      "For what COMMAND leaves behind: until SIGTERM, then until SIGKILL [5s]")}),
        .paragraphs = {"COMMAND gets the fence in LOCK_FENCE, and the signals that lockctl gets. If "
@@ -125,16 +129,33 @@ std::vector<Command> operator_verbs(Arguments& to) {
        .choose = chooses(to, watch)},
       {.name = "top",
        .operands = "[PREFIX]",
-       .summary = "Show the longest holds and queues, live",
+       .summary = "Show the longest holds and queues and the busiest names, live",
        .options = {duration("interval", to.interval, "Between refreshes [2s]"),
+                   flag("busiest", to.busiest,
+                        "Only the busiest names, which takes no scan of Redis"),
                    flag("once", to.once, "Print once, as when the output is no terminal")},
        .choose = chooses(to, top)},
+      {.name = "deadlocks",
+       .summary = "Show the callers who wait for each other in a cycle",
+       .paragraphs =
+           {"It looks across all brokers, and evicts nobody. To break a cycle, stop one of its "
+            "owners, or force-release one of its locks."},
+       .choose = chooses(to, deadlocks)},
+      {.name = "history",
+       .operands = "[NAME]",
+       .summary = "Show past holds that were slow, lost or forced",
+       .paragraphs = {"It covers all brokers, newest first. A hold or a wait is slow if it took "
+                      "over a second."},
+       .choose = chooses(to, history)},
       {.name = "force-release",
        .operands = "NAME",
        .summary = "Evict a lock's holders, who may still be working",
        .options = {count("fence", "FENCE", to.fence, "Only the holder with this fence"),
                    text("reason", "TEXT", to.reason, "Written to the broker's log")},
        .choose = chooses(to, force_release)},
+      {.name = "brokers",
+       .summary = "List the brokers that use this Redis",
+       .choose = chooses(to, brokers)},
       {.name = "status", .summary = "Show the broker's state", .choose = chooses(to, status)},
       {.name = "health",
        .summary = "Exit with 0 if the broker is ready to grant, else with 1",
@@ -143,22 +164,60 @@ std::vector<Command> operator_verbs(Arguments& to) {
   };
 }
 
+void choose_get(Arguments& to, Words operands, Words command) {
+  const lockbroker::LoadOptions& load = to.load;
+  if (command.empty() &&
+      (load.wait || load.ttl != lockbroker::kBrokersTtl || load.stale > Millis::zero())) {
+    throw Mistake("--wait, --ttl and --stale are for a load; add -- COMMAND");
+  }
+  const auto choose = chooses(to, command.empty() ? cache_get : cache_load);
+  choose(std::move(operands), std::move(command));
+}
+
+void choose_put(Arguments& to, Words operands, Words command) {
+  to.value = operands.back();  // bytes, which need not be text
+  operands.pop_back();
+  chooses(to, cache_put)(std::move(operands), std::move(command));
+}
+
 std::vector<Command> cache_verbs(Arguments& to) {
+  const Option stale =
+      duration("stale", to.load.stale,
+               "For this long after its TTL, serve the old value while one caller reloads it",
+               Millis::max());
   return {
       {.name = "get",
-       .operands = "KEY -- COMMAND...",
-       .summary = "Print a cached value, loading it if it is missing",
-       .options = {wait(to.load.wait, "For another caller's load, or `forever` [the broker's]"),
-                   ttl(to.load.ttl)},
-       .paragraphs = {"On a miss, one caller in the whole fleet runs its COMMAND, whose output "
-                      "becomes the value. If COMMAND fails, nothing is stored and a waiter takes "
-                      "over. If it exits with 66, \"does not exist\" is remembered briefly, and "
-                      "every caller exits with 66."},
-       .choose = chooses(to, cache_get)},
+       .operands = "KEY [-- COMMAND...]",
+       .summary = "Print a cached value; with a command, load it if it is missing",
+       .options = {wait(to.load.wait,
+                        "For another caller's load, or `forever` [the broker's cache.wait]"),
+                   ttl(to.load.ttl), stale},
+       .paragraphs =
+           {"On a miss, one caller in the whole fleet runs its COMMAND, whose output "
+            "becomes the value. That is printed even if it cannot be stored. If COMMAND fails, "
+            "one waiter takes over. If that one fails too, the other waiters are told why.",
+            "If COMMAND exits with 66, \"does not exist\" is remembered briefly, and "
+            "every caller exits with 66. Without a COMMAND, so does a miss."},
+       .examples = {"lockctl cache get rates:eur --ttl 5m --stale 1h -- ./fetch-rates eur"},
+       .choose = std::bind_front(choose_get, std::ref(to))},
+      {.name = "put",
+       .operands = "KEY VALUE",
+       .summary = "Store a value",
+       .options = {ttl(to.load.ttl), stale,
+                   flag("if-absent", to.if_absent, "Leave a value that is there, and exit with 1")},
+       .paragraphs = {"A VALUE of - is read from standard input."},
+       .choose = std::bind_front(choose_put, std::ref(to))},
       {.name = "invalidate",
        .operands = "KEY",
        .summary = "Drop a cached value",
        .choose = chooses(to, cache_invalidate)},
+      {.name = "clear",
+       .operands = "PREFIX",
+       .summary = "Drop every value whose key begins with a prefix",
+       .paragraphs =
+           {"PREFIX is plain text, not a pattern, and must not be empty. Every Redis string "
+            "that begins with it is dropped, whoever wrote it."},
+       .choose = chooses(to, cache_clear)},
   };
 }
 

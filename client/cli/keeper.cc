@@ -68,6 +68,7 @@ class Keeper {
   // A loss is told once the job is dead, since a write to standard error may block.
   [[nodiscard]] lockbroker::ClientOptions connection() const {
     lockbroker::ClientOptions options = arguments_.connection;
+    options.program = arguments_.program();
     options.warn = [this](std::string_view message) {
       if (!lost_) say(message);
     };
@@ -79,6 +80,7 @@ class Keeper {
     std::packaged_task<void()> task([&] {
       lockbroker::LockOptions options = arguments_.lock;
       options.label = label_of(arguments_);
+      options.task = "lockctl";  // it does nothing else while it waits
       options.cancel = cancel_wait_.get_token();
       const auto attempt = [&](std::optional<Millis> wait) {
         options.wait = wait;

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
 #include <cstdlib>
 
@@ -15,7 +16,6 @@
 namespace lockctl {
 namespace {
 
-// A command may print for ever.
 constexpr size_t kLargestOutput = size_t{64} << 20U;
 // A word `PID:LOAD` for each lockctl above this process that is running a loader.
 constexpr const char* kLoading = "LOCKCTL_LOADING";
@@ -32,8 +32,9 @@ std::string load_id(const Arguments& arguments) {
 }
 
 pid_t spawn(const Arguments& arguments, const Descriptor& output) {
-  const Invocation loader(arguments.command, kLoading,
-                          std::to_string(getpid()) + ":" + load_id(arguments) + " " + loads_above());
+  const Invocation loader(
+      arguments.command, kLoading,
+      std::to_string(getpid()) + ":" + load_id(arguments) + " " + loads_above());
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, output.get(), STDOUT_FILENO);
@@ -47,17 +48,24 @@ pid_t spawn(const Arguments& arguments, const Descriptor& output) {
 
 }  // namespace
 
+std::optional<std::string> read_value(int descriptor) {
+  std::string value;
+  std::array<char, 65'536> part{};
+  while (value.size() <= kLargestOutput) {
+    const int count = checked(TEMP_FAILURE_RETRY(read(descriptor, part.data(), part.size())),
+                              "cannot read the value");
+    if (count == 0) return value;
+    value.append(part.data(), count);
+  }
+  return std::nullopt;
+}
+
 lockbroker::Value load_from_command(const Arguments& arguments) {
   Pipe output;
   const pid_t loader = spawn(arguments, output.writer);
   output.writer.close();
-  std::string value;
-  for (std::string part; !(part = output.reader.receive()).empty();) {
-    value += part;
-    if (value.size() > kLargestOutput) {
-      throw LoaderFailed(arguments.program() + " printed more than 64 MiB", kExitUsage);
-    }
-  }
+  lockbroker::Value value = read_value(output.reader.get());
+  if (!value) throw LoaderFailed(arguments.program() + " printed over 64 MiB", kExitUsage);
   int wait_status = 0;
   checked(waitpid(loader, &wait_status, 0), "cannot wait for the command");
   const int status = exit_status(wait_status);
@@ -74,10 +82,9 @@ void refuse_own_key(const Arguments& arguments) {
     if (load.second != load_id(arguments) || !absl::SimpleAtoi(load.first, &loading)) continue;
     // A daemon that a loader started keeps the variable after the load has ended.
     if (kill(loading, 0) != 0 && errno == ESRCH) continue;
-    throw lockbroker::Error(
-        lockbroker::ErrorCode::kRefused,
-        "the command that loads " + arguments.subject +
-            " asked for its own key, and would wait for itself");
+    throw lockbroker::Error(lockbroker::ErrorCode::kRefused,
+                            "the command that loads " + arguments.subject +
+                                " asked for its own key, and would wait for itself");
   }
 }
 

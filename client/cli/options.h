@@ -31,11 +31,8 @@ usage::Option lettered(char letter, usage::Option option);
 int64_t parse_count(const std::string& text, int64_t most);
 
 template <class Number>
-usage::Option count(std::string name, std::string value, Number& target, std::string help) {
-  return {.name = std::move(name),
-          .value = std::move(value),
-          .help = std::move(help),
-          .set = [&target](const std::string& typed) {
+usage::Option count(const char* name, const char* value, Number& target, const char* help) {
+  return {.name = name, .value = value, .help = help, .set = [&target](const std::string& typed) {
             target = static_cast<Number>(parse_count(typed, std::numeric_limits<Number>::max()));
           }};
 }

@@ -3,11 +3,14 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <sstream>
 
 #include "client/cli/broker.h"
-#include "client/cli/render.h"
+#include "client/cli/fleet_tables.h"
+#include "client/cli/json.h"
+#include "client/cli/lock_tables.h"
 #include "client/cli/report.h"
 #include "client/cli/verbs.h"
 
@@ -78,8 +81,15 @@ class Screen {
 
 std::string frame(const Broker& broker, const Arguments& arguments, Size size,
                   const std::string& hint) {
-  constexpr size_t kHeadingLines = 3;
+  constexpr size_t kOtherLines = 4;
   const v1::BrokerStatus status = broker.status();
+  const std::string heading = printable(status.id() + " at " + broker.address() + ", " +
+                                        status.topology() + ", " + granting_phrase(status));
+  const std::string busiest =
+      busiest_table(broker.busiest(arguments.subject),
+                    arguments.busiest ? size.lines : size.lines / 5, size.columns);
+  if (arguments.busiest) return heading + hint + "\n\n" + busiest;
+  const size_t taken = kOtherLines + std::ranges::count(busiest, '\n');
   const auto locks = broker.list(arguments.subject, {});
   int64_t holders = 0;
   int64_t waiters = 0;
@@ -88,18 +98,20 @@ std::string frame(const Broker& broker, const Arguments& arguments, Size size,
     waiters += lock.waiter_count();
   }
   const std::string advice = locks.empty() ? pattern_hint(arguments.subject) : "";
-  return printable(status.id() + " at " + broker.address() + ", " + status.topology() + ", " +
-                   granting_phrase(status)) +
-         "\nlocks: " + std::to_string(locks.size()) + "   holders: " + std::to_string(holders) +
-         "   waiters: " + std::to_string(waiters) + hint + "\n" + printable(advice) + "\n" +
-         top_tables(locks, std::max(size.lines, kHeadingLines) - kHeadingLines, size.columns);
+  return heading + "\nlocks: " + std::to_string(locks.size()) +
+         "   holders: " + std::to_string(holders) + "   waiters: " + std::to_string(waiters) +
+         hint + "\n" + printable(advice) + "\n" +
+         top_tables(locks, std::max(size.lines, taken) - taken, size.columns) + "\n" + busiest;
 }
 
 }  // namespace
 
 int top(const Arguments& arguments) {
-  if (arguments.json) return list(arguments);
   const Broker broker(arguments);
+  if (arguments.json) {
+    return arguments.busiest ? show(arguments, to_json(broker.busiest(arguments.subject)), "")
+                             : list(arguments);
+  }
   if (arguments.once || isatty(STDOUT_FILENO) == 0) {
     print(frame(broker, arguments, {}, ""));
     return 0;

@@ -3,11 +3,10 @@
 
 #include <absl/strings/escaping.h>
 
-#include <array>
-#include <ctime>
-
 #include "client/cli/broker.h"
-#include "client/cli/render.h"
+#include "client/cli/fleet_tables.h"
+#include "client/cli/json.h"
+#include "client/cli/lock_tables.h"
 #include "client/cli/report.h"
 #include "client/cli/waiting.h"
 #include "client/cpp/src/command.h"
@@ -15,19 +14,6 @@
 
 namespace lockctl {
 namespace {
-
-int show(const Arguments& arguments, const JsonObject& json, const std::string& text) {
-  print(arguments.json ? json.str() + "\n" : text);
-  return 0;
-}
-
-std::string time_of_day() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  std::array<char, sizeof "00:00:00"> text{};
-  std::strftime(text.data(), text.size(), "%T", localtime_r(&now, &local));
-  return text.data();
-}
 
 // What stays the same while only time passes.
 std::string occupancy(const v1::LockState& lock) {
@@ -45,7 +31,25 @@ void hint_if_pattern(const Arguments& arguments) {
   if (!arguments.quiet && !hint.empty()) say(hint);
 }
 
+// A line of JSON for each item, or else their table.
+int show_each(const Arguments& arguments, const auto& items, const auto& table, const char* none) {
+  if (arguments.json) {
+    for (const auto& item : items) print(to_json(item).str() + "\n");
+  } else if (!items.empty()) {
+    print(table());
+  } else if (!arguments.quiet) {
+    say(none);
+  }
+  if (items.empty()) hint_if_pattern(arguments);
+  return 0;
+}
+
 }  // namespace
+
+int show(const Arguments& arguments, const JsonObject& json, const std::string& text) {
+  print(arguments.json ? json.str() + "\n" : text);
+  return 0;
+}
 
 int acquire(const Arguments& arguments) {
   const Broker broker(arguments);
@@ -81,15 +85,7 @@ int release(const Arguments& arguments) {
 
 int list(const Arguments& arguments) {
   const auto locks = Broker(arguments).list(arguments.subject, arguments.min_age);
-  if (arguments.json) {
-    for (const v1::LockState& lock : locks) print(to_json(lock).str() + "\n");
-  } else if (!locks.empty()) {
-    print(list_table(locks));
-  } else if (!arguments.quiet) {
-    say("no locks found");
-  }
-  if (locks.empty()) hint_if_pattern(arguments);
-  return 0;
+  return show_each(arguments, locks, [&] { return list_table(locks); }, "no locks found");
 }
 
 int inspect(const Arguments& arguments) {
@@ -103,7 +99,9 @@ int watch(const Arguments& arguments) {
   Broker(arguments).watch(arguments.subject, [&](const v1::LockState& lock) {
     const std::string current = occupancy(lock);
     if (std::exchange(last, current) == current) return;
-    show(arguments, to_json(lock), time_of_day() + "  " + printable(holders_phrase(lock)) + "\n");
+    show(arguments, to_json(lock),
+         format_time(std::chrono::system_clock::now(), "%T") + "  " +
+             printable(holders_phrase(lock)) + "\n");
   });
   return 0;
 }
@@ -121,6 +119,27 @@ int force_release(const Arguments& arguments) {
   }
   if (evicted.holders().empty()) hint_if_pattern(arguments);
   return show(arguments, to_json(evicted), text);
+}
+
+int deadlocks(const Arguments& arguments) {
+  const v1::Deadlocks found = Broker(arguments).deadlocks();
+  return show_each(
+      arguments, found.deadlocks(), [&] { return deadlock_tables(found); }, "no deadlocks found");
+}
+
+int history(const Arguments& arguments) {
+  const v1::History past = Broker(arguments).history(arguments.subject);
+  return show_each(
+      arguments, past.holds(), [&] { return history_table(past); },
+      "nothing on record; only holds and waits of over a second, and lost or forced holds, are "
+      "kept");
+}
+
+int brokers(const Arguments& arguments) {
+  const v1::Fleet fleet = Broker(arguments).fleet();
+  return show_each(
+      arguments, fleet.brokers(), [&] { return fleet_table(fleet); },
+      "no brokers are on record yet");
 }
 
 int status(const Arguments& arguments) {

@@ -9,8 +9,9 @@
 #include <cstdio>
 
 #include "client/cli/broker.h"
-#include "client/cli/render.h"
+#include "client/cli/phrases.h"
 #include "client/cli/report.h"
+#include "client/cli/text.h"
 
 namespace lockctl {
 namespace {

@@ -72,6 +72,9 @@ def copy_sysroot(version, root):
     if not prefix.exists():
         run("micromamba", "create", "--yes", "--prefix", prefix, "-c", "conda-forge", package)
     run("cp", "--archive", prefix / "x86_64-conda-linux-gnu/sysroot/lib64", root)
+    # So that any loader finds this root's name-service modules, as it would on a real host.
+    (root / "etc/ld.so.conf").write_text("/lib64\n")
+    run("ldconfig", "-r", root)
 
 
 @pytest.fixture(params=ROOTS)
@@ -87,7 +90,9 @@ def host(request, archive, authority, tmp_path):
     (root / "bin/sh").symlink_to("busybox")
     if sysroot:
         copy_sysroot(sysroot, root)
-        (root / "etc/nsswitch.conf").write_text("passwd: db files\nhosts: files myhostname dns\n")
+        (root / "etc/nsswitch.conf").write_text(
+            "passwd: db compat files\nhosts: files myhostname dns\n"
+        )
     else:
         unpack_debian("musl", root)
     shutil.copy(authority.ca, root / trusted)

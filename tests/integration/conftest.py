@@ -3,7 +3,7 @@ import pytest
 pytest.register_assert_rewrite("tests.integration.claims")
 
 from tests.integration.claims import Claims  # noqa: E402
-from tests.support import Broker  # noqa: E402
+from tests.support import Broker, Redis  # noqa: E402
 
 
 @pytest.fixture
@@ -15,3 +15,9 @@ def claims(own):
 def other(own, redis):
     """A second broker on `redis`."""
     return own(Broker(redis))
+
+
+@pytest.fixture(scope="module")
+def shared(own_for_module):
+    """A broker with the default lease, on a unix socket, for a whole module."""
+    return own_for_module(Broker(own_for_module(Redis(opened=True)), unix=True, lease=None))

@@ -50,8 +50,10 @@ class Lockctl(Closing):
 
     def __init__(self, address, *arguments, env=None):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        # The tests' own setting would turn gRPC's log on.
+        unset = [] if "GRPC_VERBOSITY" in (env or {}) else ["env", "--unset=GRPC_VERBOSITY"]
         self.process = spawn(
-            [BIN / "lockctl", *arguments],
+            [*unset, BIN / "lockctl", *arguments],
             {"LOCKBROKER_ADDRESS": address, **(env or {})},
             start_new_session=True,
             **pipes,

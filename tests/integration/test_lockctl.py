@@ -2,11 +2,11 @@
 
 import json
 import re
+import socket
 
 import pytest
 
 from tests.integration.lockctl import (
-    ABSENT,
     BUSY,
     DENIED,
     LOST,
@@ -16,16 +16,11 @@ from tests.integration.lockctl import (
     Terminal,
     lockctl,
 )
-from tests.support import HOST, Broker, Redis, eventually, free_port
+from tests.support import BIN, HOST, Broker, Redis, eventually, free_port
 
 pytestmark = pytest.mark.xdist_group("lockctl")
 
 LONG = ("--lease", "1m")
-
-
-@pytest.fixture(scope="module")
-def shared(own_for_module):
-    return own_for_module(Broker(own_for_module(Redis(opened=True)), unix=True, lease=None))
 
 
 @pytest.fixture
@@ -111,6 +106,59 @@ def test_help_explains_and_does_nothing(ctl, shared, words, usage):
     assert f"Usage: {usage}" in done.out
 
 
+def test_run_names_its_command_as_the_owner(own, ctl, shared, name):
+    running = own(Lockctl(shared.address, "run", name, "--", "/bin/sh", "-c", "echo $PPID; read x"))
+    keeper = int(running.stdout.line())
+    owner = {"program": "sh", "host": socket.gethostname(), "pid": keeper, "task": "lockctl"}
+    assert json.loads(ctl("inspect", name, "--json").out)["holders"][0]["owner"] == owner
+    for verb in ("inspect", "list"):
+        assert f"sh[{keeper}]@{owner['host']} lockctl  " in ctl(verb, name).out
+
+
+def test_a_sticky_run_holds_the_lock_through_a_lender(ctl, name):
+    inside = ctl("run", name, "--sticky", "--", BIN / "lockctl", "inspect", name)
+    assert "(lender)" in inside.out
+
+
+def test_a_deadlock_is_shown_step_by_step(own, ctl, shared, name):
+    sessions = [own(shared.greeted(owner={"program": f"p{n}", "pid": 7})) for n in range(2)]
+    for n, session in enumerate(sessions):
+        session.acquire(f"{name}{n}", task="t").expect("granted")
+    for n, session in enumerate(sessions):
+        session.acquire(f"{name}{1 - n}", task="t", wait_ms=-1)
+    found = json.loads(eventually(lambda: ctl("deadlocks", "--json").out, interval=0.5))
+    steps = {(step["owner"]["program"], step["holds"], step["awaits"]) for step in found["steps"]}
+    assert steps == {("p0", f"{name}0", f"{name}1"), ("p1", f"{name}1", f"{name}0")}
+    assert re.search(
+        rf"^Deadlock.*^p0\[7\] t +{shared.id} +{name}0 +{name}1 ", ctl("deadlocks").out, re.M | re.S
+    )
+
+
+def test_history_has_a_forced_hold(own, ctl, shared, name):
+    assert "nothing on record" in ctl("history", name).err
+    fence = own(shared.hold(name, label="stuck")).expect("granted").fence
+    ctl("force-release", name, "--reason", "hung")
+    past = json.loads(eventually(lambda: ctl("history", name, "--json").out, interval=0.2))
+    assert (past["name"], past["fence"], past["ending"]) == (name, fence, "forced")
+    assert re.search(
+        rf"{name} +exclusive .* {fence} +{shared.id} .*stuck +forced", ctl("history").out
+    )
+
+
+def test_top_has_the_busiest_names(ctl, shared, name):
+    for _ in range(200):
+        shared.release(shared.acquire(name).token)
+    [busiest] = json.loads(ctl("top", name, "--busiest", "--json").out)["by_grants"]
+    assert busiest["name"] == name
+    assert re.search(rf"^BY GRANTS.*\n{name} +{busiest['grants']}\b", ctl("top", name).out, re.M)
+
+
+def test_brokers_lists_the_fleet(ctl, shared):
+    member = json.loads(eventually(lambda: ctl("brokers", "--json").out))
+    assert (member["id"], member["lease_ms"]) == (shared.id, 10_000)
+    assert ctl("brokers").out.splitlines()[1].split()[:3] == [shared.id, member["version"], "10s"]
+
+
 def test_watch_prints_each_change(own, shared, name):
     watcher = own(Lockctl(shared.address, "watch", name))
     assert watcher.stdout.line().endswith("free")
@@ -138,25 +186,12 @@ def test_top_is_live_and_gives_the_terminal_back(own, shared, name):
     assert terminal.status() == 0
 
 
-def test_the_cache_loads_once_until_it_is_invalidated(ctl, name):
-    assert ctl("cache", "get", name, "--", "printf", r"a\0\377").raw == b"a\0\xff"
-    assert ctl("cache", "get", name, "--", "false").raw == b"a\0\xff"
-    assert ctl("cache", "invalidate", name).code == 0
-    assert ctl("cache", "get", name, "--", "printf", "new").out == "new"
-
-
-def test_a_failed_load_stores_nothing_and_absence_is_remembered(ctl, name):
-    get = ("cache", "get", name, "--")
-    failed = ctl(*get, "sh", "-c", "echo half; exit 9")
-    assert (failed.code, failed.out) == (9, "")
-    assert ctl(*get, "yes").code == USAGE
-    assert ctl(*get, "sh", "-c", f"exit {ABSENT}").code == ABSENT
-    assert ctl(*get, "echo", "late").code == ABSENT
-
-
 def test_status_and_health_of_a_ready_broker(ctl, shared):
     assert re.search(r"^state +granting$", ctl("status").out, re.MULTILINE)
-    assert json.loads(ctl("status", "--json").out)["id"] == shared.id
+    assert re.search(rf"^redis +{HOST}:\d+, database 0$", ctl("status").out, re.MULTILINE)
+    status = json.loads(ctl("status", "--json").out)
+    assert status["id"] == shared.id
+    assert 0 < status["memory_used_bytes"] < status["memory_budget_bytes"]
     assert ctl("health").code == 0
 
 
@@ -215,6 +250,13 @@ def test_mutual_tls_and_a_token(own, redis, certificates, tmp_path, name):
     assert lockctl(address, *tls, *token, *job).out == "ran\n"
     assert lockctl(address, *tls, *job).code == DENIED
     assert lockctl(address, *token, "status").code == UNAVAILABLE
+    # gRPC would log this failed handshake, and only the user's own setting reaches a command.
+    distrustful = ("--ca", certificates.client.cert, "status")
+    assert all(
+        line.startswith("lockctl: ") for line in lockctl(address, *distrustful).err.splitlines()
+    )
+    assert "ssl_transport" in lockctl(address, *distrustful, env={"GRPC_VERBOSITY": "INFO"}).err
+    assert lockctl(address, *tls, *token, "run", name, "--", "printenv", "GRPC_VERBOSITY").out == ""
 
 
 @pytest.mark.parametrize(

@@ -86,6 +86,29 @@ TEST_CASE("Letters may be joined, but a part of an option's name is not that opt
   CHECK(std::get<int>(parse_arguments(words)) == kExitUsage);
 }
 
+TEST_CASE("cache get loads only with a command") {
+  CHECK(parsed({"cache", "get", "k"}).verb == cache_get);
+  const Arguments load = parsed({"cache", "get", "k", "--ttl", "forever", "--", "true"});
+  CHECK(load.verb == cache_load);
+  CHECK(load.load.ttl == lockbroker::kNeverExpires);
+}
+
+TEST_CASE("A cache verb with a word too many or too few does nothing") {
+  const Words words = GENERATE(
+      Words{"cache", "get", "k", "--"}, Words{"cache", "get", "k", "echo"},
+      Words{"cache", "get", "k", "--ttl", "1m"}, Words{"cache", "put", "k"},
+      Words{"cache", "put", "k", "two", "words"}, Words{"cache", "put", "k", "help"},
+      Words{"cache", "clear"}, Words{"cache", "clear", "a", "b"}, Words{"cache", "clear", "help"},
+      Words{"clear", "a"}, Words{"cache", "a", "clear"}, Words{"cache", "--", "clear", "a"});
+  CAPTURE(words);
+  CHECK(std::get<int>(parse_arguments(words)) == kExitUsage);
+}
+
+TEST_CASE("Only run has a stream, and so a sticky lock") {
+  CHECK(parsed({"run", "a", "--sticky", "--", "true"}).lock.sticky == true);
+  CHECK(std::get<int>(parse_arguments({"acquire", "a", "--sticky"})) == kExitUsage);
+}
+
 TEST_CASE("A slip or a beginning finds its word, and a strange word finds none") {
   const Words known{"acquire", "force-release", "list", "release", "run", "top"};
   CHECK(likely_meant("aquire", known) == "acquire");
