@@ -8,6 +8,7 @@
 #include "server/redis/basic_topology.h"
 #include "server/redis/cluster_votes.h"
 #include "server/redis/majority.h"
+#include "server/redis/standing_query.h"
 
 namespace lockbroker::redis {
 namespace {
@@ -82,6 +83,7 @@ class ClusterTopology final : public BasicTopology {
     Time dialled_at = Time::min();
     std::string answered_as;
     std::string failure;
+    StandingQuery nodes = StandingQuery::cluster_nodes();
   };
 
   [[nodiscard]] Server* server_of(Slot slot) const override { return owners_[slot]; }
@@ -146,35 +148,33 @@ class ClusterTopology final : public BasicTopology {
   }
 
   void send_poll(Source& source, std::function<void(const std::string& failure)> done) {
-    Request request;
-    request.add({"CLUSTER", "NODES"});
-    source.server->send(Lane::kControl, std::move(request),
-                        [this, asked = std::weak_ptr(source.server), done = std::move(done),
-                         sent = Clock::now()](const Response& response) {
-                          const auto server = asked.lock();
-                          const auto found = sources_.find(server ? server->address() : "");
-                          if (found == sources_.end() || found->second.server != server) {
-                            return done("the Cluster's masters are changing");
-                          }
-                          const bool changed = take_answer(found->second, response, sent);
-                          const std::string failure = found->second.failure;
-                          follow_votes(changed);
-                          done(failure);
-                        });
+    source.nodes.ask(source.server,
+                     [this, asked = std::weak_ptr(source.server), done = std::move(done),
+                      sent = Clock::now()](const StandingQuery::Answer& answer) {
+                       const auto server = asked.lock();
+                       const auto found = sources_.find(server ? server->address() : "");
+                       if (found == sources_.end() || found->second.server != server) {
+                         return done("the Cluster's masters are changing");
+                       }
+                       const bool changed = take_answer(found->second, answer, sent);
+                       const std::string failure = found->second.failure;
+                       follow_votes(changed);
+                       done(failure);
+                     });
   }
 
-  bool take_answer(Source& source, const Response& response, Time sent) {
+  bool take_answer(Source& source, const StandingQuery::Answer& answer, Time sent) {
     const std::string& key = source.server->address();
     source.asking = false;
-    source.failure = response.failure;
+    source.failure = answer.failure;
     if (source.failure.empty()) {
-      if (auto view = parse_cluster_nodes(response[0].text(), source.address.host)) {
+      if (auto view = parse_cluster_nodes(answer.text, source.address.host)) {
         source.dialled_at = source.server->pool().dialled_at();
         source.answered_as = view->front().id;
         return votes_.record(key, std::move(*view), sent);
       }
       source.failure = fmt::format("Redis at {}: CLUSTER NODES failed: {}", key,
-                                   response[0].is_error() ? response[0].text() : "malformed reply");
+                                   answer.is_error ? answer.text : "malformed reply");
     }
     return votes_.withdraw(key);
   }

@@ -94,6 +94,12 @@ Time Gate::resharded_at() const {
   return record_.has("resharded_at") ? clock_.when(record_.number("resharded_at")) : Time::min();
 }
 
+std::string Gate::shortage() const {
+  if (!record_.has("full")) return {};
+  return fmt::format("Redis at {} is out of memory (OOM): it has reached its maxmemory",
+                     node_->address());
+}
+
 Result Gate::obstacle(Time now) const {
   if (fault_.outcome != Outcome::kDone) return failure(fault_.outcome, fault_.detail);
   if (now < wary_until_) {

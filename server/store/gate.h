@@ -5,10 +5,12 @@
 #include <string_view>
 
 #include "server/redis/alarm.h"
+#include "server/redis/standing_query.h"
 #include "server/store/belief.h"
 #include "server/store/failure.h"
 #include "server/store/gate_context.h"
 #include "server/store/handover.h"
+#include "server/store/master_info.h"
 #include "server/store/master_record.h"
 #include "server/store/quiet_period.h"
 #include "server/store/redialler.h"
@@ -56,6 +58,8 @@ class Gate : public std::enable_shared_from_this<Gate> {
   [[nodiscard]] bool is_usable() const { return !doubted_ && fault_.outcome == Outcome::kDone; }
   // Why an acquire cannot be sent, quiet periods aside; kDone if it can.
   [[nodiscard]] Result obstacle(Time now) const;
+  // Why the master takes no new lock though it renews and releases, in words; or nothing.
+  [[nodiscard]] std::string shortage() const;
   // Whether this renewal must wait, as the master before this one may still be granting.
   [[nodiscard]] bool is_too_early(const Op& renewal, Time now) const;
   // When a majority, or a new connection, last led to this master.
@@ -77,7 +81,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
   static constexpr std::string_view kClockStepped = "clock";  // as master.lua names that cause
 
   struct Check;
-  void read_info(const redis::Response& response, Time sent);
+  void read_info(const redis::StandingQuery::Answer& answer, Time sent);
   [[nodiscard]] ScriptCall record_call(const Check& check) const;
   void read_record(const redis::Response& response, const Check& check);
   void believe(MasterRecord record, const Check& check);
@@ -91,6 +95,7 @@ class Gate : public std::enable_shared_from_this<Gate> {
 
   GateContext& context_;
   std::shared_ptr<redis::Node> node_;
+  redis::StandingQuery info_ = redis::StandingQuery::info(MasterInfo::kWatched);
   Slots slots_;
   redis::Alarm alarm_;
   Time check_due_;

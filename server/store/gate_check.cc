@@ -49,12 +49,13 @@ void Gate::check() {
     return;
   }
   checking_ = true;
-  redis::Request request;
-  request.add({"INFO"});
-  node_->send(redis::Lane::kControl, std::move(request),
-              [self = shared_from_this(), sent = Clock::now()](const redis::Response& response) {
-                self->read_info(response, sent);
-              });
+  const Time now = Clock::now();
+  const auto read = [self = shared_from_this(), now](const redis::StandingQuery::Answer& answer) {
+    self->read_info(answer, now);
+  };
+  // A Cluster has many masters to check. The proof of a handover needs all of INFO.
+  const bool is_routine = context_.deployment.is_cluster() && is_usable() && !proof_;
+  is_routine ? info_.ask(node_, read) : info_.ask_in_full(*node_, read);
 }
 
 std::string Gate::record_key() const {
@@ -62,12 +63,11 @@ std::string Gate::record_key() const {
   return Layout::record_key(redis::tag_of(slots_.lowest), node_->cluster_id());
 }
 
-void Gate::read_info(const redis::Response& response, Time sent) {
-  if (!response.failure.empty()) return fail(failure(Outcome::kUnavailable, response.failure));
-  if (response[0].is_error()) {
-    return fail(failure_of(response[0].text(), context_.deployment, *node_));
-  }
-  const MasterInfo info(response[0].text());
+void Gate::read_info(const redis::StandingQuery::Answer& answer, Time sent) {
+  if (!answer.failure.empty())
+    return fail(failure(Outcome::kUnavailable, std::string(answer.failure)));
+  if (answer.is_error) return fail(failure_of(answer.text, context_.deployment, *node_));
+  const MasterInfo info(answer.text);
   const bool same_process = info.run_id() == belief_->run_id;
   if (retired_) {
     if (same_process) checked_at_ = sent;
@@ -93,7 +93,7 @@ void Gate::read_info(const redis::Response& response, Time sent) {
   const Check check{
       .sent = sent,
       .record_sent = Clock::now(),
-      .info = std::string(response[0].text()),
+      .info = std::string(answer.text),
       .record_key = record_key(),
       .suspicion = suspicion_,
       .named_at = named_at(),
@@ -116,7 +116,12 @@ ScriptCall Gate::record_call(const Check& check) const {
     call.arguments.push_back(fmt::to_string(value));
   };
 
-  for (const auto& [field, value] : record_.fields()) say("was." + field, value);
+  // The script needs all that is remembered only to carry the record over to another key.
+  const bool has_new_key = check.record_key != belief_->record_key;
+  for (const auto& [field, value] : record_.fields()) {
+    say("was." + field, value,
+        has_new_key || field == "run_id" || field == "replid" || field == "era" || field == "beat");
+  }
   say("run_id", info.run_id());
   say("replid", info.replid());
   say("never_promoted", 1, info.never_promoted());
@@ -140,8 +145,7 @@ ScriptCall Gate::record_call(const Check& check) const {
     say("slots", slots_.digest);
     // Resharding loses nothing, but a record that is missing from its new key may be evicted too.
     const bool may_be_evicted = belief_->evicts_any_key && info.evicted_keys() != belief_->evicted;
-    say("key_moved", 1,
-        check.same_master && check.record_key != belief_->record_key && !may_be_evicted);
+    say("key_moved", 1, check.same_master && has_new_key && !may_be_evicted);
     if (!predecessor_key_.empty() && predecessor_key_ != check.record_key) {
       call.keys.push_back(predecessor_key_);
     }
@@ -231,7 +235,11 @@ void Gate::believe(MasterRecord record, const Check& check) {
                                             .beat = record.number("beat"),
                                             .registers = record.has("registers"),
                                             .evicts_any_key = info.may_evict_keys_without_ttl()});
+  const bool was_full = record_.has("full");
   record_ = std::move(record);
+  if (!was_full && record_.has("full")) spdlog::warn("not granting: {}", shortage());
+  if (was_full && !record_.has("full"))
+    spdlog::info("Redis at {} has memory again", node_->address());
   predecessor_key_.clear();
   checked_at_ = check.sent;
   sighted_at_ = std::min(check.sent, check.named_at);

@@ -98,6 +98,8 @@ Readiness Gates::readiness(Time now) const {
     if (Result result = gate->obstacle(now); result.outcome != Outcome::kDone) {
       return {.detail = std::move(result.detail)};
     }
+    if (std::string shortage = gate->shortage(); !shortage.empty())
+      return {.detail = std::move(shortage)};
     quiet.include(gate->quiet());
   }
   if (now >= quiet.until) return {.granting = true};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -9,6 +10,19 @@ namespace lockbroker::store {
 // A server's answer to INFO, or to a part of it. Managed services leave fields out.
 class MasterInfo {
  public:
+  // All that a gate reads while its master stays the same.
+  static constexpr std::array<std::string_view, 11> kWatched{"run_id",
+                                                             "role",
+                                                             "master_replid",
+                                                             "master_replid2",
+                                                             "redis_version",
+                                                             "cluster_enabled",
+                                                             "maxmemory",
+                                                             "maxmemory_policy",
+                                                             "evicted_keys",
+                                                             "pubsub_channels",
+                                                             "pubsubshard_channels"};
+
   explicit MasterInfo(std::string_view text) : text_(text) {}
 
   // Empty, or 0, if the field is not there.

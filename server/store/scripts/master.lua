@@ -20,7 +20,7 @@
 --   address, dialled_at, wanted_age   see note_dial
 --   proof            a `handover` that it has found to have lost nothing
 -- Reply: names and values: the record's fields, `now`, the `longest` lease, and perhaps `deposed`,
---   `reached_at` and `redial`.
+--   `full`, `reached_at` and `redial`.
 -- Times are Redis's, in ms.
 local LAYOUT = 1
 local FIELDS = {
@@ -61,6 +61,10 @@ end
 
 local stored = read(KEYS[1])
 if (tonumber(stored.layout) or LAYOUT) ~= LAYOUT then return { 'layout', stored.layout } end
+
+-- This changes nothing, but a full Redis refuses it, as it does any first write that might grow.
+local probe = stored.layout and redis.pcall('SET', KEYS[1], '', 'NX')
+local is_full = type(probe) == 'table' and string.find(probe.err or '', 'OOM ', 1, true)
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -232,6 +236,7 @@ if record.slots and record.slots ~= ask.slots then record.resharded_at = now end
 record.slots = ask.slots
 
 local reply = { 'now', now, 'longest', longest }
+if is_full then reply[#reply + 1], reply[#reply + 2] = 'full', 1 end
 for _, field in ipairs(FIELDS) do
   local value = record[field]
   if type(value) == 'number' then value = string.format('%d', value) end -- not with an exponent
