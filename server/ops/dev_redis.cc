@@ -14,7 +14,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "server/ops/descriptor.h"
+#include "common/descriptor.h"
 
 namespace lockbroker::ops {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "server/ops/descriptor.h"
+#include "common/descriptor.h"
 
 namespace lockbroker::ops {
 
