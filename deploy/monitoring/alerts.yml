@@ -33,6 +33,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refused commands: a limit, or Redis's memory, is used up."
 
+      - alert: LockbrokerLowOnMemory
+        expr: lockbroker_memory_used_bytes > 0.9 * lockbroker_memory_budget_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} uses over 90% of its memory budget, past which it refuses new work."
+
       - alert: LockbrokerSlowRedis
         expr: histogram_quantile(0.99, rate(lockbroker_redis_latency_seconds_bucket[5m])) > 0.25
         for: 10m

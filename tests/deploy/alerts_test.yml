@@ -23,8 +23,12 @@ tests:
       - {series: 'lockbroker_redis_latency_seconds_bucket{instance="well",le="+Inf"}', values: 0+9x20}
       - {series: 'lockbroker_oldest_hold_seconds{instance="sick"}', values: 3000+60x20}
       - {series: 'lockbroker_oldest_hold_seconds{instance="well"}', values: 0+60x20}
+      - {series: 'lockbroker_memory_used_bytes{instance="sick"}', values: 95x20}
+      - {series: 'lockbroker_memory_budget_bytes{instance="sick"}', values: 100x20}
+      - {series: 'lockbroker_memory_used_bytes{instance="well"}', values: 50x18 95 95}
+      - {series: 'lockbroker_memory_budget_bytes{instance="well"}', values: 100x20}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
-          - {labels: '{instance="sick"}', value: 7}
+          - {labels: '{instance="sick"}', value: 8}
