@@ -12,19 +12,13 @@ import pytest
 from tests.clients.driver import BUILT, needs
 from tests.clients.snippets import check_bare_hold, snippet
 from tests.support import HOST, ROOT, Broker, Redis, environment, eventually, spawn
+from tests.support.fixtures import module_broker, module_redis
 
 pytestmark = [needs("node"), pytest.mark.xdist_group("node-package")]
 PACKAGE = ROOT / "client/node"
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
-
-
-@pytest.fixture(scope="module")
-def broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=None))
+redis, broker = module_redis(), module_broker(lease=None)
 
 
 def node(broker, *arguments, cwd=PACKAGE):

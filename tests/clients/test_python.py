@@ -15,20 +15,14 @@ import pytest
 
 import lockbroker
 from tests.clients.snippets import check_bare_hold, snippet
-from tests.support import ROOT, Broker, Redis, eventually, free_port, spawn
+from tests.support import ROOT, Broker, eventually, free_port, spawn
+from tests.support.fixtures import module_broker, module_redis
 
 pytestmark = pytest.mark.xdist_group("python-package")
 PACKAGE = ROOT / "client/python"
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
-
-
-@pytest.fixture(scope="module")
-def broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=3))
+redis, broker = module_redis(), module_broker(lease=3)
 
 
 @pytest.fixture

@@ -13,7 +13,8 @@ from contextlib import closing
 import pytest
 
 import lockbroker
-from tests.support import PATIENCE, ROOT, Broker, Redis, eventually, spawn
+from tests.support import PATIENCE, ROOT, eventually, spawn
+from tests.support.fixtures import module_broker, module_redis
 
 pytestmark = pytest.mark.xdist_group("python-processes")
 
@@ -32,14 +33,7 @@ def say(*words): os.write(1, f"{' '.join(map(str, words))}\\n".encode())
 """
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
-
-
-@pytest.fixture(scope="module")
-def broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=3))
+redis, broker = module_redis(), module_broker(lease=3)
 
 
 @pytest.fixture(params=PRELUDES)

@@ -19,6 +19,7 @@ from tests.integration.lockctl import (
     state,
 )
 from tests.support import BIN, Broker, Proxy, Redis, eventually, spawn, throughout
+from tests.support.fixtures import module_broker, module_redis
 
 pytestmark = pytest.mark.xdist_group("lockctl_resuming")
 
@@ -27,14 +28,7 @@ ENDLESS = ("--lease", "1h")
 TOKEN = "a-token-for-this-test"
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
-
-
-@pytest.fixture(scope="module")
-def shared(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=None))
+redis, shared = module_redis(), module_broker(lease=None)
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from tests.integration.claims import (
     semaphore,
 )
 from tests.support import Broker, Redis, eventually, pb, refused
+from tests.support.fixtures import module_broker, module_redis
 
 pytestmark = pytest.mark.xdist_group("requests")
 
@@ -58,14 +59,7 @@ REFUSED_ACQUIRES = [("INVALID_ARGUMENT", *case) for case in MALFORMED]
 REFUSED_ACQUIRES += [("RESOURCE_EXHAUSTED", *case) for case in OVERSIZED]
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
-
-
-@pytest.fixture(scope="module")
-def broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=None))
+redis, broker = module_redis(), module_broker(lease=None)
 
 
 @pytest.fixture

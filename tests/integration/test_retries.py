@@ -18,14 +18,13 @@ from tests.integration.claims import (
     each_mode,
     keys_with,
 )
-from tests.support import DOWN, UP, Broker, Proxy, Redis, RedlockRig, eventually, pb, refused
+from tests.support import DOWN, UP, Broker, Proxy, RedlockRig, eventually, pb, refused
+from tests.support.fixtures import module_redis
 
 pytestmark = pytest.mark.xdist_group("retries")
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
+redis = module_redis()
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +47,7 @@ def broker(own_for_module, shared_proxy):
 @each_call
 @each_mode
 def test_an_acquire_whose_reply_is_lost_holds_once(claims, proxy, broker, name, call, mode):
-    dropped = proxy.drop_reply(name.encode())
+    dropped = proxy.drop_reply(name)
     held = claims.take(broker, name, call, lease_ms=LONG_LEASE_MS, **mode)
     assert dropped.is_set()
     assert [holder.fence for holder in broker.inspect(name).holders] == [held.grant.fence]
@@ -63,7 +62,7 @@ def test_a_release_whose_reply_is_lost_frees_only_its_own_hold(
 ):
     held = claims.take(broker, name, call, **mode)
     waiter = claims.queue(broker, name)
-    dropped = proxy.drop_reply(name.encode())
+    dropped = proxy.drop_reply(name)
     held.release()
     assert dropped.is_set()
     waiter.granted()
@@ -73,10 +72,10 @@ def test_a_release_whose_reply_is_lost_frees_only_its_own_hold(
 @each_call
 def test_lost_replies_do_not_miscount_reentry(claims, proxy, broker, name, call):
     outer = claims.take(broker, name, Unary, reentry_key="k")
-    dropped = proxy.drop_reply(name.encode())
+    dropped = proxy.drop_reply(name)
     inner = claims.take(broker, name, call, reentry_key="k", lease_ms=LONG_LEASE_MS)
     assert dropped.is_set()
-    dropped = proxy.drop_reply(name.encode())
+    dropped = proxy.drop_reply(name)
     inner.release()
     assert dropped.is_set()
     assert_busy(broker, name)
@@ -85,7 +84,7 @@ def test_lost_replies_do_not_miscount_reentry(claims, proxy, broker, name, call)
 
 
 def test_a_lost_reply_leaves_several_names_held_once(claims, redis, proxy, broker, name):
-    dropped = proxy.drop_reply(f"{name}:b".encode())
+    dropped = proxy.drop_reply(f"{name}:b")
     held = claims.take(broker, f"{name}:a", Unary, extra_names=[f"{name}:b", f"{name}:c"])
     assert dropped.is_set()
     assert held.release()
@@ -94,16 +93,16 @@ def test_a_lost_reply_leaves_several_names_held_once(claims, redis, proxy, broke
 
 def test_a_renewal_whose_reply_is_lost_is_retried(claims, proxy, broker, name):
     held = claims.take(broker, name, Unary)
-    dropped = proxy.drop_reply(name.encode())
+    dropped = proxy.drop_reply(name)
     assert broker.renew(held.grant.token).valid_ms > 0
     assert dropped.is_set()
 
 
 def test_a_load_survives_lost_replies(own, redis, proxy, broker, name):
-    dropped = proxy.drop_reply(name.encode())
+    dropped = proxy.drop_reply(name)
     token = own(broker.get_or_load(name)).expect("granted").token
     assert dropped.is_set()
-    dropped = proxy.drop_reply(b"the value")
+    dropped = proxy.drop_reply("the value")
     broker.fill(token, value=b"the value")
     assert dropped.is_set()
     assert keys_with(redis, name) == [name]

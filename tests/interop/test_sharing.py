@@ -7,7 +7,8 @@ from redis import ResponseError
 
 from tests.clients.driver import needs
 from tests.interop.peers import JAVA, LONG_MS, REDSYNC, Peer, Program, RedisPy
-from tests.support import Broker, ClusterRig, Redis, eventually, pb, refused
+from tests.support import Broker, ClusterRig, eventually, pb, refused
+from tests.support.fixtures import module_broker, module_redis
 
 pytestmark = pytest.mark.xdist_group("interop")
 
@@ -24,14 +25,7 @@ MODES = {
 }
 
 
-@pytest.fixture(scope="module")
-def redis(own_for_module):
-    return own_for_module(Redis(opened=True))
-
-
-@pytest.fixture(scope="module")
-def broker(own_for_module, redis):
-    return own_for_module(Broker(redis, lease=None))
+redis, broker = module_redis(), module_broker(lease=None)
 
 
 @pytest.fixture(scope="module")

@@ -79,10 +79,14 @@ class Proxy(Closing):
             link.cut()
         return len(links)
 
-    def drop_reply(self, marker):
-        """Lets the next request that holds the bytes `marker` reach Redis, then cuts its connection
-        instead of passing on the reply. Returns a threading.Event that is set once it has."""
-        self._ambush = (marker, threading.Event())
+    def drop_reply(self, argument):
+        """Lets the next command with this argument reach Redis, then cuts its connection instead of
+        passing on the reply. Returns a threading.Event that is set once it has.
+
+        Only a whole argument counts, as the broker's background writes hold names inside theirs.
+        """
+        word = argument.encode()
+        self._ambush = (b"$%d\r\n%b\r\n" % (len(word), word), threading.Event())
         return self._ambush[1]
 
     def heal(self):
