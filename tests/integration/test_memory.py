@@ -1,14 +1,16 @@
-"""The memory budget. Each burst meets a broker that has a quiet client, and its peak is measured."""
+"""The memory budget. Each burst meets a broker with a quiet client, and its peak is measured."""
 
 import contextlib
 import itertools
 import re
+import resource
+import socket
 from pathlib import Path
 
 import grpc
 import pytest
 
-from tests.support import Broker, Client, eventually, pb, refused
+from tests.support import HOST, Broker, Client, eventually, pb, refused
 from tests.support.management import Management
 from tests.support.memory import MIB, OUT_OF_MEMORY, RawSession, batch, outcomes, raw, statuses
 from tests.support.streams import take
@@ -16,6 +18,7 @@ from tests.support.streams import take
 EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
 CAP = 256 * MIB
 VALUE = b"v" * 3 * MIB
+HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0"  # and empty SETTINGS
 
 
 def start(own, redis, budget, *settings):
@@ -135,7 +138,9 @@ def holds(length, least, **fields):
 def holds_of_many_names(own, broker, _redis):
     def commands(ids):
         names = {id: [f"{id}:{i}" for i in range(1024)] for id in ids}
-        return [{"id": id, "acquire": {"name": n[0], "extra_names": n}} for id, n in names.items()]
+        return [
+            {"id": id, "acquire": {"name": n[0], "extra_names": n[1:]}} for id, n in names.items()
+        ]
 
     session = own(RawSession(own(Client(broker.address))))
     assert until_refused(session, commands, 50) > 100
@@ -152,6 +157,46 @@ def keep_marks(own, broker, redis):
         if refusals:
             return
     raise AssertionError(f"no refusal with {redis.client.dbsize()} keys")
+
+
+def waiters(own, broker, _redis):
+    client = own(Client(broker.address))
+    names = [f"{i}:".ljust(1024, "n") for i in range(100)]
+    tokens = [client.acquire(name, lease_ms=120_000).token for name in names]
+    session = own(RawSession(client))
+    for first in range(1, 1_000_000, 2000):
+        ids = range(first, first + 2000)
+        waits = [{"id": id, "acquire": {"name": names[id % 100], "wait_ms": -1}} for id in ids]
+        session.send(batch(waits))
+        eventually(lambda: broker.status().waiters >= ids[-1] or "lack of memory" in broker.log)  # noqa: B023
+        if "lack of memory" in broker.log:
+            break
+    assert 20_000 < broker.status().waiters < 900_000
+    session.half_close()
+    list(session.call)
+    for token in tokens:
+        assert client.release(token).was_held
+
+
+def watches(own, broker, _redis):
+    watch = raw(own(Client(broker.address)), "unary_stream", "Watch")
+    names = (f"{i}:".ljust(1024, "n") for i in range(20_000))
+    calls = [watch(pb.InspectRequest(name=name).SerializeToString()) for name in names]
+    assert set(outcomes(calls)) == {"OK", "RESOURCE_EXHAUSTED"}
+    for call in calls:
+        call.cancel()
+
+
+def connections(own, broker, _redis):
+    count = 15_000
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    if most < count + 1000:
+        pytest.skip("this host allows too few descriptors")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    for _ in range(count):
+        with contextlib.suppress(ConnectionError):
+            own(socket.create_connection((HOST, broker.port))).sendall(HTTP2_GREETING)
+    eventually(lambda: "lack of memory" in broker.log)
 
 
 def deaf_sessions(count, requests):
@@ -235,6 +280,9 @@ BURSTS = {
     "holds with short names": holds(8, least=100_000),
     "holds of many names": holds_of_many_names,
     "keep marks": keep_marks,
+    "waiters": waiters,
+    "20,000 Watch streams": watches,
+    "15,000 connections": connections,
     "20 deaf Sessions of reads": deaf_sessions(20, reads),
     "200 deaf Sessions of reads": deaf_sessions(200, reads),
     "200 deaf Sessions of faults": deaf_sessions(200, lambda _: [BAD_COMMANDS] * 3),

@@ -215,6 +215,14 @@ class TestLogs:
                 process.stderr.close()
             for number in range(20):
                 lose(client, f"{number}:{'x' * 900}")
+            # Protobuf logs a line for each of these.
+            acquire = client.channel.unary_unary("/lockbroker.v1.Broker/Acquire")
+            with client.hold("quiet") as quiet:
+                token = quiet.expect("granted").token
+                for _ in range(200):
+                    with refused("INVALID_ARGUMENT", "UTF-8"):
+                        acquire(b"\x0a\x02\xc3\x28", timeout=PATIENCE)
+                assert client.release(token).was_held
             process.terminate()
             assert process.wait(PATIENCE) == 0
 
