@@ -64,9 +64,17 @@ Daemon::Daemon(const config::Settings& settings, bool dev)
         .stats = stats_,
         .set_alarm = [this](Time due) { set_alarm(due); },
         .defer = [this](std::function<void()> work) { loop_.defer(std::move(work)); }});
+    insight_.emplace(insight::Insight::Parts{
+        .loop = loop_,
+        .settings = settings,
+        .stats = stats_,
+        .stores = storage_->lock_deployments(),
+        .recorder = broker_->observer().recorder,
+        .survey = [this](Time now) { return broker_->observer().survey(storage_->locks(), now); },
+        .readiness = [this] { return storage_->locks().readiness(Clock::now()); }});
   }
   server_.emplace(api::Server::Parts{
-      loop_, settings, *broker_, stats_, memory_, [] { ops::trim_heap(kSparePages); },
+      loop_, settings, *broker_, *insight_, stats_, memory_, [] { ops::trim_heap(kSparePages); },
       [this] { return snapshot(); }, [this] { return readiness(); }});
   for (ops::SocketClaim& socket : sockets_) socket.set_mode(settings.socket_mode);
   if (settings.management) {
@@ -151,6 +159,7 @@ void Daemon::drain(Time last_in_use) {
   if (idle || now >= *grace_ends_) {
     spdlog::info("shutting down");
     server_->end_calls(now);
+    insight_->shut_down(now);
     return stop(now + kLastReleases);
   }
   drain_timer_.expires_after(kDrainPoll);
@@ -160,7 +169,8 @@ void Daemon::drain(Time last_in_use) {
 void Daemon::stop(Time deadline) {
   drain_timer_.expires_after(kDrainPoll);
   drain_timer_.async_wait([this, deadline](asio::error_code) {
-    broker_->is_releasing() && Clock::now() < deadline ? stop(deadline) : loop_.stop();
+    const bool is_done = !broker_->is_releasing() && !insight_->is_writing();
+    is_done || Clock::now() >= deadline ? loop_.stop() : stop(deadline);
   });
 }
 

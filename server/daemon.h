@@ -8,6 +8,7 @@
 #include "server/api/server.h"
 #include "server/base/loop.h"
 #include "server/core/broker.h"
+#include "server/insight/insight.h"
 #include "server/ops/management.h"
 #include "server/ops/socket_claim.h"
 #include "server/store/storage.h"
@@ -43,6 +44,7 @@ class Daemon {
   std::list<ops::SocketClaim> sockets_;
   std::optional<store::Storage> storage_;
   std::optional<core::Broker> broker_;
+  std::optional<insight::Insight> insight_;
   std::optional<api::Server> server_;
   std::optional<ops::Management> management_;
 };

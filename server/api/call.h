@@ -13,6 +13,10 @@
 #include "server/base/loop.h"
 #include "server/core/broker.h"
 
+namespace lockbroker::insight {
+class Insight;
+}
+
 namespace lockbroker::api {
 
 class Call;
@@ -22,6 +26,7 @@ struct Service {
   Loop& loop;
   const config::Settings& settings;
   core::Broker& broker;
+  insight::Insight& insight;
   Stats& stats;
   MemoryBudget& memory;
   std::function<Snapshot()> snapshot;  // without the oldest hold

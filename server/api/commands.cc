@@ -6,6 +6,7 @@
 
 #include "server/api/cache_commands.h"
 #include "server/api/fields.h"
+#include "server/api/owners.h"
 #include "server/store/ids.h"
 
 namespace lockbroker::api {
@@ -97,6 +98,15 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
   return command;
 }
 
+// A call of its own has no greeting, so it can name only its task.
+Command lone_acquire(const v1::AcquireRequest& request, const Reading& reading, bool watched) {
+  Command command = acquire_command(request, reading, watched);
+  auto* acquire = std::get_if<core::Acquire>(&command);
+  if (acquire != nullptr && !request.task().empty())
+    acquire->hold.owner = Owners().of(request.task());
+  return command;
+}
+
 // A fault in the request never keeps the hold from ending.
 core::Free release_command(const v1::ReleaseRequest& request, const std::string& token,
                            const Reading& reading, bool needs_token) {
@@ -140,11 +150,11 @@ Command resume_command(Command first, const std::string& text, const Reading& re
 }  // namespace
 
 Command read_acquire(const v1::AcquireRequest& request, const Reading& reading) {
-  return acquire_command(request, reading, false);
+  return lone_acquire(request, reading, false);
 }
 
 Command read_hold(const v1::AcquireRequest& request, const Reading& reading) {
-  return acquire_command(request, reading, true);
+  return lone_acquire(request, reading, true);
 }
 
 Command read_renew(const v1::RenewRequest& request, const Reading& reading) {

@@ -77,6 +77,16 @@ Method direct(grpc::Status (*answer)(const Service&, const Request&, Response&))
           }};
 }
 
+template <class Request, class Response>
+Method deferred(void (*ask)(const Service&, const Request&, const Respond<Response>&)) {
+  return {.request = &Request::default_instance(),
+          .response = &Response::default_instance(),
+          .ask = [ask](const Service& service, const Method::Message& request,
+                       Respond<Method::Message> respond) {
+            ask(service, static_cast<const Request&>(request), std::move(respond));
+          }};
+}
+
 Method upkeep(Method method) {
   method.is_upkeep = true;
   return method;
@@ -113,6 +123,10 @@ MethodTable make_methods() {
           {"List", command<v1::LockState>(read_list)},
           {"ForceRelease", upkeep(command<v1::Evicted>(read_force_release))},
           {"GetStatus", upkeep(direct(get_status))},
+          {"GetDeadlocks", deferred(get_deadlocks)},
+          {"GetHistory", deferred(get_history)},
+          {"GetBusiest", deferred(get_busiest)},
+          {"GetFleet", deferred(get_fleet)},
       });
   // gRPC's own health service would bring polling threads of its own, which slow every other call.
   add(health::Health::service_full_name(), Access::kAnyone,

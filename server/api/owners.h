@@ -11,14 +11,14 @@ namespace lockbroker::api {
 // Gives the acquires of one call their owners. Texts that are too long are cut.
 class Owners {
  public:
-  // For a client that has said `said` of itself, which may be nothing. See Owner::Process.
-  explicit Owners(uint64_t client, const v1::Owner& said = v1::Owner::default_instance()) {
-    const std::string pid = said.pid() == 0 ? "" : std::to_string(said.pid());
-    process_ = std::make_shared<Owner::Process>(
-        Owner::Process{fmt::format("{1}{0}{2}{0}{3}", Owner::kSeparator, name(said.program()),
-                                   name(said.host()), pid),
-                       client});
-    if (process_->text != Owner::Process{}.text) whole_ = std::make_shared<Owner>(Owner{process_});
+  // For a client that has said `said` of itself, which may be nothing.
+  explicit Owners(const v1::Owner& said = v1::Owner::default_instance())
+      : process_(std::make_shared<std::string>(
+            fmt::format("{1}{0}{2}{0}{3}", Owner::kSeparator, name(said.program()),
+                        name(said.host()), said.pid() == 0 ? "" : std::to_string(said.pid())))) {
+    if (process_->find_first_not_of(Owner::kSeparator) != std::string::npos) {
+      whole_ = std::make_shared<Owner>(Owner{process_});
+    }
   }
 
   [[nodiscard]] const OwnerRef& of(std::string_view task) {
@@ -36,7 +36,7 @@ class Owners {
     return name;
   }
 
-  std::shared_ptr<const Owner::Process> process_;
+  std::shared_ptr<const std::string> process_;
   OwnerRef whole_;
   OwnerRef last_;
 };

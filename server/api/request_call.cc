@@ -59,9 +59,21 @@ void RequestCall::on_read(bool ok, Time now) {
   if (method_->read) {
     return service_.broker.run({this, 0}, method_->read(*request, {service_.settings, now}), now);
   }
+  if (method_->ask) return ask(*request);
   question_ = std::make_unique<Question>();
   question_->request = std::move(request);
   answer();
+}
+
+void RequestCall::ask(const Method::Message& request) {
+  asker_ = std::make_shared<RequestCall*>(this);
+  method_->ask(service_, request,
+               [asker = std::weak_ptr(asker_)](const grpc::Status& status, const auto& response) {
+                 if (asker.expired()) return;
+                 RequestCall& call = **asker.lock();
+                 if (!call.is_open() || call.is_ending()) return;
+                 status.ok() ? call.send(serialise(response), true) : call.finish(status);
+               });
 }
 
 void RequestCall::answer() {

@@ -5,6 +5,7 @@
 #include "server/api/call.h"
 #include "server/api/commands.h"
 #include "server/api/events.h"
+#include "server/api/insights.h"
 #include "server/redis/alarm.h"
 
 namespace lockbroker::api {
@@ -24,6 +25,8 @@ struct Method {
   std::function<bool(core::Event&, const Writing&, Message&)> write;
   // Or it needs no Redis. A stream then gets the answer again whenever that changes.
   std::function<grpc::Status(const Service&, const Message&, Message&)> answer;
+  // Or its one response comes when it is ready, and the broker's core has no part in it.
+  std::function<void(const Service&, const Message&, Respond<Message>)> ask;
 };
 
 // By path, such as /lockbroker.v1.Broker/Acquire.
@@ -50,6 +53,7 @@ class RequestCall final : public Call {
   [[nodiscard]] bool is_dispensable(Time now) const override;
 
   void answer();
+  void ask(const Method::Message& request);
   // Nothing if the event is not one for the client.
   [[nodiscard]] std::optional<grpc::Slice> response_to(core::Event& event, Time now);
   void send(const grpc::Slice& response, bool last);
@@ -67,6 +71,7 @@ class RequestCall final : public Call {
   grpc::GenericServerAsyncReaderWriter responder_{&context_};
   Time receiving_since_ = Time::max();
   std::unique_ptr<Question> question_;
+  std::shared_ptr<RequestCall*> asker_;  // by which a late response finds whether the call is left
 };
 
 }  // namespace lockbroker::api

@@ -150,8 +150,8 @@ class Server::Listeners {
 
 Server::Server(Parts parts)
     : service_(std::make_unique<Service>(
-          Service{parts.loop, parts.settings, parts.broker, parts.stats, parts.memory,
-                  std::move(parts.snapshot), std::move(parts.readiness),
+          Service{parts.loop, parts.settings, parts.broker, parts.insight, parts.stats,
+                  parts.memory, std::move(parts.snapshot), std::move(parts.readiness),
                   [this] { return trouble(Clock::now()).empty(); }})),
       round_(parts.loop, [this] { check_connections(Clock::now()); }),
       pulse_(parts.loop, [this] { take_pulse(); }) {

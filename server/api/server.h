@@ -15,6 +15,9 @@ class Loop;
 namespace lockbroker::core {
 class Broker;
 }
+namespace lockbroker::insight {
+class Insight;
+}
 
 namespace lockbroker::api {
 
@@ -28,6 +31,7 @@ class Server {
     Loop& loop;
     const config::Settings& settings;
     core::Broker& broker;
+    insight::Insight& insight;
     Stats& stats;
     MemoryBudget& memory;
     std::function<void()> trim_memory;

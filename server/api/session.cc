@@ -3,13 +3,11 @@
 #include <google/protobuf/unknown_field_set.h>
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 #include <vector>
 
 #include "server/api/arena.h"
 #include "server/api/events.h"
-#include "server/store/ids.h"
 
 namespace lockbroker::api {
 namespace {
@@ -50,12 +48,6 @@ core::Hold* hold_of(core::Command& command) {
   if (auto* acquire = std::get_if<core::Acquire>(&command)) return &acquire->hold;
   auto* resume = std::get_if<core::Resume>(&command);
   return resume != nullptr && !resume->is_load ? &resume->hold : nullptr;
-}
-
-uint64_t client_number(const store::Id& id) {
-  uint64_t number = 0;
-  std::memcpy(&number, id.data(), sizeof number);
-  return number | 1;
 }
 
 }  // namespace
@@ -127,15 +119,14 @@ void Session::run(const v1::SessionCommand& command, const Reading& reading,
                   const Sending* sending) {
   core::Command read = read_session_command(command, reading, sending);
   if (core::Hold* hold = hold_of(read)) {
-    if (!owners_) owners_.emplace(client_number(store::random_id()));
-    hold->owner = owners_->of(
+    hold->owner = owners_.of(
         (command.has_acquire_fixed() ? command.acquire_fixed() : command.acquire()).task());
   }
   broker_.run({&stream_, command.id()}, std::move(read), reading.now);
 }
 
 void Session::welcome(const v1::Greeting& greeting) {
-  owners_.emplace(client_number(store::derived_id(greeting.session_key())), greeting.owner());
+  owners_ = Owners(greeting.owner());
   hold_ids_.emplace(greeting.session_key());
   stream_.resumable = true;
   stream_.push(

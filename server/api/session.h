@@ -44,7 +44,7 @@ class Session {
   core::Stream& stream_;
   ClientClock clock_;
   std::optional<HoldIds> hold_ids_;  // after a greeting
-  std::optional<Owners> owners_;     // after a greeting or an acquire
+  Owners owners_;
   // Every request but the first was written after this, since its client had read the welcome.
   std::optional<Time> welcomed_;
   bool has_begun_ = false;

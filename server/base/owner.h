@@ -24,18 +24,11 @@ struct Owner {
   static constexpr size_t kMostNameBytes = 64;  // of a program or a host
   static constexpr size_t kMostTaskBytes = 100;
 
-  struct Process {
-    std::string text{kSeparator, kSeparator};  // by default it says nothing
-    // The same on all of one client's streams; 0 for a call that stands alone. The text would not
-    // do to tell clients apart, since containers can agree in all of it.
-    uint64_t client = 0;
-  };
-
-  std::shared_ptr<const Process> process;
+  std::shared_ptr<const std::string> process;  // the text up to the task
   Key task;
 
   [[nodiscard]] std::string text() const {
-    return task.text().empty() ? process->text : (process->text + kSeparator).append(task.text());
+    return task.text().empty() ? *process : (*process + kSeparator).append(task.text());
   }
 };
 

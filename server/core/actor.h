@@ -7,6 +7,7 @@
 namespace lockbroker::core {
 
 class Context;
+struct Hold;
 
 // A state machine that the context owns. Redis's answers, notices and its one timer drive it.
 class Actor {
@@ -77,6 +78,16 @@ struct Caller {
   int64_t id = 0;
 };
 
+// What a task holds and waits for, by which deadlocks are found.
+struct Stake {
+  const Hold* hold = nullptr;  // null for nothing
+  size_t taken = 0;            // it has that many of the hold's first members
+  // Since when it has waited for the next; Time::max() if it does not.
+  Time waits_since = Time::max();
+
+  [[nodiscard]] bool is_waiting() const { return waits_since != Time::max(); }
+};
+
 // An actor that serves one command of a stream.
 class Task : public Actor {
  public:
@@ -95,9 +106,10 @@ class Task : public Actor {
   void leave_stream();
   // Whether the client may use its id for a new command.
   [[nodiscard]] virtual bool is_over() const { return false; }
+  [[nodiscard]] virtual Stake stake() const { return {}; }
+  [[nodiscard]] Stream* stream() const { return caller_.stream; }
 
  protected:
-  [[nodiscard]] Stream* stream() const { return caller_.stream; }
   void tell(Event::Body&& body, bool last = false);
   // Tells the last event, and leaves the stream.
   void answer(Event::Body&& body);

@@ -78,6 +78,7 @@ class Broker {
   [[nodiscard]] int64_t waiters() const;
   // Takes time in proportion to the holds.
   [[nodiscard]] Duration oldest_hold(Time now) const;
+  [[nodiscard]] Observer& observer() { return context_.observer; }
 
  private:
   [[nodiscard]] std::optional<Failed> refusal_of(const Command& command) const;

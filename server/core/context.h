@@ -10,6 +10,7 @@
 #include "server/config/settings.h"
 #include "server/core/actor.h"
 #include "server/core/lines.h"
+#include "server/core/observer.h"
 #include "server/store/locks.h"
 
 namespace lockbroker::core {
@@ -77,6 +78,7 @@ class Context : public Environment {
   }
 
   Lines lines;
+  Observer observer{settings};
   absl::flat_hash_map<store::Id, FixedLease*> fixed_leases;
   absl::flat_hash_map<std::string_view, Load*> loads;
   absl::flat_hash_map<std::string_view, Watch*> watches;

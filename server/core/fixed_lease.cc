@@ -47,12 +47,19 @@ FixedLease* FixedLease::find(const Context& context, const Hold& hold) {
 
 Hold FixedLease::take(Time now) {
   context_.stats.hold_seconds.add(now - hold_.granted);
+  context_.observer.note_release(hold_, now);
   unlist();
   return std::move(hold_);
 }
 
 void FixedLease::step(Time now) {
-  if (now >= expires_) return forget();
+  if (now >= expires_) {
+    if (!kept_ && now - hold_.granted > insight::kNotable) {
+      context_.observer.note_loss(
+          hold_, "its lease ran out, unless another broker renewed or released it", now);
+    }
+    return forget();
+  }
   // Once a lease, so as to forget a hold that was released through another broker.
   if (check_at_ == Time::min()) check_at_ = kept_ ? Time::max() : now + context_.timing.lease;
   if (now < check_at_) return wake_at(std::min(check_at_, expires_));
@@ -83,6 +90,7 @@ void FixedLease::on_notice(store::Notice notice, Time /*now*/) {
   if (notice != store::Notice::kEvicted) return;
   if (!kept_) {
     ++context_.stats.losses[static_cast<size_t>(Loss::kForced)];
+    const LogFields fields = context_.observer.fields_of(hold_, "forced");
     spdlog::warn("lost {}: it was force-released (forced)", hold_.describe());
   }
   forget();

@@ -29,7 +29,9 @@ void grant(Context& context, store::Serial serial, Caller caller, Acquire&& acqu
   hold.granted = now;
   hold.valid_until = std::min(hold.validity(result, context.timing), hold.ends);
   ++context.stats.grants[static_cast<size_t>(hold.party.mode)];
-  context.stats.wait_seconds.add(now - acquire.arrived);
+  hold.waited = now - acquire.arrived;
+  context.stats.wait_seconds.add(hold.waited);
+  context.observer.note_grant(hold);
   const Validity validity = hold.promise(*caller.stream, context.timing);
   context.tell(caller, event_of(acquire, validity, context.settings.key_prefix.size()),
                !hold.party.watched);

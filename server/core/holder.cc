@@ -27,7 +27,7 @@ void Holder::on_notice(store::Notice notice, Time now) {
   }
   if (notice != store::Notice::kReleased) return;
   if (stream()->resumable) return lose(Loss::kReleased, now);
-  note_end(now);
+  note_release(now);
   answer(Released{true});
   end();
 }
@@ -37,28 +37,32 @@ void Holder::on_closed(Time now) {
 }
 
 void Holder::release(const Parting& parting, Time now) {
-  note_end(now);
+  note_release(now);
   context_.start<Release>(serial(), now, pass_caller(), std::move(hold_),
                           Release::Terms::asked_for(parting));
 }
 
 void Holder::orphan(Ending ending, Time now) {
   if (ending == Ending::kLetGo) {
-    note_end(now);
+    note_release(now);
     leave_stream();
     return context_.start<Release>(serial(), now, Caller{}, std::move(hold_), Release::Terms{});
   }
   if (!stream()->resumable) {
     if (ending == Ending::kSilent) return lose(Loss::kSilent, now);
     note_end(now);
+    context_.observer.note_loss(hold_, "its stream was cut", now);
+    const LogFields fields = context_.observer.fields_of(hold_, "cut");
     spdlog::info("{} will run out, unless its client proves to be dead: its stream was cut",
                  hold_.describe());
   }
-  free_after(hold_.promised + hold_.grace(hold_.promised, *stream(), context_.timing), now);
+  free_after(hold_.promised + hold_.grace(hold_.promised, *stream(), context_.timing), now,
+             stream()->resumable);
 }
 
 void Holder::on_lost(Loss cause, Time now) {
   note_end(now);
+  if (cause != Loss::kForced) context_.observer.note_loss(hold_, describe(cause), now);
   if (cause == Loss::kShutdown) {
     leave_stream();
     return end();
@@ -68,12 +72,18 @@ void Holder::on_lost(Loss cause, Time now) {
   free_after(hold_.promised, now);
 }
 
-void Holder::free_after(Time deadline, Time now) {
+void Holder::free_after(Time deadline, Time now, bool may_be_resumed) {
   const Duration held = deadline >= hold_.ends ? hold_.ends - hold_.granted : hold_.lease;
   const Time not_before =
       deadline + context_.timing.allowance(std::min<Duration>(held, hold_.lease));
-  context_.start<Release>(serial(), now, pass_caller(), std::move(hold_),
-                          Release::Terms{.not_before = not_before, .lost = true});
+  context_.start<Release>(
+      serial(), now, pass_caller(), std::move(hold_),
+      Release::Terms{.not_before = not_before, .lost = true, .may_be_resumed = may_be_resumed});
+}
+
+void Holder::note_release(Time now) {
+  note_end(now);
+  context_.observer.note_release(hold_, now);
 }
 
 void Holder::note_end(Time now) { context_.stats.hold_seconds.add(now - hold_.granted); }

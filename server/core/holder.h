@@ -13,12 +13,14 @@ class Holder final : public Renewer {
   void on_closed(Time now) override;
   void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
+  [[nodiscard]] Stake stake() const override { return {&hold_, hold_.members.size()}; }
 
  private:
   void renew(Reply done, Time now) override;
   void on_lost(Loss cause, Time now) override;
   // Stops renewing, and frees the hold once the client has had time to stop after `deadline`.
-  void free_after(Time deadline, Time now);
+  void free_after(Time deadline, Time now, bool may_be_resumed = false);
+  void note_release(Time now);
   void note_end(Time now);
 };
 

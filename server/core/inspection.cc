@@ -106,6 +106,8 @@ void Eviction::on_result(const store::Result& result) {
     return wake_at(result.now + context_.timing.retry_period());
   }
   const bool done = result.outcome == Outcome::kDone;
+  if (done) context_.observer.note_eviction(key_, *result.view, reason_, result.now);
+  const LogFields fields(name_of(key_.text(), context_.settings.key_prefix), fence_, "forced");
   spdlog::warn(R"(force-release of "{}": {}; reason: "{}")", key_.text(),
                done ? fmt::format("evicted {}", result.view->holders.size()) : result.detail,
                reason_);

@@ -103,7 +103,12 @@ void Release::on_result(const store::Result& result) {
   if (was_valid && result.outcome == Outcome::kGone && !was_held && terms_.asked &&
       hold_.party.watched) {
     ++context_.stats.losses[static_cast<size_t>(Loss::kGone)];
+    context_.observer.note_loss(hold_, describe(Loss::kGone), now);
+    const LogFields fields = context_.observer.fields_of(hold_, "gone");
     spdlog::warn("lost {}: Redis no longer had it when it was released (gone)", hold_.describe());
+  }
+  if (std::exchange(terms_.may_be_resumed, false) && result.outcome != Outcome::kMoved) {
+    context_.observer.note_loss(hold_, "its client went away without releasing it", now);
   }
   answer(terms_.answer ? std::move(*terms_.answer) : Released{was_held || terms_.repeated});
   if (was_held && terms_.keep > Millis(0)) {

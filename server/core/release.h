@@ -20,6 +20,8 @@ class Release final : public Task {
     bool lost = false;
     // The client has sent this release before, while the hold was valid, so that may have ended it.
     bool repeated = false;
+    // The hold's stream was cut, and only this release shows that no other has taken it over.
+    bool may_be_resumed = false;
 
     [[nodiscard]] static Terms asked_for(const Parting& parting, bool repeated = false);
   };

@@ -130,7 +130,10 @@ void Renewer::shut_down(Time now) { lose(Loss::kShutdown, now); }
 void Renewer::lose(Loss cause, Time now) {
   const auto index = static_cast<size_t>(cause);
   ++context_.stats.losses[index];
-  spdlog::warn("lost {}: {} ({})", hold_.describe(), describe(cause), kLossNames[index]);
+  {
+    const LogFields fields = context_.observer.fields_of(hold_, kLossNames[index]);
+    spdlog::warn("lost {}: {} ({})", hold_.describe(), describe(cause), kLossNames[index]);
+  }
   tell(Lost{cause}, true);
   on_lost(cause, now);
 }

@@ -21,7 +21,9 @@ constexpr Millis kShortBreak{3000};
 Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire)
     : Task(context, serial, caller),
       acquire_(std::move(acquire)),
-      claim_(context, *this, acquire_.deadline) {
+      claim_(context, *this, acquire_.deadline),
+      waits_since_(acquire_.arrived),
+      waiting_(context.observer, *this) {
   ++context_.acquires;
 }
 
@@ -62,6 +64,10 @@ void Waiter::orphan(Ending ending, Time now) {
                    (meanwhile_.cut || !meanwhile_.cancelled);
   if (!meanwhile_.cut) leave_stream();
   release({}, now);
+}
+
+Stake Waiter::stake() const {
+  return has_all() ? Stake{} : Stake{&acquire_.hold, taken_, waits_since_};
 }
 
 // Part of a hold is never left for longer than a broker's lease.
@@ -150,6 +156,7 @@ void Waiter::note_taken(const Result& result) {
   hold().ends = end_of(result);
   if (hold().ends != Time::max()) hold().ends_at = result.granted_at + acquire_.max_hold.count();
   hold().members[taken_++].fence = result.fence;
+  waits_since_ = result.now;
   claim_.move_on();
   renew_at_ = std::min(renew_at_, result.sent + std::min(result.lease, taking_lease()) / 3);
 }
@@ -236,6 +243,10 @@ void Waiter::stop_taking(Time now) {
 }
 
 void Waiter::give_up(Event::Body answer_for_caller, Time now) {
+  // Done is the answer of one that starts afresh, and so goes on waiting.
+  if (!std::holds_alternative<Done>(answer_for_caller)) {
+    context_.observer.note_giving_up(*this, answer_for_caller, now);
+  }
   stop_taking(now);
   if (hold().members.empty()) {
     answer(std::move(answer_for_caller));

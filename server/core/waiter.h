@@ -2,6 +2,7 @@
 
 #include "server/core/claim.h"
 #include "server/core/grant.h"
+#include "server/core/observer.h"
 
 namespace lockbroker::core {
 
@@ -20,6 +21,7 @@ class Waiter final : public Task {
   void on_closed(Time now) override;
   void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
+  [[nodiscard]] Stake stake() const override;
 
   // Asks Redis now, unless it is doing so already.
   void nudge(Time now);
@@ -59,6 +61,8 @@ class Waiter final : public Task {
   Acquire acquire_;
   Claim claim_;  // to the first member that is not taken
   size_t taken_ = 0;
+  Time waits_since_;  // for that member
+  Waiting waiting_;
   Time renew_at_ = Time::max();  // the members taken so far
   Rest rest_ = Rest::kUntried;
   // What has happened while it awaited Redis.

@@ -59,6 +59,15 @@ std::string escape(std::string_view text, bool json) {
   return escaped;
 }
 
+std::string json_fields(const LogFields& fields) {
+  std::string json = fmt::format(R"(,"name":"{}")", escape(fields.name, /*json=*/true));
+  if (fields.fence != 0) json += fmt::format(R"(,"fence":{})", fields.fence);
+  if (!fields.cause.empty()) {
+    json += fmt::format(R"(,"cause":"{}")", escape(fields.cause, /*json=*/true));
+  }
+  return json;
+}
+
 std::string timestamp(std::chrono::system_clock::time_point time) {
   const auto millis = time.time_since_epoch() / std::chrono::milliseconds(1) % 1000;
   return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(time), millis);
@@ -72,9 +81,10 @@ std::string text_line(const LogEntry& entry) {
 }
 
 std::string json_line(const LogEntry& entry) {
-  return fmt::format(R"({{"time":"{}","level":"{}","message":"{}"}})"
+  return fmt::format(R"({{"time":"{}","level":"{}","message":"{}"{}}})"
                      "\n",
-                     timestamp(entry.time), entry.level, escape(entry.message, /*json=*/true));
+                     timestamp(entry.time), entry.level, escape(entry.message, /*json=*/true),
+                     entry.fields != nullptr ? json_fields(*entry.fields) : "");
 }
 
 }  // namespace lockbroker::ops

@@ -4,12 +4,15 @@
 #include <string>
 #include <string_view>
 
+#include "server/base/log_fields.h"
+
 namespace lockbroker::ops {
 
 struct LogEntry {
   std::chrono::system_clock::time_point time;
   std::string_view level;
-  std::string_view message;  // any bytes at all
+  std::string_view message;           // any bytes at all
+  const LogFields* fields = nullptr;  // only JSON has them, since the message says the same
 };
 
 // Each gives valid UTF-8 whose only control character is the final newline, so that a message can

@@ -45,7 +45,8 @@ class BackgroundSink final : public spdlog::sinks::sink {
     const spdlog::string_view_t level = spdlog::level::to_string_view(message.level);
     const std::string line = format_({.time = message.time,
                                       .level = {level.data(), level.size()},
-                                      .message = {message.payload.data(), message.payload.size()}});
+                                      .message = {message.payload.data(), message.payload.size()},
+                                      .fields = LogFields::current()});
     const std::scoped_lock lock(mutex_);
     if (backlog_.size() < kBacklogBytes) {
       backlog_ += line;

@@ -74,6 +74,8 @@ std::string render_metrics(const Snapshot& snapshot) {
                stats.losses),
       counter("lockbroker_renewals_total", "Leases renewed.", stats.renewals),
       counter("lockbroker_resumes_total", "Holds resumed on a new stream.", stats.resumes),
+      counter("lockbroker_deadlocks_total", "Deadlocks that a waiter on this broker was in.",
+              stats.deadlocks),
       histogram("lockbroker_wait_seconds", "Time from an acquire to its grant.",
                 stats.wait_seconds),
       histogram("lockbroker_hold_seconds", "Time from a grant to the end of its hold.",

@@ -82,7 +82,7 @@ void append_note(std::string& out, const Layout& layout, const Op& op) {
     return;
   }
   const std::string_view broker = std::string_view(layout.broker_name()).substr(2);
-  const std::string_view process = op.owner->process->text;
+  const std::string_view process = *op.owner->process;
   const std::string_view task = op.owner->task.text();
   const std::string_view tab(&Owner::kSeparator, 1);
   const std::string_view before_task = task.empty() ? "" : tab;
@@ -103,9 +103,7 @@ std::string owner_runs(std::span<const Owner* const> owners) {
   for (size_t end = 1; end <= owners.size(); ++end) {
     const Owner* owner = owners[end - 1];
     if (end < owners.size() && alike(owner, owners[end])) continue;
-    const std::string text = owner == nullptr ? ""
-                             : with_tasks     ? owner->text()
-                                              : owner->process->text;
+    const std::string text = owner == nullptr ? "" : with_tasks ? owner->text() : *owner->process;
     put_all(runs, BigEndian<2>(end), BigEndian<1>(text.size()), text);
   }
   return runs;

@@ -15,6 +15,7 @@ extern const Script kMasterScript;
 extern const Script kDeposeScript;
 extern const Script kSweepScript;
 extern const Script kIndexScript;
+extern const Script kBoardScript;
 extern const Script kCacheScript;
 
 }  // namespace lockbroker::store

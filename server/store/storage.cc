@@ -37,6 +37,14 @@ Storage::Storage(Loop& loop, const config::Settings& settings, const Timing& tim
 
 Storage::~Storage() = default;
 
+std::vector<Deployment*> Storage::lock_deployments() const {
+  std::vector<Deployment*> all;
+  for (size_t i = redlock_ && cache_ ? 1 : 0; i < deployments_.size(); ++i) {
+    all.push_back(deployments_[i].get());
+  }
+  return all;
+}
+
 void Storage::describe(Snapshot& snapshot) const {
   constexpr std::array kNames{"standalone", "sentinel", "cluster"};
   snapshot.topology =

@@ -27,6 +27,8 @@ class Storage {
   [[nodiscard]] Locks& locks() const { return *locks_; }
   // Null with a Redlock and no spring.data.redis server beside it.
   [[nodiscard]] Cache* cache() const { return cache_.get(); }
+  // Those that keep locks: one, or the nodes of a Redlock.
+  [[nodiscard]] std::vector<Deployment*> lock_deployments() const;
   // Fills in the topology and the connections.
   void describe(Snapshot& snapshot) const;
 

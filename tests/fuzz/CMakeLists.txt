@@ -34,6 +34,7 @@ file(GLOB core_sources CONFIGURE_DEPENDS ${top}/server/core/*.cc)
 add_executable(session
   session.cc ${messages}.cc ${core_sources} ${top}/server/api/commands.cc
   ${top}/server/api/events.cc ${top}/server/api/hold_ids.cc ${top}/server/api/session.cc
+  ${top}/server/insight/recorder.cc ${top}/server/insight/records.cc ${top}/server/insight/tally.cc
   ${top}/server/store/ids.cc ${top}/server/store/quiet_period.cc)
 target_include_directories(session SYSTEM PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(session PRIVATE
