@@ -21,6 +21,12 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} lost holds ({{ $labels.cause }}); its log names the locks."
 
+      - alert: LockbrokerDeadlock
+        expr: increase(lockbroker_deadlocks_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Callers of {{ $labels.instance }} were in a deadlock; `lockctl deadlocks` and its log name them."
+
       - alert: LockbrokerQuietPeriod
         expr: increase(lockbroker_quiet_periods_total[10m]) > 0
         labels: {severity: info}

@@ -12,6 +12,8 @@ tests:
       - {series: 'lockbroker_granting{instance="well"}', values: 1x18 0 0}
       - {series: 'lockbroker_losses_total{instance="sick",cause="gone"}', values: 0+1x20}
       - {series: 'lockbroker_losses_total{instance="well",cause="max_hold"}', values: 0+1x20}
+      - {series: 'lockbroker_deadlocks_total{instance="sick"}', values: 0x15 1x5}
+      - {series: 'lockbroker_deadlocks_total{instance="well"}', values: 1x20}
       - {series: 'lockbroker_quiet_periods_total{instance="sick"}', values: 0+1x20}
       - {series: 'lockbroker_quiet_periods_total{instance="well"}', values: 1x20}
       - {series: 'lockbroker_refusals_total{instance="sick",cause="limit"}', values: 0+1x20}
@@ -31,4 +33,4 @@ tests:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
         exp_samples:
-          - {labels: '{instance="sick"}', value: 8}
+          - {labels: '{instance="sick"}', value: 9}
