@@ -44,7 +44,7 @@ std::vector<Key> make_keys() {
        "cache.absent-ttl", "cache.jitter", "cache.wait", "tls.cert", "tls.key", "tls.client-ca",
        "auth.token", "auth.admin-token", "management.listen", "log.level", "log.format",
        "limits.lease", "limits.memory"});
-  add("lockbroker.", Shape::kNoEffect, {"allow-eviction"});
+  add("lockbroker.", Shape::kNoEffect, {"allow-eviction", "client"});  // the starter reads `client`
   for (const CountLimit& limit : kCountLimits) add("", Shape::kValue, {limit.key});
 
   for (const string_view prefix : {kBoot3Prefix, kBoot2Prefix}) {

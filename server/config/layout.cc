@@ -1,5 +1,7 @@
 #include "server/config/layout.h"
 
+#include <absl/strings/strip.h>
+
 #include "server/config/files.h"
 
 namespace lockbroker::config {
@@ -25,10 +27,19 @@ Layout layout_around(const fs::path& file) {
   return layout;
 }
 
+bool is_location_of(const fs::path& file, const Property& location) {
+  const fs::path path = normal(path_in(location));
+  return path == normal(file) || path == normal(file.parent_path());
+}
+
+std::string path_in(const Property& location) {
+  return std::string(absl::StripPrefix(absl::StripPrefix(location.value, "optional:"), "file:"));
+}
+
 std::vector<fs::path> files_called(const std::string& name, const Folders& folders) {
   std::vector<fs::path> found;
   for (const auto& group : folders) {
-    for (const char* extension : {".yaml", ".yml", ".properties"}) {
+    for (const char* extension : {".yaml", ".yml", ".xml", ".properties"}) {
       for (const fs::path& folder : group) {
         const fs::path file = folder / (name + extension);
         if (files::kind(file) == Kind::kFile) found.push_back(file);

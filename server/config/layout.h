@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "server/config/property.h"
+
 namespace lockbroker::config {
 
 // The weakest first. A wildcard's folders are one group, in which the extension ranks first.
@@ -20,7 +22,13 @@ struct Layout {
 // Throws std::system_error.
 [[nodiscard]] Layout layout_around(const std::filesystem::path& file);
 
-// The YAML and .properties files called `name` in `folders`, the weakest first.
+// Whether one of Spring's `location` settings is the path of `file` or of its folder.
+[[nodiscard]] bool is_location_of(const std::filesystem::path& file, const Property& location);
+
+// The location without `optional:` and `file:`.
+[[nodiscard]] std::string path_in(const Property& location);
+
+// The YAML, XML and .properties files called `name` in `folders`, the weakest first.
 [[nodiscard]] std::vector<std::filesystem::path> files_called(const std::string& name,
                                                               const Folders& folders);
 

@@ -86,16 +86,18 @@ struct Platform {
   std::string_view name;
   std::string_view variable;  // that it sets
   std::string_view value_prefix;
+  std::string_view second_variable = variable;  // that Spring needs as well
 };
 
-constexpr std::array<Platform, 8> kPlatforms{{{"cloudfoundry", "VCAP_APPLICATION"},
-                                              {"cloudfoundry", "VCAP_SERVICES"},
-                                              {"heroku", "DYNO"},
-                                              {"sap", "HC_LANDSCAPE"},
-                                              {"nomad", "NOMAD_ALLOC_ID"},
-                                              {"kubernetes", "KUBERNETES_SERVICE_HOST"},
-                                              {"azureappservice", "WEBSITE_SITE_NAME"},
-                                              {"awsecs", "AWS_EXECUTION_ENV", "AWS_ECS"}}};
+constexpr std::array<Platform, 8> kPlatforms{
+    {{"cloudfoundry", "VCAP_APPLICATION"},
+     {"cloudfoundry", "VCAP_SERVICES"},
+     {"heroku", "DYNO"},
+     {"sap", "HC_LANDSCAPE"},
+     {"nomad", "NOMAD_ALLOC_ID"},
+     {"kubernetes", "KUBERNETES_SERVICE_HOST", "", "KUBERNETES_SERVICE_PORT"},
+     {"azureappservice", "WEBSITE_SITE_NAME"},
+     {"awsecs", "AWS_EXECUTION_ENV", "AWS_ECS"}}};
 
 std::string to_platform(const Property& property) {
   std::string name = canonical(to_word(property));
@@ -107,10 +109,13 @@ std::string to_platform(const Property& property) {
 
 std::string current_platform(const Properties& properties) {
   if (const auto forced = properties.get("spring.main.cloud-platform")) return to_platform(*forced);
+  const auto is_set = [&](std::string_view name, std::string_view value_prefix) {
+    const Property* variable = properties.locate(canonical_variable(name));
+    return variable != nullptr && variable->name == name &&
+           variable->value.starts_with(value_prefix);
+  };
   for (const Platform& platform : kPlatforms) {
-    const Property* variable = properties.locate(canonical_variable(platform.variable));
-    if (variable != nullptr && variable->name == platform.variable &&
-        variable->value.starts_with(platform.value_prefix)) {
+    if (is_set(platform.variable, platform.value_prefix) && is_set(platform.second_variable, "")) {
       return std::string(platform.name);
     }
   }

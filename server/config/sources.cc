@@ -53,6 +53,50 @@ struct Found {
   Files variants;  // for the active profiles, such as application-prod.yml
 };
 
+// Spring reads a file that is named twice only where it first meets it. It meets the stronger
+// documents first, a document before those that it imports, and all that depends on a profile last.
+// We go from the weakest up, so a file whose later place wins is read again, which hides the first.
+class Places {
+ public:
+  // Whether `path` is to be read here, for the innermost importer.
+  bool take(const fs::path& path, bool for_profile) {
+    const Place here{importers_.back(), for_profile};
+    const auto [found, is_new] = taken_.try_emplace(normal(path), here);
+    Place& earlier = found->second;
+    const bool of_ancestor = earlier.importer != here.importer &&
+                             std::ranges::find(importers_, earlier.importer) != importers_.end();
+    if (!is_new && (earlier.for_profile == for_profile ? of_ancestor : for_profile)) return false;
+    earlier = here;
+    return true;
+  }
+
+  // Spring meets the variants of imports in yet another order, which we do not follow.
+  void refuse_second_import(const Files& variants, const Property& location) {
+    for (const File& variant : variants) {
+      if (imported_variants_.insert(normal(variant.path)).second) continue;
+      location.fail(variant.path.string() +
+                    " comes with more than one import, so its rank is unclear; keep one of them");
+    }
+  }
+
+  [[nodiscard]] bool has(const fs::path& path) const { return taken_.contains(normal(path)); }
+
+  // Around a location, or a document's imports.
+  void enter_importer() { importers_.push_back(++entered_); }
+  void leave_importer() { importers_.pop_back(); }
+
+ private:
+  struct Place {
+    size_t importer;
+    bool for_profile;
+  };
+
+  std::map<fs::path, Place> taken_;
+  std::set<fs::path> imported_variants_;
+  std::vector<size_t> importers_{0};
+  size_t entered_ = 0;
+};
+
 // Spring drops the newline that ends a value of one line.
 std::string without_final_newline(std::string text) {
   if (text.ends_with('\n') && text.find('\n') == text.size() - 1) {
@@ -83,6 +127,7 @@ class Pass {
       : file_(sources.file), texts_(texts), properties_(read_overrides(sources, budget_)) {
     if (!file_) return;
     layout_ = layout_around(*file_);
+    additional_locations_ = properties_.list("spring.config.additional-location");
     // This variable takes the place of Spring's search.
     for (const Property& location : properties_.list("spring.config.location")) {
       layout_.folders = {{file_->parent_path()}};
@@ -100,7 +145,7 @@ class Pass {
 
   void add_application(const Profiles* profiles) {
     profiles_ = profiles;
-    const std::set<fs::path> in_bootstrap = std::exchange(added_, {});
+    const Places in_bootstrap = std::exchange(places_, {});
     if (file_) {
       Found found = search(layout_.name, layout_.folders);
       for (Files* files : {&found.plain, &found.variants}) {
@@ -110,10 +155,11 @@ class Pass {
       }
       // It may be a pipe, have another extension, or be missing.
       if (std::ranges::find(found.plain, *file_, &File::path) == found.plain.end() &&
-          !in_bootstrap.contains(normal(*file_))) {
+          !in_bootstrap.has(*file_)) {
         found.plain.emplace(found.plain.begin(), *file_);
       }
       add_location(found);
+      add_additional_locations();
     }
     add_outer_imports();
   }
@@ -123,6 +169,13 @@ class Pass {
   [[nodiscard]] std::vector<std::string> notes() const { return {notes_.begin(), notes_.end()}; }
 
  private:
+  // Naming our file or its folder there lifts it above the rest of the search.
+  void add_additional_locations() {
+    for (const Property& location : additional_locations_) {
+      if (is_location_of(*file_, location)) add_location(import(location, "", false));
+    }
+  }
+
   // Those of the strongest layer that Spring has before it reads application.yml. They beat every
   // file, even if the layer is bootstrap.yml's.
   void add_outer_imports() {
@@ -131,8 +184,15 @@ class Pass {
       const auto locations =
           properties_.list_in(properties_.layers()[index], "spring.config.import");
       const fs::path folder = index < bootstrap_layers_ ? layout_.root : "";
-      for (const Property& location : locations) add_location(import(location, folder));
-      if (!locations.empty()) return;
+      if (locations.empty()) continue;
+      Found all;
+      for (const Property& location : locations) {
+        const Found found = import(location, folder, false);
+        all.plain.insert(all.plain.end(), found.plain.begin(), found.plain.end());
+        all.variants.insert(all.variants.end(), found.variants.begin(), found.variants.end());
+      }
+      add_location(all);
+      return;
     }
   }
 
@@ -159,10 +219,12 @@ class Pass {
 
   // The variants beat all the plain files, and the variants of those files' imports beat both.
   void add_location(const Found& found) {
+    places_.enter_importer();
     Files of_imports;
     for (const File& file : found.plain) add_file(file, &of_imports);
     add_for_profile(found.variants);
     add_for_profile(of_imports);
+    places_.leave_importer();
   }
 
   void add_for_profile(const Files& files) {
@@ -173,9 +235,13 @@ class Pass {
   // itself. It is null for a file that is read only once the profiles are known.
   void add_file(const File& file, Files* later) {
     const std::string name = file.path.string();
-    if (!added_.insert(normal(file.path)).second) return;
-    if (file.path != file_) notes_.insert("also read " + printable(name));
+    if (!places_.take(file.path, later == nullptr)) return;
     const std::string& text = text_of(file.path);
+    if (file.path.extension() == ".xml") {
+      if (!absl::StrContains(text, "<properties")) return;  // Spring would not start on any other
+      fail_at(name, "the broker does not read XML; write it as a .properties file");
+    }
+    if (file.path != file_) notes_.insert("also read " + printable(name));
     for (Layer& document : file.is_java_properties
                                ? parse_java_properties(text, name, budget_)
                                : parse_yaml(text, name, Nulls::kEmpty, budget_)) {
@@ -186,9 +252,11 @@ class Pass {
 
       // An import may use its own document's keys in placeholders.
       const Layer& added = add_layer(std::move(document), file.path);
+      places_.enter_importer();
       Files of_imports;
       for (const Property& location : properties_.list_in(added, "spring.config.import")) {
-        const Found found = import(location, file.path.parent_path());
+        const Found found = import(location, file.path.parent_path(), conditional);
+        places_.refuse_second_import(found.variants, location);
         for (const File& plain : found.plain) add_file(plain, conditional ? nullptr : &of_imports);
         if (later == nullptr) {
           add_for_profile(found.variants);
@@ -197,6 +265,7 @@ class Pass {
         }
       }
       add_for_profile(of_imports);
+      places_.leave_importer();
     }
   }
 
@@ -215,14 +284,16 @@ class Pass {
   }
 
   // Config trees have no variants, so they are added at once.
-  Found import(const Property& location, const fs::path& folder) {
+  Found import(const Property& location, const fs::path& folder, bool for_profile) {
     std::string rest = location.value;
     if (absl::StrContains(rest, ';')) {
       location.fail("the broker does not read groups of locations; put commas between them");
     }
     const bool optional = consume(rest, "optional:");
     if (consume(rest, "configtree:")) {
-      import_trees(rest, optional, location);
+      for (const fs::path& root : trees(rest, optional, location)) {
+        if (places_.take(root, for_profile)) add_tree(root, location);
+      }
       return {};
     }
 
@@ -261,20 +332,18 @@ class Pass {
     location.fail(path.string() + " does not exist; mount it for the broker too");
   }
 
-  void import_trees(const std::string& pattern, bool optional, const Property& location) {
+  static std::vector<fs::path> trees(const std::string& pattern, bool optional,
+                                     const Property& location) {
     const bool each_folder = pattern.ends_with("*/");
     const fs::path path = pattern.substr(0, pattern.size() - (each_folder ? 2 : 0));
     if (files::kind(path) == Kind::kNone) {
-      if (optional) return;
+      if (optional) return {};
       refuse_missing(path, location);
     }
-    for (const fs::path& root : each_folder ? subfolders(path) : std::vector{path}) {
-      add_tree(root, location);
-    }
+    return each_folder ? subfolders(path) : std::vector{path};
   }
 
   void add_tree(const fs::path& root, const Property& location) {
-    if (!added_.insert(normal(root)).second) return;
     Layer layer;
     read_tree(root, "", 0, location, layer);
     add_layer(std::move(layer), root);
@@ -305,11 +374,12 @@ class Pass {
   const std::optional<fs::path> file_;
   Layout layout_;
   bool one_extension_ = false;  // Spring was given the file, and not its folder
+  std::vector<Property> additional_locations_;
   const Profiles* profiles_ = nullptr;
   Texts& texts_;
   Budget budget_{kMaxNodes};
   Properties properties_;
-  std::set<fs::path> added_;
+  Places places_;
   size_t layers_ = 0;
   size_t bootstrap_layers_ = 0;
   std::set<std::string> notes_;

@@ -2,10 +2,10 @@
 
 #include <absl/strings/match.h>
 #include <absl/strings/str_cat.h>
-#include <absl/strings/strip.h>
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "server/config/files.h"
 #include "server/config/layout.h"
@@ -55,17 +55,29 @@ std::vector<const Layer*> early_layers(const Properties& properties, size_t boot
   return early;
 }
 
+// `location` begins with classpath:.
+bool may_be_copy_of(const fs::path& file, const std::string& location) {
+  const fs::path inside = fs::path(location.substr(location.find(':') + 1)).relative_path();
+  return inside.empty() || inside == "config/" || inside.filename() == file.filename();
+}
+
 void refuse_locations_in(const Layer& layer, const Properties& properties,
                          const std::optional<fs::path>& file) {
   for (const char* key : {"spring.config.location", "spring.config.additional-location"}) {
-    for (const Property& location : properties.list_in(layer, key)) {
-      const bool optional = location.value.starts_with("optional:");
-      const std::string path(
-          absl::StripPrefix(absl::StripPrefix(location.value, "optional:"), "file:"));
-      const bool ours =
-          file && (normal(path) == normal(*file) || normal(path) == normal(file->parent_path()));
-      if (ours || path.starts_with("classpath:")) continue;
-      if (optional && files::kind(path) == Kind::kNone) continue;
+    bool below_ours = false;
+    const std::vector<Property> locations = properties.list_in(layer, key);
+    for (const Property& location : std::views::reverse(locations)) {
+      const std::string path = path_in(location);
+      const bool in_jar = path.starts_with("classpath:");
+      if (file && (in_jar ? may_be_copy_of(*file, path) : is_location_of(*file, location))) {
+        below_ours = true;
+        continue;
+      }
+      // The jar's files are out of sight, so they may only be what ours overrides.
+      if (in_jar ? below_ours || !file
+                 : location.value.starts_with("optional:") && files::kind(path) == Kind::kNone) {
+        continue;
+      }
       location.fail("the service reads " + path +
                     ", but the broker does not; pass that file with --config, or import it and "
                     "unset this variable for the broker");
