@@ -41,6 +41,7 @@
             <sourceDirectory>../../../../client/java/examples/shop/src</sourceDirectory>
             <sourceDirectory>../spring</sourceDirectory>
             <sourceDirectory>../../../interop/java</sourceDirectory>
+            <sourceDirectory>../../../interop/porting</sourceDirectory>
             <sourceDirectory>.</sourceDirectory>
           </sourceDirectories>
         </configuration>
