@@ -11,23 +11,27 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from tests.bench import chart, report, results
+from tests.bench import pages, report, results
 from tests.bench.model import Result, Row, is_ours
-from tests.bench.rows import ROWS, SECTIONS
+from tests.bench.rows import ROWS
 from tests.bench.stage import Options, Stage
 from tests.bench.workers import BUILD, Crew
-from tests.support import ROOT
-
-PAGE = ROOT / "docs/benchmarks.md"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
-    add("--only", nargs="+", metavar="ROW", help="names or patterns, such as go-256 'hot-*'")
+    add("--only", nargs="+", metavar="ROW", help="names or patterns, such as 'pods-go-*' '*-hot'")
     add("--skip", nargs="+", metavar="ROW", default=[], help="rows to leave out, likewise")
     add("--rounds", type=int, default=5, help="runs of each contender (default: %(default)s)")
     add("--seconds", type=float, default=0.3, help="length of a run (default: %(default)s)")
+    add(
+        "--warm-up",
+        type=float,
+        default=Options.warm_up,
+        metavar="SECONDS",
+        help="the most that a JVM gets with each new library (default: %(default)s)",
+    )
     add("--ours-only", action="store_true", help="compare with the peers' saved figures; save none")
     add("--smoke", action="store_true", help="only see that the rows work: tiny runs, none saved")
     add(
@@ -41,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     instead = parser.add_argument_group("instead of measuring").add_mutually_exclusive_group()
     instead.add_argument("--list", action="store_true", help="name the rows")
     instead.add_argument("--report", action="store_true", help="show the saved results")
-    instead.add_argument("--publish", action="store_true", help="write them into docs/")
+    instead.add_argument("--publish", action="store_true", help="write them into the docs")
 
     arguments = parser.parse_args()
     for pattern in [*(arguments.only or []), *arguments.skip]:
@@ -65,18 +69,18 @@ def show_figures(rows: Sequence[Row], by_row: dict[str, Result]) -> None:
         print(report.as_text(table), end="\n\n", flush=True)
 
 
-def show_targets(rows: Sequence[Row], by_row: dict[str, Result]) -> None:
-    done = [row for row in rows if row.name in by_row]
-    if done:
-        print(report.as_text(report.target_table(done, by_row)), end="\n\n")
-        print(report.conditions({row.name: by_row[row.name] for row in done}))
-        print(report.score(done, by_row))
+def show_summary(rows: Sequence[Row], by_row: dict[str, Result]) -> None:
+    chosen = {row.name: by_row[row.name] for row in rows if row.name in by_row}
+    for table in pages.tables(chosen).values():
+        print(report.as_text(table), end="\n\n")
+    if chosen:
+        print(report.conditions(chosen.values()))
 
 
 def measure(row: Row, crew: Crew, options: Options) -> Result:
     with Stage(crew, options) as stage:
         figures = row.measure(stage)
-    return Result(figures, options.rounds, options.seconds, stage.added_ms, results.machine())
+    return Result(figures, options.rounds, options.seconds, stage.delay_error_ms, results.machine())
 
 
 def with_saved_peers(result: Result, saved: Result) -> Result:
@@ -104,7 +108,7 @@ def measure_all(rows: Sequence[Row], options: Options, path: Path) -> None:
                 result = with_saved_peers(result, saved[row.name])
             fresh[row.name] = result
             show_figures([row], fresh)
-    show_targets(rows, fresh)
+    show_summary(rows, fresh)
     print(f"It took {time.monotonic() - started:.0f} s.")
     if failed := [row.name for row in rows if row.name not in fresh]:
         sys.exit(f"These rows failed: {' '.join(failed)}")
@@ -125,15 +129,22 @@ def main() -> None:
     elif arguments.report:
         saved = saved_results(arguments.results)
         show_figures([row for row in arguments.rows if row.name in saved], saved)
-        show_targets(arguments.rows, saved)
+        show_summary(arguments.rows, saved)
     elif arguments.publish:
         saved = saved_results(arguments.results)
-        PAGE.write_text(report.published(PAGE.read_text(), SECTIONS, saved))
-        drawing = chart.draw([row for row in ROWS if row.name in saved], saved)
-        PAGE.with_suffix(".svg").write_text(drawing)
+        pages.publish(saved)
+        if missing := [row.name for row in ROWS if row.name not in saved]:
+            print("These rows have no saved result:", *missing)
     else:
         rounds, seconds = (1, 0.02) if arguments.smoke else (arguments.rounds, arguments.seconds)
-        options = Options(rounds, seconds, arguments.ours_only, arguments.smoke, arguments.forever)
+        options = Options(
+            rounds,
+            seconds,
+            arguments.ours_only,
+            arguments.smoke,
+            arguments.forever,
+            arguments.warm_up,
+        )
         measure_all(arguments.rows, options, arguments.results)
 
 

@@ -64,7 +64,7 @@ build_node() {
 # Outside the venv, so that only the benchmark's redis-py finds the faster parser.
 build_python() {
   install python/requirements.txt "$venv/bin/pip" install --quiet --disable-pip-version-check \
-    --upgrade --target "$out/python" --requirement python/requirements.txt
+    --no-deps --upgrade --target "$out/python" --requirement python/requirements.txt
 }
 
 lint_go() {

@@ -1,23 +1,24 @@
 """Runs contenders in turn, round after round, and measures each run."""
 
+import itertools
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tests.bench import model
 from tests.bench.model import Figures, add_sample, is_ours
 from tests.bench.stage import Stage, Store
-from tests.bench.workers import Job, Worker
+from tests.bench.workers import ENDLESS, Job, Worker
 from tests.support import Broker
 
 WARM_UP_SECONDS = 0.25
 # A JVM is warm once its compiler works for less than this share of a run.
 SETTLED_SHARE = 0.1
 SETTLING_SECONDS = 0.5
-PROBE_CALLERS = 6
+PROBE_CALLERS = 6  # in each process
 
 
 class ExclusionError(Exception):
@@ -56,9 +57,7 @@ def wait_figures(waits: Counter[int]) -> dict[str, float]:
                 return value
         raise ValueError("nothing was granted")
 
-    mean = sum(value * waits[bucket] for bucket, value in millis.items()) / total
-    p99 = percentile(0.99)
-    return {model.P50: percentile(0.5), model.P99: p99, model.TAIL: p99 / mean}
+    return {model.P50: percentile(0.5), model.P99: percentile(0.99)}
 
 
 class Runner:
@@ -66,6 +65,7 @@ class Runner:
         self._stage = stage
         self._contender = contender
         self._job = replace(contender.job, guard=str(stage.guard))
+        self._runs = itertools.count()
         self.workers: list[Worker] = [
             stage.crew.worker(contender.language, index) for index in range(contender.processes)
         ]
@@ -83,9 +83,13 @@ class Runner:
 
     def _run(self, job: Job) -> list[dict[str, Any]]:
         count = len(self.workers)
+        callers = job.callers // count
+        if job.names == ENDLESS:
+            job = replace(job, prefix=f"{job.prefix}{next(self._runs)}:")
+        job = replace(job, callers=callers, all_callers=callers * count)
         for index, worker in enumerate(self.workers):
             addresses = ",".join(job.addresses.split(",")[index::count])
-            share = replace(job, callers=job.callers // count, addresses=addresses)
+            share = replace(job, first_caller=index * callers, addresses=addresses)
             worker.send(self._contender.verb, share)
         answers = [worker.receive() for worker in self.workers]
         if violations := sum(answer["violations"] for answer in answers):
@@ -93,31 +97,43 @@ class Runner:
         return answers
 
     def _settle(self, job: Job, most_seconds: float) -> None:
-        for _ in range(round(most_seconds / SETTLING_SECONDS)):
+        for _ in range(math.ceil(most_seconds / SETTLING_SECONDS)):
             answers = self._run(replace(job, seconds=SETTLING_SECONDS))
             if all(a["compiling_ms"] < 1000 * SETTLED_SHARE * a["seconds"] for a in answers):
                 return
+
+    def _is_new(self, code: Hashable) -> bool:
+        """Whether a worker meets it for the first time."""
+        new = any(code not in worker.compiled for worker in self.workers)
+        for worker in self.workers:
+            worker.compiled.add(code)
+        return new
+
+    def _warm_up_jvms(self) -> None:
+        job, most_seconds = self._job, self._stage.options.warm_up
+        library = (job.library, job.style)
+        if self._is_new(library):
+            # Many callers on distinct names give the compiler its profile soonest.
+            self._settle(replace(job, callers=64, names=64, hold_ms=0, zipf=0), most_seconds)
+        # Waiting for a lock runs other code, and less often.
+        path = (*library, job.names < job.callers, job.readers > 0, job.unawaited, job.sticky)
+        self._settle(job, most_seconds / (4 if self._is_new(path) else 16))
 
     def warm_up(self) -> None:
         if self._stage.options.smoke:
             self._run(self._job)
         elif self._contender.language in ("java", "spring"):
-            # Many callers on distinct names give the compiler its profile soonest.
-            key = (self._job.library, self._job.style)
-            if any(key not in worker.compiled for worker in self.workers):
-                self._settle(replace(self._job, callers=64, names=64), most_seconds=12)
-                for worker in self.workers:
-                    worker.compiled.add(key)
-            # Waiting for a lock runs other code, and less often.
-            contended = self._job.names < self._job.callers
-            self._settle(self._job, most_seconds=6 if contended else 2)
+            self._warm_up_jvms()
         else:
             self._run(replace(self._job, seconds=WARM_UP_SECONDS))
 
     def probe(self) -> None:
         """Crowds one lock and lingers inside it, which callers on distinct names never do."""
-        job = replace(self._job, callers=PROBE_CALLERS, names=1, prefix="lock:probe:", hold_ms=2)
-        self._run(replace(job, readers=min(job.readers, 50), seconds=0))
+        if self._contender.is_lock:
+            crowd = replace(self._job, callers=PROBE_CALLERS * len(self.workers), names=1, zipf=0)
+            readers = min(crowd.readers, 50)
+            prefix = f"{crowd.prefix}probe:"
+            self._run(replace(crowd, prefix=prefix, readers=readers, hold_ms=2, seconds=0))
 
     def measure(self) -> dict[str, float]:
         def cpu() -> dict[str, float]:
@@ -127,15 +143,12 @@ class Runner:
         seconds = max(self._job.seconds, self._stage.options.seconds)
         answers = self._run(replace(self._job, seconds=seconds))
         after = cpu()
-        if self._contender.is_lock:
-            self.probe()
 
         cycles = sum(answer["cycles"] for answer in answers)
         waits: Counter[int] = Counter()
         for answer in answers:
             waits.update({int(bucket): count for bucket, count in answer["waits"].items()})
         costs = {metric: 1e6 * (after[metric] - before[metric]) / cycles for metric in after}
-        costs[model.SERVER_CPU] = costs.get(model.BROKER_CPU, 0) + costs[model.STORE_CPU]
         rate = cycles / max(answer["seconds"] for answer in answers)
         return {model.RATE: rate, **wait_figures(waits), **costs}
 
@@ -161,6 +174,8 @@ def race(stage: Stage, *contenders: Contender) -> Figures:
     figures: Figures = {}
     for name in interleaved(stage, list(runners)):
         add_sample(figures, name, runners[name].measure())
+    for runner in runners.values():
+        runner.probe()
     return figures
 
 

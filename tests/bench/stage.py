@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from tests.bench.workers import Crew, Worker
 from tests.support import BIN, HOST, Broker, Closing, Redis, Server, free_port, spawn
 
-ADDED_MS = 1.0
+DELAY_MS = 1.0
 GUARD_BYTES = 64 * 1024
 
 Resource = TypeVar("Resource", bound=Closing)
@@ -30,6 +30,7 @@ class Options:
     ours_only: bool = False
     smoke: bool = False
     forever: str | None = None  # part of a contender's name
+    warm_up: float = 16  # the most seconds that a JVM gets with a new library
 
 
 class Etcd(Server):
@@ -84,11 +85,11 @@ def added_ms(redis: Redis, proxy: DelayProxy) -> float:
 
 
 @functools.cache
-def calibrated_delay_ms() -> float:
-    """The setting at which the proxy, with its own overhead, adds ADDED_MS."""
-    with Redis() as redis, DelayProxy(redis.port, ADDED_MS) as proxy:
-        overhead = added_ms(redis, proxy) - ADDED_MS
-    return max(ADDED_MS - overhead, ADDED_MS / 2)
+def calibrated(delay_ms: float) -> float:
+    """The setting at which the proxy, with its own overhead, adds `delay_ms`."""
+    with Redis() as redis, DelayProxy(redis.port, delay_ms) as proxy:
+        overhead = added_ms(redis, proxy) - delay_ms
+    return max(delay_ms - overhead, delay_ms / 2)
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ class Stage(Closing):
     def __init__(self, crew: Crew, options: Options) -> None:
         self.crew = crew
         self.options = options
-        self.added_ms: float | None = None
+        self.delay_error_ms: float | None = None
         self._owned = contextlib.ExitStack()
         self.folder = Path(self._owned.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
         self.guard = self.folder / "guard"
@@ -127,11 +128,14 @@ class Stage(Closing):
     def pause(self, seconds: float) -> None:
         time.sleep(seconds / 20 if self.options.smoke else seconds)
 
-    def redis(self, *options: str, delayed: bool = False, **arguments: Any) -> Store:
+    def redis(
+        self, *options: str, delayed: bool = False, delay_ms: float = DELAY_MS, **arguments: Any
+    ) -> Store:
+        """If `delayed`, a round trip to it takes `delay_ms` longer."""
         redis = self.own(Redis("enable-debug-command local", *options, opened=True, **arguments))
-        store = self._reach(redis, delayed)
+        store = self._reach(redis, delay_ms if delayed else 0)
         if store.proxy:
-            self.added_ms = added_ms(redis, store.proxy)
+            self.delay_error_ms = added_ms(redis, store.proxy) - delay_ms
         return store
 
     def replicated_redis(self) -> Store:
@@ -141,11 +145,11 @@ class Stage(Closing):
         master.open()
         return Store(master.address, master.settings, [master, replica])
 
-    def etcd(self, *, delayed: bool = False) -> Store:
-        return self._reach(self.own(Etcd()), delayed)
+    def etcd(self, delay_ms: float) -> Store:
+        return self._reach(self.own(Etcd()), delay_ms)
 
-    def _reach(self, server: Redis | Etcd, delayed: bool) -> Store:
-        proxy = self.own(DelayProxy(server.port, calibrated_delay_ms())) if delayed else None
+    def _reach(self, server: Redis | Etcd, delay_ms: float) -> Store:
+        proxy = self.own(DelayProxy(server.port, calibrated(delay_ms))) if delay_ms else None
         port = (proxy or server).port
         settings = {"spring.data.redis.host": HOST, "spring.data.redis.port": port}
         return Store(f"{HOST}:{port}", settings, [server], proxy)

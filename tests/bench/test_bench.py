@@ -1,70 +1,68 @@
-"""The benchmark's own logic: arithmetic, verdicts, and that its exclusion check can fail."""
+"""The benchmark's own logic: arithmetic, publishing, and that its exclusion check can fail."""
 
 import math
 from collections import Counter
 from contextlib import closing
-from xml.etree import ElementTree
 
 import pytest
 from redis import Redis as RedisClient
 
-from tests.bench import chart, report, results
-from tests.bench.model import OURS, P50, P99, RATE, STORE_CPU, TAIL, Result, Row, Target
+from tests.bench import pages, results
+from tests.bench.model import OURS, P50, P99, RATE, STORE_CPU, Headline, Result, Row
 from tests.bench.race import Contender, ExclusionError, race, wait_figures
-from tests.bench.rows import ROWS, SECTIONS
+from tests.bench.rows import ROWS, SECTIONS, pods
 from tests.bench.stage import DelayProxy, Options, Stage, round_trip_ms
 from tests.bench.workers import Crew, Job
-from tests.support import HOST, ROOT
+from tests.support import HOST
 
 FIGURES = {
     OURS: {RATE: [90, 100, 500], STORE_CPU: [4]},
     "slow": {RATE: [10], STORE_CPU: [5]},
     "fast": {RATE: [200], STORE_CPU: [8]},
 }
-RESULT = Result(FIGURES, rounds=3, seconds=1, added_ms=None, machine="a machine")
+RESULT = Result(FIGURES, rounds=3, seconds=1, delay_error_ms=None, machine="a machine")
 
 
-def test_a_target_is_judged_against_the_best_peer():
-    rate = Target(RATE, at_least=2, against=["slow", "fast"]).judge(FIGURES)
-    assert (rate.rival, rate.measured, rate.met) == ("fast", 0.5, False)
-    cost = Target(STORE_CPU, at_most=0.8, against=["slow", "fast"]).judge(FIGURES)
-    assert (cost.rival, cost.measured, cost.met) == ("slow", 0.8, True)
-
-
-def test_a_target_whose_peer_did_not_run_has_no_verdict():
-    assert Target(RATE, at_least=2, against=["slow", "absent"]).judge(FIGURES) is None
+def test_a_headline_stands_beside_the_best_peer():
+    headlines = [Headline(metric, against=["slow", "fast"]) for metric in (RATE, STORE_CPU)]
+    row = Row("row", "Row", None, [*headlines, Headline(RATE, against=["absent"])])
+    assert pages.as_table(list(pages.headline_lines([row], {"row": RESULT})))[1:] == [
+        ["Row", RATE, "100 (0.5×)", "fast", "200"],
+        ["Row", STORE_CPU, "4 (0.8×)", "slow", "5"],
+    ]
 
 
 def test_percentiles_come_from_the_histogram():
     one_ms, ten_ms = (int(100 * math.log(nanos)) for nanos in (1e6, 1e7))
     figures = wait_figures(Counter({ten_ms: 2, one_ms: 98}))
-    assert figures == pytest.approx({P50: 1, P99: 10, TAIL: 10 / 1.18}, rel=0.01)
+    assert figures == pytest.approx({P50: 1, P99: 10}, rel=0.01)
 
 
 def test_results_merge_by_row(tmp_path):
     path = tmp_path / "results.json"
-    newer = Result({}, rounds=1, seconds=1, added_ms=1.0, machine="another")
+    newer = Result({}, rounds=1, seconds=1, delay_error_ms=1.0, machine="another")
     for name, result in [("a", RESULT), ("b", RESULT), ("a", newer)]:
         results.save(path, name, result)
     assert results.load(path) == {"a": newer, "b": RESULT}
 
 
-def test_a_lost_row_is_published_as_lost():
-    row = Row("lost", "Lost & found", None, [Target(RATE, at_least=2, against=["fast"])])
-    sections = {"All": [row, Row("other", "Other", None)]}
-    page = (ROOT / "docs/benchmarks.md").read_text()
-    page = report.published(page, sections, {"lost": RESULT})
-    assert "| Lost & found | cycles/s | 100 | fast | 200 | 0.5× | ≥ 2× | **missed** |" in page
-    assert "Not measured: `other`." in page
-    assert report.published(page, sections, {"lost": RESULT}) == page
+def test_publishing_rewrites_only_the_tables_that_were_measured():
+    rates = {pods.PLAIN: 50, pods.STICKY: 800, "Redisson": 100, f"Redisson, {pods.UNAWAITED}": 200}
+    figures = {name: {RATE: [rate]} for name, rate in rates.items()}
+    measured = {"pods-java-new": Result(figures, 1, 1, None, "a machine")}
+    other = "<!-- bench:cache -->kept<!-- /bench -->"
+    page = pages.published(f"<!-- bench:java -->stale<!-- /bench -->{other}", measured)
+    assert "| A new name each time | 50 (0.5×) | 800 (8×) | 100 | 200 |" in page
+    assert "stale" not in page and page.endswith(other)
+    assert pages.published(page, measured) == page
 
-    drawing = ElementTree.fromstring(chart.draw([row], {"lost": RESULT}))
-    assert {"Lost & found", "0.5×", "missed"} <= {element.text for element in drawing}
-    assert chart.SLOWER in {element.get("fill") for element in drawing}
+
+def test_the_page_has_a_slot_for_each_section():
+    assert {slot[2] for slot in pages.SLOT.finditer(pages.PAGES[0].read_text())} >= set(SECTIONS)
 
 
 def test_rows_have_names_of_their_own():
-    assert len({row.name for row in ROWS}) == sum(map(len, SECTIONS.values()))
+    assert len({row.name for row in ROWS}) == len(ROWS)
 
 
 def test_the_proxy_delays_and_keeps_large_replies_whole(redis):

@@ -22,7 +22,8 @@ import os
 import select
 import subprocess
 import sys
-from dataclasses import asdict, dataclass
+from collections.abc import Hashable
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from tests.support import BIN, ROOT, Closing, spawn
 
 BUILD = ROOT / "build/bench"
 ANSWER_SECONDS = 300
+ENDLESS = 2**30  # so many names that none comes twice
 
 JVM = ["java", "-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]
 COMMANDS: dict[str, list[str | Path]] = {
@@ -49,18 +51,26 @@ class Job:
     addresses: str
     callers: int = 1
     style: str = "threads"  # or "async"
-    # Caller i takes the lock `prefix` + str(i % names).
+    # Among all processes, caller i takes the lock `prefix` + str(n % names), where n is i in its
+    # first cycle and grows by `all_callers` in each. In C++ it keeps to its first name.
     names: int = 1
+    first_caller: int = 0
+    all_callers: int = 0
+    zipf: int = 0  # (Java) each cycle draws its name instead, the nth with a weight of 1/n
     prefix: str = "lock:inventory:item_"
     seconds: float = 0
-    hold_ms: int = 0
-    readers: int = 0  # the percentage of cycles that take the lock shared
+    hold_ms: float = 0
+    readers: float = 0  # the percentage of cycles that take the lock shared
+    sticky: int = 0
+    retry_ms: int = 1  # the pause of a peer that polls
+    unawaited: int = 0  # (Redisson) the caller goes on before its unlock is answered
     capacity: int = 0  # if set, the lock is a semaphore
     reentrant: int = 0
     width: int = 1  # names in each acquire
     ca: str = ""
     # A file that C++, Go and Java workers map, with a 64-byte slot for each name, in which they
-    # count who is inside the lock. Node and Python count in their own memory.
+    # count who is inside the lock. Names wrap around it, so a job with more names than slots needs
+    # a number of callers that divides the slots. Node and Python count in their own memory.
     guard: str = ""
 
 
@@ -78,13 +88,14 @@ class Worker(Closing):
     def __init__(self, language: str) -> None:
         build(language)
         self.language = language
-        self.compiled: set[tuple[str, str]] = set()  # libraries and styles that it is warm for
+        self.compiled: set[Hashable] = set()  # what it is warm for
         paths = os.pathsep.join(map(str, [ROOT / "client/python/src", BUILD / "python"]))
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         self.process = spawn(COMMANDS[language], {"PYTHONPATH": paths}, **pipes)
 
     def send(self, verb: str, job: Job) -> None:
-        fields = (f"{name}={value}" for name, value in asdict(job).items())
+        whole = replace(job, all_callers=job.all_callers or job.callers)
+        fields = (f"{name}={value}" for name, value in asdict(whole).items())
         print(verb, *fields, file=self.process.stdin, flush=True)
 
     def receive(self) -> dict[str, Any]:
@@ -118,7 +129,9 @@ class Crew:
 
     def close_clients(self) -> None:
         for worker in self._workers.values():
-            worker.ask("close", Job("", ""))
+            worker.send("close", Job("", ""))
+        for worker in self._workers.values():
+            worker.receive()
 
     def close(self) -> None:
         while self._workers:

@@ -17,6 +17,7 @@ import (
 	"github.com/redis/rueidis/rueidislock"
 	etcd "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/client/v3/concurrency"
+	recipe "go.etcd.io/etcd/client/v3/experimental/recipes"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
@@ -29,10 +30,14 @@ const lease = 10 * time.Second
 var background = context.Background()
 
 // A lock waits for one caller's grant, and returns the call that releases it.
-type lock func() (release func() error)
+// Only lockbroker and etcd can take it shared.
+type lock func(shared bool) (release func() error)
+
+// A locker makes one caller's locks.
+type locker func(name string) lock
 
 type library struct {
-	lock    func(caller int, name string) lock
+	locker  func(j job, caller int) locker
 	stub    pb.BrokerClient // of the bare libraries
 	closers []func()
 }
@@ -52,18 +57,15 @@ func open(name string, addresses []string, callers int) *library {
 	switch name {
 	case "lockbroker":
 		l.openLockbroker(addresses)
-	case "unary":
-		l.dial(addresses[0])
-		l.lock = l.unary
 	case "hold":
 		l.dial(addresses[0])
-		l.lock = l.hold
-	case "redsync-pool", "redsync-pipeline", "redsync-duplex", "redsync-rueidis":
-		l.openRedsync(name, addresses, callers)
+		l.locker = func(job, int) locker { return l.hold }
+	case "redsync-pool", "redsync-duplex", "redsync-rueidis":
+		l.openRedsync(name, addresses[0], callers)
 	case "rueidislock":
 		l.openRueidislock(addresses[0])
 	case "etcd":
-		l.openEtcd(addresses)
+		l.openEtcd(addresses[0])
 	default:
 		log.Fatal("no such library: ", name)
 	}
@@ -77,13 +79,24 @@ func (l *library) openLockbroker(addresses []string) {
 		l.own(client)
 		clients = append(clients, client)
 	}
-	l.lock = func(caller int, name string) lock {
+	l.locker = func(j job, caller int) locker {
 		client := clients[caller%len(clients)]
+		var exclusive []lockbroker.Option
+		if j["sticky"] == "1" {
+			exclusive = append(exclusive, lockbroker.Sticky(true))
+		}
+		reading := append([]lockbroker.Option{lockbroker.Shared()}, exclusive...)
 		var hold *lockbroker.Hold
 		release := func() error { return hold.Unlock() }
-		return func() func() error {
-			hold = must(client.Lock(background, name))
-			return release
+		return func(name string) lock {
+			return func(shared bool) func() error {
+				options := exclusive
+				if shared {
+					options = reading
+				}
+				hold = must(client.Lock(background, name, options...))
+				return release
+			}
 		}
 	}
 }
@@ -94,21 +107,9 @@ func (l *library) dial(address string) {
 	l.stub = pb.NewBrokerClient(connection)
 }
 
-func (l *library) unary(_ int, name string) lock {
-	return func() func() error {
-		grant := must(l.stub.Acquire(background, &pb.AcquireRequest{Name: name, WaitMs: -1}))
-		return func() error {
-			if !must(l.stub.Release(background, &pb.ReleaseRequest{Token: grant.Token})).WasHeld {
-				return lockbroker.ErrLost
-			}
-			return nil
-		}
-	}
-}
-
 // Ending the stream has no answer, but the caller's next grant of that name has to wait for it.
-func (l *library) hold(_ int, name string) lock {
-	return func() func() error {
+func (l *library) hold(name string) lock {
+	return func(bool) func() error {
 		ctx, cancel := context.WithCancel(background)
 		l.openHold(ctx, name)
 		return func() error {
@@ -127,23 +128,23 @@ func (l *library) openHold(ctx context.Context, name string) (pb.Broker_HoldClie
 	return stream, grant
 }
 
-// Several addresses are the nodes of one Redlock.
-func (l *library) openRedsync(driver string, addresses []string, callers int) {
-	var pools []redsyncredis.Pool
-	for _, address := range addresses {
-		pools = append(pools, l.redsyncPool(driver, address, callers))
-	}
-	locks := redsync.New(pools...)
-	l.lock = func(_ int, name string) lock {
-		mutex := locks.NewMutex(name, redsync.WithExpiry(lease), redsync.WithTimeoutFactor(0.5),
-			redsync.WithTries(math.MaxInt), redsync.WithRetryDelay(time.Millisecond))
-		release := func() error {
-			_, err := mutex.Unlock()
-			return err
+func (l *library) openRedsync(driver, address string, callers int) {
+	locks := redsync.New(l.redsyncPool(driver, address, callers))
+	l.locker = func(j job, _ int) locker {
+		options := []redsync.Option{
+			redsync.WithExpiry(lease), redsync.WithTimeoutFactor(0.5),
+			redsync.WithTries(math.MaxInt), redsync.WithRetryDelay(j.millis("retry_ms")),
 		}
-		return func() func() error {
-			check(mutex.Lock())
-			return release
+		return func(name string) lock {
+			mutex := locks.NewMutex(name, options...)
+			release := func() error {
+				_, err := mutex.Unlock()
+				return err
+			}
+			return func(bool) func() error {
+				check(mutex.Lock())
+				return release
+			}
 		}
 	}
 }
@@ -161,23 +162,23 @@ func (l *library) redsyncPool(driver, address string, callers int) redsyncredis.
 		return redsyncgoredis.NewPool(client)
 	}
 	options := redis.DefaultBlockingAutoPipelineOptions()
-	options.FullDuplex = driver == "redsync-duplex"
+	options.FullDuplex = true
 	return redsyncgoredis.NewPool(must(client.AutoPipelineWithOptions(options)))
 }
 
 // The settings that its README advises for one Redis: one key, and no notice of its own writes.
 func (l *library) openRueidislock(address string) {
-	locker := must(rueidislock.NewLocker(rueidislock.LockerOption{
+	locks := must(rueidislock.NewLocker(rueidislock.LockerOption{
 		ClientOption:   rueidis.ClientOption{InitAddress: []string{address}},
 		KeyMajority:    1,
 		NoLoopTracking: true,
 		KeyValidity:    lease,
 		TryNextAfter:   lease / 2,
 	}))
-	l.closers = append(l.closers, locker.Close)
-	l.lock = func(_ int, name string) lock {
-		return func() func() error {
-			_, release, err := locker.WithContext(background, name)
+	l.closers = append(l.closers, locks.Close)
+	byName := func(name string) lock {
+		return func(bool) func() error {
+			_, release, err := locks.WithContext(background, name)
 			check(err)
 			return func() error {
 				release() // It returns once the key is deleted.
@@ -185,11 +186,12 @@ func (l *library) openRueidislock(address string) {
 			}
 		}
 	}
+	l.locker = func(job, int) locker { return byName }
 }
 
-// Each caller keeps one session, since callers that share a session do not exclude each other.
-func (l *library) openEtcd(addresses []string) {
-	client := must(etcd.New(etcd.Config{Endpoints: addresses[:1]}))
+// The read-write lock of etcd's own client, with a lasting session for each caller.
+func (l *library) openEtcd(address string) {
+	client := must(etcd.New(etcd.Config{Endpoints: []string{address}}))
 	sessions := map[int]*concurrency.Session{}
 	l.closers = append(l.closers, func() {
 		for _, session := range sessions {
@@ -197,14 +199,21 @@ func (l *library) openEtcd(addresses []string) {
 		}
 		check(client.Close())
 	})
-	l.lock = func(caller int, name string) lock {
+	l.locker = func(_ job, caller int) locker {
 		if sessions[caller] == nil {
 			sessions[caller] = must(concurrency.NewSession(client))
 		}
-		mutex := concurrency.NewMutex(sessions[caller], name)
-		return func() func() error {
-			check(mutex.Lock(background))
-			return func() error { return mutex.Unlock(background) }
+		session := sessions[caller]
+		return func(name string) lock {
+			mutex := recipe.NewRWMutex(session, name)
+			return func(shared bool) func() error {
+				if shared {
+					check(mutex.RLock())
+					return mutex.RUnlock
+				}
+				check(mutex.Lock())
+				return mutex.Unlock
+			}
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"log"
 	"math"
+	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	full      = 1 << 20 // what the holder of an exclusive lock weighs
+	full      = 1 << 20 // what the holder of an exclusive lock weighs; a reader weighs 1
 	slotBytes = 64
 )
 
@@ -47,6 +48,8 @@ func parse(line string) (verb string, fields job) {
 func (j job) number(field string) int { return must(strconv.Atoi(j[field])) }
 
 func (j job) name(caller int) string { return j["prefix"] + strconv.Itoa(caller%j.number("names")) }
+
+func (j job) millis(field string) time.Duration { return must(time.ParseDuration(j[field] + "ms")) }
 
 func (j job) length() time.Duration { return must(time.ParseDuration(j["seconds"] + "s")) }
 
@@ -90,28 +93,47 @@ func mapGuard(path string) []byte {
 	return must(syscall.Mmap(int(file.Fd()), 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED))
 }
 
+// An idle Go program rounds time.Sleep up to a millisecond.
+func sleep(length time.Duration) {
+	left := syscall.NsecToTimespec(length.Nanoseconds())
+	for length > 0 && syscall.Nanosleep(&left, &left) == syscall.EINTR {
+	}
+}
+
 func (w *worker) run(j job) any {
 	guard := mapGuard(j["guard"])
 	defer func() { check(syscall.Munmap(guard)) }()
-	locks := make([]lock, j.number("callers"))
-	for caller := range locks {
-		locks[caller] = w.library(j).lock(caller, j.name(caller))
+	library := w.library(j)
+	lockers := make([]locker, j.number("callers"))
+	for caller := range lockers {
+		lockers[caller] = library.locker(j, caller)
 	}
 
 	var tally tally
 	var callers sync.WaitGroup
-	hold, length, started := time.Duration(j.number("hold_ms"))*time.Millisecond, j.length(), time.Now()
-	for caller, lock := range locks {
-		inside := (*atomic.Int64)(unsafe.Pointer(&guard[slotBytes*(caller%j.number("names"))]))
+	first, stride, names := j.number("first_caller"), j.number("all_callers"), j.number("names")
+	readers := must(strconv.ParseFloat(j["readers"], 64))
+	hold, length, started := j.millis("hold_ms"), j.length(), time.Now()
+	for caller, locker := range lockers {
 		callers.Go(func() {
-			for asked, first := time.Since(started), true; first || asked < length; asked, first = time.Since(started), false {
-				release := lock()
+			var lock lock
+			for turn, last := first+caller, -1; last < 0 || time.Since(started) < length; turn += stride {
+				if number := turn % names; number != last {
+					lock, last = locker(j["prefix"]+strconv.Itoa(number)), number
+				}
+				inside := (*atomic.Int64)(unsafe.Pointer(&guard[slotBytes*last%len(guard)]))
+				shared, weight := 100*rand.Float64() < readers, int64(full)
+				if shared {
+					weight = 1
+				}
+				asked := time.Since(started)
+				release := lock(shared)
 				tally.granted(time.Since(started) - asked)
-				if inside.Add(full) > full {
+				if inside.Add(weight) > full {
 					tally.violations.Add(1)
 				}
-				time.Sleep(hold)
-				inside.Add(-full)
+				sleep(hold)
+				inside.Add(-weight)
 				check(release())
 			}
 		})

@@ -1,14 +1,14 @@
-"""Every row of the benchmark, by section, in the order in which they run and are shown."""
+"""Every row of the benchmark, in the order in which they run."""
 
 from tests.bench.model import Row
-from tests.bench.rows import cache, contention, distinct, footprint, paths, spring
+from tests.bench.rows import cache, contention, distinct, footprint, paths, pods, spring
 
+# By their slot in docs/benchmarks.md, the rows whose headlines make a table.
 SECTIONS: dict[str, list[Row]] = {
-    "Distinct names": distinct.ROWS,
-    "Contention and modes": contention.ROWS,
-    "Cache": cache.ROWS,
-    "Spring Boot": spring.ROWS,
-    "Topologies and other paths": paths.ROWS,
-    "Memory and recovery": footprint.ROWS,
+    "fair": contention.ROWS,
+    "many-callers": distinct.ROWS,
+    "cache": cache.ROWS,
+    "spring": spring.ROWS,
+    "footprint": footprint.ROWS,
 }
-ROWS = [row for rows in SECTIONS.values() for row in rows]
+ROWS = [*pods.ROWS, *(row for rows in SECTIONS.values() for row in rows), *paths.ROWS]

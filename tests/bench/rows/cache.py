@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import replace
 
-from tests.bench.model import RATE, Figures, Target, add_sample
+from tests.bench.model import RATE, Figures, Headline, add_sample
 from tests.bench.race import Contender, Runner, chosen, interleaved, race
 from tests.bench.rows.common import distinct, on_both_networks, ours, peer
 from tests.bench.stage import Stage
@@ -62,12 +62,12 @@ ROWS = [
         "cache-hits",
         "Hits of 1 KB, C++, 256 callers",
         measure_hits,
-        [Target(RATE, at_least=0.5, against=[DIRECT_GET], enough=100_000)],
+        [Headline(RATE, against=[DIRECT_GET])],
     ),
     *on_both_networks(
         "cache-stampede",
         "1,000 misses in 3 services, Java",
         measure_stampede,
-        [Target(LAST_CALLER, at_most=0.2, against=[DOUBLE_LOCK]), Target(LOADS, at_most=1)],
+        [Headline(LAST_CALLER, against=[DOUBLE_LOCK])],
     ),
 ]

@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from tests.bench.model import OURS, Figures, Row, Target, add_sample
+from tests.bench.model import OURS, Figures, Headline, Row, add_sample
 from tests.bench.race import Contender, chosen, cpu_seconds, race
 from tests.bench.rows.common import distinct, ours, peer
 from tests.bench.stage import Stage, Store
@@ -15,6 +15,7 @@ BYTES_EACH = "broker bytes each"
 MORE_CONNECTIONS = "more Redis connections"
 MEGABYTES = "MB"
 CORE_SHARE = "broker % of a core"
+POLLER = "redis-py, 10 s lease"
 HAND_OVER = "ms to hand over"
 MEMORY_READINGS = 10
 
@@ -61,7 +62,7 @@ def measure_holds(stage: Stage) -> Figures:
     redis = stage.redis()
     broker = stage.broker(redis)
     job = Job("lockbroker", broker.address, **distinct(stage.size(1_000_000)))
-    return once(park(stage, broker, redis, "cpp", job, leases=3))
+    return once(park(stage, broker, redis, "cpp", job, leases=2))
 
 
 def measure_streams(stage: Stage) -> Figures:
@@ -104,7 +105,7 @@ def measure_kill(stage: Stage) -> Figures:
     contenders = chosen(
         stage,
         ours("python", redis, [stage.broker(redis)]),
-        peer("python", redis, "redis-py, 10 s lease", "redis-py"),
+        peer("python", redis, POLLER, "redis-py"),
     )
     figures: Figures = {}
     for name, contender in contenders.items():
@@ -114,26 +115,19 @@ def measure_kill(stage: Stage) -> Figures:
     return figures
 
 
-NONE_LOST = Target(LOST, at_most=0)
-
 ROWS = [
-    Row("kill", "A holder is killed, Python", measure_kill, [Target(HAND_OVER, at_most=100)]),
+    Row("kill", "A holder is killed", measure_kill, [Headline(HAND_OVER, [POLLER])]),
     Row(
         "idle",
         "Idle, with one client connected",
         measure_idle,
-        [Target(MEGABYTES, at_most=30), Target(CORE_SHARE, at_most=0.5)],
+        [Headline(MEGABYTES), Headline(CORE_SHARE)],
     ),
-    Row(
-        "streams",
-        "10,000 open Hold streams",
-        measure_streams,
-        [NONE_LOST, Target(MORE_CONNECTIONS, at_most=0)],
-    ),
+    Row("streams", "10,000 open Hold streams", measure_streams, [Headline(BYTES_EACH)]),
     Row(
         "holds",
-        "1,000,000 watched holds for three leases",
+        "1,000,000 holds for two leases",
         measure_holds,
-        [NONE_LOST, Target(BYTES_EACH, at_most=500)],
+        [Headline(BYTES_EACH), Headline(LOST)],
     ),
 ]

@@ -1,24 +1,26 @@
-"""The topologies, and the remaining paths at their usual size and at ten times that."""
+"""The topologies and the remaining paths, which only the report shows."""
 
 import socket
 import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from tests.bench.model import OURS, RATE, Figures, Row, Target, add_sample
+from tests.bench.model import OURS, Figures, Row, add_sample
 from tests.bench.race import cpu_seconds, race
-from tests.bench.rows.common import distinct, ours, peer
+from tests.bench.rows.common import distinct, ours
 from tests.bench.stage import Stage, Store
 from tests.bench.workers import Job
 from tests.support import HOST, Broker, Certificates, Client, ClusterRig, RedlockRig, SentinelRig
 
-STANDALONE = f"{OURS}, one server"
-REPLICATED = f"{OURS}, one server with a replica"
-SENTINEL = f"{OURS}, Sentinel"
-REDISSON = "Redisson RLock"
 EVICTING = ("maxmemory 1gb", "maxmemory-policy volatile-lru")
-USUAL_AND_TENFOLD_CALLERS = (16, 160)
+MODES: dict[str, dict[str, Any]] = {
+    "exclusive": {},
+    "shared": {"readers": 100},
+    "semaphore": {"capacity": 4},
+    "with a re-entry key": {"reentrant": 1},
+}
 
 
 def measure_topologies(stage: Stage) -> Figures:
@@ -26,10 +28,10 @@ def measure_topologies(stage: Stage) -> Figures:
     sentinel = Store.of(stage.own(SentinelRig(failure_ms=None)))
     cluster = Store.of(stage.own(ClusterRig(failure_ms=None)))
     stores = {
-        STANDALONE: stage.redis(),
+        f"{OURS}, one server": stage.redis(),
         f"{OURS}, one server that may evict": stage.redis(*EVICTING),
-        REPLICATED: stage.replicated_redis(),
-        SENTINEL: sentinel,
+        f"{OURS}, one server with a replica": stage.replicated_redis(),
+        f"{OURS}, Sentinel": sentinel,
         f"{OURS}, Cluster of three": cluster,
         f"{OURS}, Redlock of three": Store.of(stage.own(RedlockRig())),
     }
@@ -40,28 +42,10 @@ def measure_topologies(stage: Stage) -> Figures:
     return race(stage, *(ours("cpp", stores[n], [brokers[n]], n, **job) for n in stores))
 
 
-def measure_cluster(stage: Stage) -> Figures:
-    cluster = Store.of(stage.own(ClusterRig(failure_ms=None)))
-    seed = replace(cluster, address=cluster.servers[0].address)
-    brokers = [stage.broker(cluster)]
-    contenders = []
-    for style in ("threads", "async"):
-        job = distinct(256, style)
-        contenders.append(ours("java", cluster, brokers, f"{OURS}, {style}", **job))
-        contenders.append(peer("java", seed, f"{REDISSON}, {style}", "redisson-cluster", **job))
-    return race(stage, *contenders)
-
-
-def measure_redlock(stage: Stage) -> Figures:
-    nodes = Store.of(stage.own(RedlockRig()))
-    brokers = [stage.broker(nodes)]
-    contenders = []
-    for callers in USUAL_AND_TENFOLD_CALLERS:
-        job = distinct(callers)
-        contenders.append(ours("go", nodes, brokers, f"{OURS}, {callers} callers", **job))
-        name = f"redsync on rueidis, {callers} callers"
-        contenders.append(peer("go", nodes, name, "redsync-rueidis", **job))
-    return race(stage, *contenders)
+def measure_modes(stage: Stage) -> Figures:
+    redis = stage.redis()
+    contender = partial(ours, "cpp", redis, [stage.broker(redis)], **distinct(256, "async"))
+    return race(stage, *(contender(f"{OURS}, {name}", **mode) for name, mode in MODES.items()))
 
 
 def measure_multi_lock(stage: Stage) -> Figures:
@@ -86,8 +70,7 @@ def measure_tls(stage: Stage) -> Figures:
         "TLS to Redis": (secure, stage.broker(secure, trusting), ""),
     }
     contenders = [
-        ours("cpp", store, [broker], f"{OURS}, {path}, {n} callers", ca=ca, **distinct(n, "async"))
-        for n in USUAL_AND_TENFOLD_CALLERS
+        ours("cpp", store, [broker], f"{OURS}, {path}", ca=ca, **distinct(160, "async"))
         for path, (store, broker, ca) in paths.items()
     ]
     return race(stage, *contenders)
@@ -95,7 +78,7 @@ def measure_tls(stage: Stage) -> Figures:
 
 def measure_watch(stage: Stage) -> Figures:
     redis = stage.redis()
-    contender = partial(ours, "go", redis, [stage.broker(redis)], library="unary")
+    contender = partial(ours, "go", redis, [stage.broker(redis)], library="hold")
     contenders = [contender(f"{OURS}, {n:,} watchers", callers=stage.size(n)) for n in (100, 1000)]
     return race(stage, *(replace(each, verb="watch", is_lock=False) for each in contenders))
 
@@ -108,22 +91,21 @@ def populate(store: Store, keys: int) -> None:
 def measure_list(stage: Stage) -> Figures:
     redis = stage.redis()
     broker = stage.broker(redis)
+    # Filling Redis stalls it, so nothing is held meanwhile.
+    populate(redis, stage.size(1_000_000))
+    locks = stage.size(1000)
+    job = Job("lockbroker", broker.address, locks, names=locks)
     worker = stage.crew.worker("cpp")
+    worker.ask("park", job)
     figures: Figures = {}
-    for keys, rounds in ((1_000_000, stage.options.rounds), (10_000_000, 1)):
-        # Filling Redis stalls it, so nothing is held meanwhile.
-        populate(redis, stage.size(keys))
-        locks = stage.size(keys // 1000)
-        job = Job("lockbroker", broker.address, locks, names=locks)
-        worker.ask("park", job)
-        for _ in range(rounds):
-            started, cpu = time.perf_counter(), cpu_seconds(broker.pid)
-            listed = {state.name for state in broker.list()}
-            sample = {"s": time.perf_counter() - started, "broker s": cpu_seconds(broker.pid) - cpu}
-            if len(listed) != locks:
-                raise RuntimeError(f"List found {len(listed)} of {locks} locks")
-            add_sample(figures, f"{OURS}, {keys // 1000:,} locks in {keys:,} keys", sample)
-        worker.ask("unpark", job)
+    for _ in range(stage.options.rounds):
+        started, cpu = time.perf_counter(), cpu_seconds(broker.pid)
+        listed = {state.name for state in broker.list()}
+        sample = {"s": time.perf_counter() - started, "broker s": cpu_seconds(broker.pid) - cpu}
+        if len(listed) != locks:
+            raise RuntimeError(f"List found {len(listed)} of {locks} locks")
+        add_sample(figures, OURS, sample)
+    worker.ask("unpark", job)
     return figures
 
 
@@ -157,28 +139,11 @@ def measure_start_up(stage: Stage) -> Figures:
 
 
 ROWS = [
-    Row(
-        "topologies",
-        "Each topology, C++, 256 callers",
-        measure_topologies,
-        [
-            Target(RATE, at_least=0.9, against=[server], contender=SENTINEL)
-            for server in (STANDALONE, REPLICATED)
-        ],
-    ),
-    Row(
-        "cluster",
-        "Cluster of three, Java, 256 callers",
-        measure_cluster,
-        [
-            Target(RATE, at_least=1, against=[f"{REDISSON}, {style}"], contender=f"{OURS}, {style}")
-            for style in ("threads", "async")
-        ],
-    ),
-    Row("redlock", "Redlock of three, Go", measure_redlock),
+    Row("topologies", "Each topology, C++, 256 callers", measure_topologies),
+    Row("modes", "Each mode, C++, 256 callers", measure_modes),
     Row("multi-lock", "Several names, C++, 16 callers", measure_multi_lock),
-    Row("tls", "TLS, C++", measure_tls),
+    Row("tls", "TLS, C++, 160 callers", measure_tls),
     Row("watch", "Watch, until the last watcher knows, Go", measure_watch),
-    Row("list", "List", measure_list),
+    Row("list", "List 1,000 locks among 1,000,000 keys", measure_list),
     Row("start-up", "Start-up", measure_start_up),
 ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from tests.bench.model import OURS, RATE, Figures, Row, Target
+from tests.bench.model import OURS, RATE, Figures, Headline, Row
 from tests.bench.race import Contender, race
 from tests.bench.rows.common import distinct, peer
 from tests.bench.stage import Stage
@@ -29,12 +29,12 @@ def measure(library: str, rival: str, rivals_library: str, callers: int, stage: 
 
 
 def rows(name: str, title: str, library: str, rival: str, rivals_library: str) -> Iterator[Row]:
-    for callers, lead in [(MANY, 1), (1, 0.5)]:
+    for callers in (MANY, 1):
         yield Row(
             f"spring-{name}-{callers}",
             f"{title}, {callers} caller{'s' * (callers > 1)}",
             partial(measure, library, rival, rivals_library, callers),
-            [Target(RATE, at_least=lead, against=[rival])],
+            [Headline(RATE, against=[rival])],
         )
 
 

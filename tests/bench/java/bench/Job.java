@@ -24,6 +24,14 @@ record Job(String verb, Map<String, String> fields) {
     return Integer.parseInt(text(field));
   }
 
+  double decimal(String field) {
+    return Double.parseDouble(text(field));
+  }
+
+  boolean flag(String field) {
+    return text(field).equals("1");
+  }
+
   String name(int caller) {
     return text("prefix") + caller % number("names");
   }

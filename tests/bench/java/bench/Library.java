@@ -11,12 +11,21 @@ interface Library {
 
     void unlock();
 
-    CompletionStage<?> lockAsync(boolean shared);
+    default CompletionStage<?> lockAsync(boolean shared) {
+      throw new UnsupportedOperationException("this library only blocks");
+    }
 
-    CompletionStage<?> unlockAsync();
+    default CompletionStage<?> unlockAsync() {
+      throw new UnsupportedOperationException("this library only blocks");
+    }
   }
 
-  Handle handle(String name, int caller);
+  Handle handle(Job job, String name, int caller);
+
+  /** Whether an unlock that its caller did not wait for is still unanswered. */
+  default boolean isUnlocking() {
+    return false;
+  }
 
   /** Called now and then while the last waiters for a lock are overdue. */
   default void wakeWaiters(String name) {}

@@ -3,6 +3,7 @@ package bench;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletionStage;
+import java.util.concurrent.locks.Lock;
 import lockbroker.Hold;
 import lockbroker.LockClient;
 import lockbroker.LockOptions;
@@ -19,7 +20,33 @@ final class LockbrokerLibrary implements Library {
   }
 
   @Override
-  public Handle handle(String name, int caller) {
+  public Handle handle(Job job, String name, int caller) {
+    boolean owned = job.text("library").equals("lockbroker-owned");
+    return owned ? ownedByThread(name, job.flag("sticky")) : byHold(name);
+  }
+
+  /** The locks that have Redisson's interface. */
+  private Handle ownedByThread(String name, boolean sticky) {
+    var locks = client.getReadWriteLock(name);
+    Lock readLock = locks.readLock().sticky(sticky);
+    Lock writeLock = locks.writeLock().sticky(sticky);
+    return new Handle() {
+      private Lock held;
+
+      @Override
+      public void lock(boolean shared) {
+        held = shared ? readLock : writeLock;
+        held.lock();
+      }
+
+      @Override
+      public void unlock() {
+        held.unlock();
+      }
+    };
+  }
+
+  private Handle byHold(String name) {
     return new Handle() {
       private Hold hold;
 

@@ -7,46 +7,33 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.atomic.AtomicInteger;
 import org.redisson.Redisson;
 import org.redisson.api.RBucket;
 import org.redisson.api.RLock;
 import org.redisson.api.RedissonClient;
 import org.redisson.client.codec.ByteArrayCodec;
 import org.redisson.config.Config;
-import org.redisson.config.ReadMode;
 import org.redisson.config.TransportMode;
 
 /**
- * Redisson. All kinds but the stock one have the native transport, a network thread for each core,
- * a connection for each caller, and a fixed lease, which spares them the watchdog.
+ * Redisson, with the native transport, a network thread for each core, a connection for each
+ * caller, and a fixed lease, which spares it the watchdog.
  */
 final class RedissonLibrary implements Library {
   private static final int CONNECTIONS = 256;
-  private static final int WATCHDOG = -1;
+  private static final int LEASE_SECONDS = 10;
   private static final Duration CACHE_TTL = Duration.ofMinutes(5);
 
   private final String kind;
-  private final long lease;
   private final RedissonClient client;
   private final Map<String, Object> localLocks = new ConcurrentHashMap<>();
+  private final AtomicInteger unlocking = new AtomicInteger();
 
   RedissonLibrary(String kind, String address) {
     this.kind = kind;
-    boolean stock = kind.equals("redisson-stock");
-    lease = stock ? WATCHDOG : 10;
-    String url = "redis://" + address;
-    Config config = stock ? new Config() : tuned();
-    if (stock) {
-      config.useSingleServer().setAddress(url);
-    } else if (kind.equals("redisson-cluster")) {
-      config
-          .useClusterServers()
-          .addNodeAddress(url)
-          .setReadMode(ReadMode.MASTER)
-          .setMasterConnectionPoolSize(CONNECTIONS);
-    } else {
-      config.useSingleServer().setAddress(url).setConnectionPoolSize(CONNECTIONS);
-    }
+    Config config = tuned();
+    config.useSingleServer().setAddress("redis://" + address).setConnectionPoolSize(CONNECTIONS);
     client = Redisson.create(config);
   }
 
@@ -60,7 +47,7 @@ final class RedissonLibrary implements Library {
 
   private RLock exclusive(String name) {
     return switch (kind) {
-      case "redisson", "redisson-stock", "redisson-cluster" -> client.getLock(name);
+      case "redisson" -> client.getLock(name);
       case "redisson-fair" -> client.getFairLock(name);
       case "redisson-fenced" -> client.getFencedLock(name);
       case "redisson-rw" -> client.getReadWriteLock(name).writeLock();
@@ -69,27 +56,33 @@ final class RedissonLibrary implements Library {
   }
 
   @Override
-  public Handle handle(String name, int caller) {
+  public Handle handle(Job job, String name, int caller) {
+    boolean unawaited = job.flag("unawaited");
     RLock writeLock = exclusive(name);
-    RLock readLock = client.getReadWriteLock(name).readLock();
+    RLock readLock = kind.equals("redisson-rw") ? client.getReadWriteLock(name).readLock() : null;
     return new Handle() {
       private RLock held;
 
       @Override
       public void lock(boolean shared) {
         held = shared ? readLock : writeLock;
-        held.lock(lease, SECONDS);
+        held.lock(LEASE_SECONDS, SECONDS);
       }
 
       @Override
       public void unlock() {
-        held.unlock();
+        if (unawaited) {
+          unlocking.incrementAndGet();
+          held.unlockAsync().whenComplete((unused, error) -> onUnlocked(error));
+        } else {
+          held.unlock();
+        }
       }
 
       @Override
       public CompletionStage<?> lockAsync(boolean shared) {
         held = shared ? readLock : writeLock;
-        return held.lockAsync(lease, SECONDS, caller);
+        return held.lockAsync(LEASE_SECONDS, SECONDS, caller);
       }
 
       @Override
@@ -97,6 +90,18 @@ final class RedissonLibrary implements Library {
         return held.unlockAsync(caller);
       }
     };
+  }
+
+  private void onUnlocked(Throwable error) {
+    if (error != null) {
+      Thread.getDefaultUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), error);
+    }
+    unlocking.decrementAndGet();
+  }
+
+  @Override
+  public boolean isUnlocking() {
+    return unlocking.get() > 0;
   }
 
   /**
@@ -125,7 +130,7 @@ final class RedissonLibrary implements Library {
         return value;
       }
       RLock lock = client.getLock("lock:" + key);
-      lock.lock(lease, SECONDS);
+      lock.lock(LEASE_SECONDS, SECONDS);
       try {
         value = bucket.get();
         if (value == null) {

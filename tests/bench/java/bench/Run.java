@@ -15,6 +15,8 @@ import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.AtomicLongArray;
+import java.util.concurrent.locks.LockSupport;
+import java.util.function.LongSupplier;
 
 /** The clock, the tallies and the exclusion check of one timed run. */
 final class Run {
@@ -25,9 +27,10 @@ final class Run {
   private static final VarHandle LONGS =
       MethodHandles.byteBufferViewVarHandle(long[].class, ByteOrder.nativeOrder());
 
-  private final int names;
-  private final int readers;
-  private final int holdMs;
+  private final Job job;
+  private final Names names;
+  private final double readers;
+  private final long holdNanos;
   private final long lengthNanos;
   private final ByteBuffer guard;
   private final AtomicLong violations = new AtomicLong();
@@ -36,10 +39,11 @@ final class Run {
   private volatile long started;
 
   Run(Job job) throws IOException {
-    names = job.number("names");
-    readers = job.number("readers");
-    holdMs = job.number("hold_ms");
-    lengthNanos = (long) (1e9 * Double.parseDouble(job.text("seconds")));
+    this.job = job;
+    names = new Names(job);
+    readers = job.decimal("readers");
+    holdNanos = (long) (1e6 * job.decimal("hold_ms"));
+    lengthNanos = (long) (1e9 * job.decimal("seconds"));
     Path path = Path.of(job.text("guard"));
     try (var file = FileChannel.open(path, StandardOpenOption.READ, StandardOpenOption.WRITE)) {
       guard = file.map(FileChannel.MapMode.READ_WRITE, 0, file.size());
@@ -48,6 +52,14 @@ final class Run {
 
   private static long compilingMs() {
     return ManagementFactory.getCompilationMXBean().getTotalCompilationTime();
+  }
+
+  /** Thread.sleep would round up to a millisecond. */
+  private static void sleep(long nanos) {
+    long until = System.nanoTime() + nanos;
+    for (long left = nanos; left > 0; left = until - System.nanoTime()) {
+      LockSupport.parkNanos(left);
+    }
   }
 
   void start() {
@@ -75,15 +87,27 @@ final class Run {
 
   /** One caller, which cycles until the run is over. */
   final class Caller {
-    private final Library.Handle handle;
-    private final int slot;
+    private final Library library;
+    private final int index;
+    private final LongSupplier numbers;
     private final CompletableFuture<Void> finished = new CompletableFuture<>();
+    private long number = -1;
+    private volatile String name;
+    private Library.Handle handle;
+    private int slot;
     private boolean shared;
     private long asked;
 
-    Caller(Library.Handle handle, int index) {
-      this.handle = handle;
-      slot = SLOT_BYTES * (index % names);
+    Caller(Library library, int index) {
+      this.library = library;
+      this.index = index;
+      numbers = names.of(index);
+    }
+
+    void wake() {
+      if (name != null) {
+        library.wakeWaiters(name);
+      }
     }
 
     void cycle() throws InterruptedException {
@@ -91,8 +115,8 @@ final class Run {
         ask();
         handle.lock(shared);
         enter();
-        if (holdMs > 0) {
-          Thread.sleep(holdMs);
+        if (holdNanos > 0) {
+          sleep(holdNanos);
         }
         leave();
         handle.unlock();
@@ -111,8 +135,8 @@ final class Run {
         return;
       }
       enter();
-      if (holdMs > 0) {
-        CompletableFuture.delayedExecutor(holdMs, TimeUnit.MILLISECONDS).execute(this::release);
+      if (holdNanos > 0) {
+        CompletableFuture.delayedExecutor(holdNanos, TimeUnit.NANOSECONDS).execute(this::release);
       } else {
         release();
       }
@@ -134,7 +158,14 @@ final class Run {
     }
 
     private void ask() {
-      shared = ThreadLocalRandom.current().nextInt(100) < readers;
+      long next = numbers.getAsLong();
+      if (next != number) {
+        number = next;
+        name = job.text("prefix") + number;
+        handle = library.handle(job, name, index);
+        slot = (int) (SLOT_BYTES * number % guard.capacity());
+      }
+      shared = ThreadLocalRandom.current().nextDouble(100) < readers;
       asked = System.nanoTime();
     }
 

@@ -74,7 +74,7 @@ public final class Worker {
   }
 
   private static Library open(String kind, String address) {
-    return kind.equals("lockbroker")
+    return kind.startsWith("lockbroker")
         ? new LockbrokerLibrary(address)
         : new RedissonLibrary(kind, address);
   }
@@ -114,7 +114,7 @@ public final class Worker {
     List<Run.Caller> callers = new ArrayList<>();
     for (int index = 0; index < job.number("callers"); index++) {
       Library library = libraries.get(index % libraries.size());
-      callers.add(run.new Caller(library.handle(job.name(index), index), index));
+      callers.add(run.new Caller(library, index));
     }
     List<? extends Future<?>> cycling;
     if (job.text("style").equals("async")) {
@@ -123,12 +123,15 @@ public final class Worker {
     } else {
       cycling = together(callers.size(), run::start, index -> callers.get(index).cycle());
     }
-    for (Future<?> caller : cycling) {
-      while (!isDoneSoon(caller)) {
-        if (run.isOver() && job.number("names") == 1) {
-          libraries.get(0).wakeWaiters(job.name(0));
+    for (int index = 0; index < cycling.size(); index++) {
+      while (!isDoneSoon(cycling.get(index))) {
+        if (run.isOver() && (job.number("names") == 1 || job.flag("zipf"))) {
+          callers.get(index).wake();
         }
       }
+    }
+    while (libraries.stream().anyMatch(Library::isUnlocking)) {
+      Thread.yield();
     }
     return run.answer();
   }

@@ -1,8 +1,7 @@
 package bench;
 
 import java.util.concurrent.Callable;
-import java.util.concurrent.CompletionStage;
-import java.util.function.Function;
+import java.util.function.BiFunction;
 import lockbroker.spring.BrokerCacheWriter;
 import lockbroker.spring.CurrentHold;
 import lockbroker.spring.WithLock;
@@ -48,13 +47,14 @@ public final class SpringWorker {
   private static Library open(String kind, String address) {
     if (kind.equals("redisson")) {
       Library redisson = new RedissonLibrary(kind, address);
-      return new Calls(name -> lockAndUnlock(redisson.handle(name, 0)), redisson::close);
+      return new Calls(
+          (job, name) -> lockAndUnlock(redisson.handle(job, name, 0)), redisson::close);
     }
     ConfigurableApplicationContext context = start(address.split("/"));
     Service service = context.getBean(Service.class);
     return switch (kind) {
-      case "with-lock" -> new Calls(name -> () -> service.locked(name), context::close);
-      case "cacheable" -> new Calls(name -> () -> service.product(name), context::close);
+      case "with-lock" -> new Calls((job, name) -> () -> service.locked(name), context::close);
+      case "cacheable" -> new Calls((job, name) -> () -> service.product(name), context::close);
       default -> throw new IllegalArgumentException("no such library: " + kind);
     };
   }
@@ -89,22 +89,12 @@ public final class SpringWorker {
 
     @Override
     default void unlock() {}
-
-    @Override
-    default CompletionStage<?> lockAsync(boolean shared) {
-      throw new UnsupportedOperationException("a bean's method blocks");
-    }
-
-    @Override
-    default CompletionStage<?> unlockAsync() {
-      throw new UnsupportedOperationException("a bean's method blocks");
-    }
   }
 
-  private record Calls(Function<String, Call> byName, Runnable closing) implements Library {
+  private record Calls(BiFunction<Job, String, Call> byName, Runnable closing) implements Library {
     @Override
-    public Handle handle(String name, int caller) {
-      return byName.apply(name);
+    public Handle handle(Job job, String name, int caller) {
+      return byName.apply(job, name);
     }
 
     @Override
