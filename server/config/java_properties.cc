@@ -106,6 +106,11 @@ std::vector<Layer> parse_java_properties(const std::string& text, const std::str
   if (text.find('\0') != std::string::npos) {
     fail_at(source, "this looks like UTF-16, which Spring does not read here; save it as ASCII");
   }
+  // Spring takes the mark and the `#` for part of a key, and then drops what no key may have.
+  if (text.starts_with("\uFEFF#spring.") || text.starts_with("\uFEFF!spring.")) {
+    fail_at(source + ":1",
+            "after a byte-order mark, Spring reads this comment as a setting; delete the line");
+  }
   const std::string plain = absl::StrReplaceAll(text.substr(text.starts_with("\uFEFF") ? 3 : 0),
                                                 {{"\r\n", "\n"}, {"\r", "\n"}});
   const std::vector<std::string> lines = absl::StrSplit(plain, '\n');

@@ -13,7 +13,11 @@
 namespace lockbroker::config {
 
 void Property::fail(std::string_view message) const {
-  fail_at(origin, name + ": " + std::string(message));
+  // Only YAML takes them off.
+  const bool quoted = value.size() > 1 && (value.front() == '"' || value.front() == '\'') &&
+                      value.back() == value.front();
+  fail_at(origin, absl::StrCat(name, ": ", std::string(message),
+                               quoted ? " (the quotes are read as part of the value)" : ""));
 }
 
 void Layer::add(Property property) {

@@ -257,6 +257,15 @@ MORE_LAYOUTS = {
     "Sentinel beside Cluster": Layout(
         {MAIN: f"{R}: {{sentinel: {{master: m, nodes: 'a:1'}}, cluster.nodes: 'b:2'}}"}
     ),
+    "a byte-order mark": Layout({"application.properties": f"\ufeff{R}.database=3\r\n{R}.host=a"}),
+    "a byte-order mark before a comment": Layout(
+        {"application.properties": f"\ufeff# The shop\n{R}.host=a"}
+    ),
+    "a byte-order mark before a key that is commented out": Layout(
+        {"application.properties": f"\ufeff#{R}.database=3\n{R}.host=a"},
+        refusal="byte-order mark",
+    ),
+    "a value in quotes": Layout({"application.properties": f'{R}.host="a"'}, refusal="the quotes"),
     "a blank after the host": Layout({"application.properties": f"{R}.host=a\n{R}.port=1 \n"}),
     "a placeholder with a relaxed name": Layout(
         {MAIN: host("${cache.host-name:a}", "cache.hostName: b")}
