@@ -16,7 +16,8 @@ from tests.integration.lockctl import (
     Terminal,
     lockctl,
 )
-from tests.support import BIN, HOST, Broker, Redis, eventually, free_port
+from tests.support import HOST, Broker, Redis, eventually, free_port
+from tests.support.management import Management
 
 pytestmark = pytest.mark.xdist_group("lockctl")
 
@@ -115,9 +116,12 @@ def test_run_names_its_command_as_the_owner(own, ctl, shared, name):
         assert f"sh[{keeper}]@{owner['host']} lockctl  " in ctl(verb, name).out
 
 
-def test_a_sticky_run_holds_the_lock_through_a_lender(ctl, name):
-    inside = ctl("run", name, "--sticky", "--", BIN / "lockctl", "inspect", name)
-    assert "(lender)" in inside.out
+def test_only_a_sticky_run_is_lent_its_lock(own, redis, name):
+    management = Management()
+    broker = own(Broker(redis, management))
+    for flags, loans in [([], 0), (["--sticky"], 1)]:
+        assert lockctl(broker.address, "run", name, *flags, "--", "true").code == 0
+        assert management.metrics()["lockbroker_loans_total"] == loans
 
 
 def test_a_deadlock_is_shown_step_by_step(own, ctl, shared, name):

@@ -9,7 +9,8 @@ import textwrap
 import pytest
 
 from tests.integration.lockctl import LOST, Lockctl
-from tests.support import BIN, HOST, PATIENCE, ROOT, Broker, eventually, free_port, spawn
+from tests.support import BIN, HOST, PATIENCE, ROOT, Broker, eventually, spawn
+from tests.support.management import Management
 
 pytestmark = pytest.mark.xdist_group("manual")
 
@@ -59,15 +60,17 @@ def test_the_runbook_breaks_a_deadlock(own, shared):
     blocked.expect("granted")
 
 
+@pytest.mark.toolchain("curl")
 def test_the_runbook_finds_a_slow_lock(own, redis):
     look, measure = examples("runbook.md", "A lock is slow")
-    management = f"{HOST}:{free_port()}"
-    broker = own(Broker(redis, {"lockbroker.management.listen": management}))
+    management = Management()
+    broker = own(Broker(redis, management))
     broker.acquire("slow", lease_ms=1500)
     broker.release(broker.acquire("slow", wait_ms=-1).token)
     eventually(lambda: re.search(r"slow +exclusive .* released", follow(look, broker)))
     assert re.search(r"^BY GRANTS.*\nslow ", follow(look, broker), re.M)
-    assert re.search(r"_sum \S+\n.*_count [1-9]", follow(measure, broker, MANAGEMENT=management))
+    trips = follow(measure, broker, MANAGEMENT=f"{HOST}:{management.port}", no_proxy=HOST)
+    assert re.search(r"_count [1-9]\d*\n.*_sum ", trips)
 
 
 def test_the_runbook_sees_a_loss_of_data_through(own, redis, broker):
