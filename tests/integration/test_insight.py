@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from tests.integration.test_redis_access import documented_rules
 from tests.support import RIGS, Broker, StatusError, eventually, pb, refused, throughout
 from tests.support.management import Management
 from tests.support.streams import take
@@ -53,8 +54,14 @@ def steps_of(deadlock):
 
 def test_deadlocks_across_brokers_are_shown_logged_and_counted(own, redis):
     management = Management()
-    one = own(Broker(redis, management, JSON_LOG, lease=10))
-    two = own(Broker(redis, JSON_LOG, lease=10))
+    redis.client.execute_command("ACL", "SETUSER", "lockbroker", *documented_rules()[0])
+    settings = JSON_LOG | {
+        "lockbroker.key-prefix": "lock:",
+        "spring.data.redis.username": "lockbroker",
+        "spring.data.redis.password": "secret",
+    }
+    one = own(Broker(redis, management, settings, lease=10))
+    two = own(Broker(redis, settings, lease=10))
     billing, stock = client(own, one, "billing"), client(own, two, "stock")
     awaits_b, awaits_a = cross(billing, stock, "a", 'b"\n', task="main")
     cross(client(own, one, "web"), client(own, two, "cron"), "c", "d")
@@ -85,6 +92,9 @@ def test_deadlocks_across_brokers_are_shown_logged_and_counted(own, redis):
     awaits_a.expect_nothing()  # nobody was evicted
     awaits_b.release().expect("released")
     eventually(lambda: [each.only_possible for each in deadlocks(two)] == [True])
+    assert [hold.name for hold in eventually(lambda: history(two))] == ['b"\n']
+    assert len(fleet(two)) == 2
+    assert redis.client.acl_log() == []
 
 
 def test_a_wait_that_runs_out_in_a_cycle_says_so(own, redis):
