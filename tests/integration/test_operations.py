@@ -173,7 +173,9 @@ class TestLogs:
         assert broker.wait() == 0
 
         entries = [json.loads(line) for line in broker.log.splitlines()]
-        assert all(entry.keys() == {"time", "level", "message"} for entry in entries)
+        always = {"time", "level", "message"}
+        assert all(always <= each.keys() <= always | {"name", "fence", "cause"} for each in entries)
+        assert {entry["name"] for entry in entries if "name" in entry} == {HOSTILE_NAME}
         assert any(HOSTILE_NAME in entry["message"] for entry in entries)
 
     def test_a_name_can_neither_forge_a_text_line_nor_drive_a_terminal(self, broker):

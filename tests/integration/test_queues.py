@@ -90,7 +90,7 @@ def test_waiting_on_ten_thousand_names_takes_no_more_connections(own, redis, nam
     for wait in waits:
         wait.expect("granted")
     waiter.close()
-    eventually(lambda: redis.client.dbsize() <= 2)
+    eventually(lambda: len([key for key in redis.client.keys("*") if "{board}" not in key]) <= 2)
 
 
 def test_a_crowded_lock_is_shown_in_part_and_counted_in_full(own, claims, redis, name):

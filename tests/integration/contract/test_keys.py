@@ -125,10 +125,11 @@ def test_no_key_is_left_for_a_name(own, claims, topology, rig, broker, other, na
     watch.close()
     own(broker.get_or_load(f"{name}:load")).close()
 
-    def only_counters_are_new():
-        return all(key.startswith("lockbroker:1:fence") for key in rig.keys() - before)
+    def only_shared_keys_are_new():
+        shared = ("lockbroker:1:fence", "lockbroker:1:{board}:")
+        return all(key.startswith(shared) for key in rig.keys() - before)
 
-    eventually(only_counters_are_new)
+    eventually(only_shared_keys_are_new)
 
 
 def test_a_lock_in_a_newer_layout_is_refused_and_left_alone(rig, broker, name):
