@@ -30,6 +30,10 @@ ADMIN_CALLS = {
     "List": Client.list,
     "ForceRelease": lambda client: client.force_release("a"),
     "GetStatus": Client.status,
+    "GetDeadlocks": lambda client: client.call(client.admin.GetDeadlocks, pb.GetDeadlocksRequest()),
+    "GetHistory": lambda client: client.call(client.admin.GetHistory, pb.GetHistoryRequest()),
+    "GetBusiest": lambda client: client.call(client.admin.GetBusiest, pb.GetBusiestRequest()),
+    "GetFleet": lambda client: client.call(client.admin.GetFleet, pb.GetFleetRequest()),
 }
 
 

@@ -48,12 +48,12 @@ TEST_CASE("A task that waits for itself is a cycle") {
   CHECK(cycles_of({task("A", {share("a")}, wait_for("a"))}) == Words{"A"});
 }
 
-TEST_CASE("A cycle through a process is only possible, and needs all its waits stuck") {
+TEST_CASE("A cycle through a process is only possible, and its other waits do not hide it") {
   const Blocked other = task("A", {share("a")}, wait_for("p"));
   Blocked process{"P", false, {wait_for("a")}, {share("p")}};
   CHECK(cycles_of({other, process}) == Words{"?AP"});
   process.waits.push_back(wait_for("elsewhere"));
-  CHECK(cycles_of({other, process}).empty());
+  CHECK(cycles_of({other, process}) == Words{"?AP"});
 }
 
 TEST_CASE("Readers block a writer, and a reader only once it must be behind a writer") {
