@@ -172,12 +172,14 @@ Command read_release(const v1::ReleaseRequest& request, const Reading& reading) 
 
 Command read_inspect(const v1::InspectRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), false});
+  return fields.or_fault(
+      core::Inspect{fields.lock_key(request.name(), "name"), false, request.holders_only()});
 }
 
 Command read_watch(const v1::InspectRequest& request, const Reading& reading) {
   Fields fields(reading);
-  return fields.or_fault(core::Inspect{fields.lock_key(request.name(), "name"), true});
+  return fields.or_fault(
+      core::Inspect{fields.lock_key(request.name(), "name"), true, request.holders_only()});
 }
 
 Command read_list(const v1::ListRequest& request, const Reading& reading) {

@@ -61,7 +61,7 @@ Broker::Broker(Environment environment) : context_(std::move(environment)) {
           [this](Time now) {
             context_.for_each_actor([now](Actor& actor) { actor.on_closed(now); });
           },
-      .missed = [this](Time now) { context_.lines.step_all(now); },
+      .missed = [this](Time now) { context_.lines.recheck_all(now); },
   });
   if (context_.cache != nullptr) listen_to_cache(context_);
 }
@@ -149,8 +149,10 @@ void Broker::start(Caller caller, Command&& command, Time now) {
           [&](CacheCall& call) { start_cache_call(context_, caller, std::move(call), now); },
           [&](Inspect& inspect) {
             inspect.follows
-                ? context_.start<Watcher>(serial, now, caller, std::move(inspect.key))
-                : context_.start<Inspection>(serial, now, caller, std::move(inspect.key));
+                ? context_.start<Watcher>(serial, now, caller, std::move(inspect.key),
+                                          inspect.holders_only)
+                : context_.start<Inspection>(serial, now, caller, std::move(inspect.key),
+                                             inspect.holders_only);
           },
           [&](List& list) {
             context_.start<Listing>(serial, now, caller, std::move(list.prefix), list.min_age);

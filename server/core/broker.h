@@ -33,6 +33,7 @@ struct Abandon {};
 struct Inspect {
   Key key;
   bool follows = false;
+  bool holders_only = false;
 };
 struct List {
   std::string prefix;

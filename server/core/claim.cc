@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "server/core/context.h"
+#include "server/core/waiter.h"
 
 namespace lockbroker::core {
 namespace {
@@ -12,11 +13,10 @@ namespace {
 using store::Outcome;
 using store::Result;
 
-// Wake-ups can be lost, and Redis drops a waiter that misses three re-checks.
-constexpr Millis kRecheck{950};
-constexpr Millis kRecheckGrid{50};
 // Most other lock clients announce no release.
 constexpr Millis kForeignPoll{100};
+// In a parked line, so many waiters behind the first poll for a re-entry within a re-check.
+constexpr size_t kPollsPerRecheck = 8;
 constexpr uint16_t kMostUndecided = 5;
 constexpr uint16_t kMostAttempts = 65'000;
 
@@ -42,6 +42,7 @@ void Claim::prepare_wait(store::Op& op, Time now) {
   last_try_ = now >= deadline_;
   op.waits = !last_try_ && !op.only_reenters;
   op.has_place = in_line_ && in_redis_;
+  op.has_turn = std::exchange(has_turn_, false) && op.has_place;
 }
 
 void Claim::note(const Result& result, bool in_doubt) {
@@ -59,15 +60,27 @@ Claim::Next Claim::after_refusal(const Key& key, const Result& result) {
   }
   in_line_ = true;
   faults_ = 0;
+  const size_t ahead = context_.lines.join(key, waiter_, result);
   const bool parked = !result.has_place;
-  const bool first = context_.lines.join(key, waiter_, parked, now);
-  Time next = next_multiple(now + (first && !in_redis_ ? kForeignPoll : kRecheck), kRecheckGrid);
-  if (result.retry_in > Millis(0) && (first || !parked)) {
+  const bool closed = result.outcome == Outcome::kClosed;
+  const bool covered = result.life != 0 && !result.lacks_task;
+  Time next = covered ? Time::max() : next_poll(parked ? ahead : 0, now);
+  if (result.retry_in > Millis(0) && (parked ? ahead == 0 : closed || !covered)) {
     next = std::min(next, now + result.retry_in);
   }
   // All go again together at the end of a quiet period, in arrival order.
-  if (result.outcome == Outcome::kClosed) next = next_multiple(next, kRecheckGrid);
+  if (closed && next != Time::max()) next = next_multiple(next, kRecheckGrid);
   return last_try_ ? next : std::min(next, deadline_);
+}
+
+Time Claim::next_poll(size_t ahead, Time now) const {
+  if (ahead == 0)
+    return next_multiple(now + (in_redis_ ? kLineRecheck : kForeignPoll), kRecheckGrid);
+  // It is asked again once it is first. Until then it can only join a hold of its own.
+  const store::Party& party = waiter_.party();
+  if (party.reentry == store::Id{} && !party.repeatable) return Time::max();
+  return next_multiple(now + kLineRecheck * static_cast<int64_t>(1 + ahead / kPollsPerRecheck),
+                       kRecheckGrid);
 }
 
 Claim::Next Claim::after_fault(const Result& result) {

@@ -6,20 +6,25 @@
 
 namespace lockbroker::core {
 
+class Waiter;
+
 // A waiter's claim to the one name that it is after: its places in Redis's queue and in this
 // broker's line, and when to ask again. It sends nothing itself, and goes on from name to name.
 class Claim {
  public:
-  // When to ask again, or why not to.
+  // When to ask again, unless it is woken first, or why not to.
   using Next = std::variant<Time, Failed>;
 
-  Claim(Context& context, Actor& waiter, Time deadline)
+  Claim(Context& context, Waiter& waiter, Time deadline)
       : context_(context), waiter_(waiter), deadline_(deadline) {}
 
   // Completes an acquire that takes the name only if it is free.
   void prepare_try(store::Op& op) const;
   // Completes an acquire that also queues, unless the wait is over.
   void prepare_wait(store::Op& op, Time now);
+
+  // Its turn has come, so its next acquire must not wait behind a backlog.
+  void note_turn() { has_turn_ = true; }
 
   // Takes in the answer to such an acquire. `in_doubt` says that an earlier one may yet run.
   void note(const store::Result& result, bool in_doubt);
@@ -38,14 +43,18 @@ class Claim {
   [[nodiscard]] bool may_be_in_redis() const { return in_redis_; }
 
  private:
+  // When a waiter that the line's re-checks do not cover should ask again.
+  [[nodiscard]] Time next_poll(size_t ahead, Time now) const;
+
   Context& context_;
-  Actor& waiter_;
+  Waiter& waiter_;
   Time deadline_;
   uint32_t faults_ = 0;  // since the last refusal
   uint16_t attempt_ = 0;
   bool last_try_ = false;
   bool in_redis_ = false;
   bool in_line_ = false;
+  bool has_turn_ = false;
 };
 
 }  // namespace lockbroker::core

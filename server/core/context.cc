@@ -96,9 +96,9 @@ void Context::wake_stalled(Stream& stream, Time now) const {
   }
 }
 
-bool Context::begin_renewal(const Actor& actor) {
+bool Context::begin_renewal(const Actor& actor, Urgency urgency) {
   if (renewals_ == kMostRenewals) {
-    renewal_backlog_.push(actor.serial());
+    renewal_backlogs_[static_cast<size_t>(urgency)].push(actor.serial());
     return false;
   }
   ++renewals_;
@@ -107,8 +107,10 @@ bool Context::begin_renewal(const Actor& actor) {
 
 void Context::end_renewal(Time now) {
   --renewals_;
-  while (renewals_ < kMostRenewals && !renewal_backlog_.empty()) {
-    if (Actor* actor = find(renewal_backlog_.pop())) actor->step(now);
+  for (Fifo<store::Serial>& backlog : renewal_backlogs_) {
+    while (renewals_ < kMostRenewals && !backlog.empty()) {
+      if (Actor* actor = find(backlog.pop())) actor->step(now);
+    }
   }
 }
 

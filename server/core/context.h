@@ -3,6 +3,7 @@
 #include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
+#include <array>
 #include <functional>
 #include <memory>
 
@@ -32,10 +33,13 @@ struct Environment {
   std::function<void(std::function<void()>)> defer;
 };
 
+// Whose renewal goes first when they have to take turns.
+enum class Urgency : uint8_t { kHold, kQueue, kKeep, kCount };
+
 // Owns the actors, their timers, and all that they share.
 class Context : public Environment {
  public:
-  explicit Context(Environment environment) : Environment(std::move(environment)), lines(locks) {}
+  explicit Context(Environment environment) : Environment(std::move(environment)), lines(*this) {}
 
   [[nodiscard]] store::Serial new_serial() { return ++last_serial_; }
 
@@ -67,7 +71,7 @@ class Context : public Environment {
 
   // Renewals take turns, so that a million due at once do not queue as a million operations.
   // False means wait: the actor is stepped again when there is room.
-  [[nodiscard]] bool begin_renewal(const Actor& actor);
+  [[nodiscard]] bool begin_renewal(const Actor& actor, Urgency urgency = Urgency::kHold);
   // Wraps the callback of a renewal that has begun.
   template <class Callback>
   auto ending_renewal(Callback callback) {
@@ -102,7 +106,7 @@ class Context : public Environment {
   Time alarm_ = Time::max();
   bool sweep_due_ = false;
   size_t renewals_ = 0;
-  Fifo<store::Serial> renewal_backlog_;
+  std::array<Fifo<store::Serial>, static_cast<size_t>(Urgency::kCount)> renewal_backlogs_;
   // Last, since their destructors use the rest.
   absl::flat_hash_map<store::Serial, std::unique_ptr<Actor>> actors_;
   absl::flat_hash_map<Actor*, std::unique_ptr<Actor>> awaiting_redis_;

@@ -64,7 +64,8 @@ void FixedLease::step(Time now) {
   if (check_at_ == Time::min()) check_at_ = kept_ ? Time::max() : now + context_.timing.lease;
   if (now < check_at_) return wake_at(std::min(check_at_, expires_));
   wake_at(expires_);
-  if (awaits_redis() || !context_.begin_renewal(*this)) return;
+  const Urgency urgency = kept_ ? Urgency::kKeep : Urgency::kHold;
+  if (awaits_redis() || !context_.begin_renewal(*this, urgency)) return;
   check_at_ = Time::min();
   const auto make_op = [&](size_t member) {
     store::Op op = hold_.op(kept_ ? store::Verb::kRelease : store::Verb::kRenew, serial(), member);

@@ -25,13 +25,18 @@ void Look::finish(Event::Body last) {
   end();
 }
 
-Inspection::Inspection(Context& context, store::Serial serial, Caller caller, Key key)
-    : Look(context, serial, caller), key_(std::move(key)) {}
+Inspection::Inspection(Context& context, store::Serial serial, Caller caller, Key key,
+                       bool holders_only)
+    : Look(context, serial, caller),
+      key_(std::move(key)),
+      most_waiters_(holders_only ? 0 : store::kMostListed) {}
 
 void Inspection::step(Time now) {
   started_ = std::min(started_, now);
   context_.locks.submit(
-      {.key = key_, .done = reply_to([this](const store::Result& result) { on_result(result); })});
+      {.most_waiters = most_waiters_,
+       .key = key_,
+       .done = reply_to([this](const store::Result& result) { on_result(result); })});
 }
 
 void Inspection::on_result(const store::Result& result) {

@@ -22,7 +22,7 @@ class Look : public Task {
 // A lock's state, once.
 class Inspection final : public Look {
  public:
-  Inspection(Context& context, store::Serial serial, Caller caller, Key key);
+  Inspection(Context& context, store::Serial serial, Caller caller, Key key, bool holders_only);
 
   void step(Time now) override;
 
@@ -30,6 +30,7 @@ class Inspection final : public Look {
   void on_result(const store::Result& result);
 
   Key key_;
+  uint16_t most_waiters_;
   Time started_ = Time::max();
 };
 

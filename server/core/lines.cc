@@ -1,57 +1,47 @@
 #include "server/core/lines.h"
 
-#include "server/core/actor.h"
+#include "server/core/context.h"
+#include "server/core/line.h"
 
-// A waiter's step only submits an operation, so lines do not change while they are walked.
 namespace lockbroker::core {
 
-bool Lines::join(const Key& key, Actor& waiter, bool parked, Time now) {
-  Line& line = lines_[key];
-  waiters_ += line.waiters.try_emplace(waiter.serial(), &waiter).second ? 1 : 0;
-  if (parked && !line.parked) {
-    line.parked = locks_.listen(store::Topic::kFreed, key.text(),
-                                [&line](Time heard) { line.waiters.begin()->second->step(heard); });
-  } else if (!parked && line.parked) {
-    line.parked.reset();
-    for (const auto& [serial, other] : line.waiters) {
-      if (other != &waiter) other->step(now);
-    }
+size_t Lines::join(const Key& key, Waiter& waiter, const store::Result& refusal) {
+  auto found = lines_.find(key.text());
+  if (found == lines_.end()) {
+    Line& fresh = context_.make<Line>(context_.new_serial(), key);
+    found = lines_.emplace(fresh.key().text(), &fresh).first;
   }
-  return line.waiters.begin()->second == &waiter;
+  Line& line = *found->second;
+  waiters_ += line.join(waiter, refusal) ? 1 : 0;
+  return &line.first() == &waiter ? 0 : line.waiters().size() - 1;
 }
 
-void Lines::leave(const Key& key, const Actor& waiter, Time now) {
-  const auto found = lines_.find(key);
-  Line& line = found->second;
-  const bool was_first = line.waiters.begin()->second == &waiter;
-  waiters_ -= line.waiters.erase(waiter.serial());
-  if (line.waiters.empty()) {
-    lines_.erase(found);
-  } else if (line.parked && was_first) {
-    line.waiters.begin()->second->step(now);
-  }
+void Lines::leave(const Key& key, const Waiter& waiter, Time now) {
+  const auto found = lines_.find(key.text());
+  Line& line = *found->second;
+  if (line.waiters().size() == 1) lines_.erase(found);
+  --waiters_;
+  line.leave(waiter, now);
 }
 
 bool Lines::must_yield(const Key& key, store::Serial serial) const {
   if (lines_.empty()) return false;
-  const auto found = lines_.find(key);
-  return found != lines_.end() && found->second.parked &&
-         found->second.waiters.begin()->first < serial;
+  const auto found = lines_.find(key.text());
+  return found != lines_.end() && found->second->is_parked() &&
+         found->second->first().serial() < serial;
 }
 
 void Lines::visit_queued(const Key& key, absl::FunctionRef<bool(Actor&)> visit) const {
   if (lines_.empty()) return;
-  const auto found = lines_.find(key);
-  if (found == lines_.end() || found->second.parked) return;
-  for (const auto& [serial, waiter] : found->second.waiters) {
+  const auto found = lines_.find(key.text());
+  if (found == lines_.end() || found->second->is_parked()) return;
+  for (const auto& [serial, waiter] : found->second->waiters()) {
     if (!visit(*waiter)) return;
   }
 }
 
-void Lines::step_all(Time now) {
-  for (const auto& [key, line] : lines_) {
-    for (const auto& [serial, waiter] : line.waiters) waiter->step(now);
-  }
+void Lines::recheck_all(Time now) {
+  for (const auto& [key, line] : lines_) line->recheck_now(now);
 }
 
 }  // namespace lockbroker::core

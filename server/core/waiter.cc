@@ -13,7 +13,7 @@ namespace {
 using store::Outcome;
 using store::Result;
 
-// As long as Redis keeps the place of a waiter that has stopped asking.
+// As long as Redis keeps the place of a waiter whose broker has fallen silent.
 constexpr Millis kShortBreak{3000};
 
 }  // namespace
@@ -43,11 +43,14 @@ void Waiter::step(Time now) {
 }
 
 void Waiter::nudge(Time now) {
-  if (!awaits_redis()) step(now);
+  if (awaits_redis()) return;
+  claim_.note_turn();
+  step(now);
 }
 
 void Waiter::on_notice(store::Notice notice, Time now) {
   if (notice == store::Notice::kMoved) return release({}, now);
+  if (notice == store::Notice::kWake) claim_.note_turn();
   if (notice != store::Notice::kWake && taken_ > 0) renew_at_ = now;
   step(now);
 }

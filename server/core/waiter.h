@@ -23,8 +23,10 @@ class Waiter final : public Task {
   void orphan(Ending ending, Time now) override;
   [[nodiscard]] Stake stake() const override;
 
-  // Asks Redis now, unless it is doing so already.
+  // It may be able to enter. It asks Redis now, unless it is doing so already.
   void nudge(Time now);
+  [[nodiscard]] bool is_asking() const { return awaits_redis(); }
+  [[nodiscard]] const store::Party& party() const { return acquire_.hold.party; }
   [[nodiscard]] Mode mode() const { return acquire_.hold.party.mode; }
 
  private:

@@ -9,9 +9,11 @@ namespace {
 
 using store::Outcome;
 
-// A busy lock's watchers see its latest state, not every one. For each party listed, the gap
-// between looks grows by some twenty times what that costs Redis.
-constexpr std::chrono::microseconds kGapPerParty{100};
+// A busy lock's watchers see its latest state, not every one. The gap between looks grows with
+// what they list.
+constexpr std::chrono::microseconds kGapPerParty{200};
+// A change of holders must not cost Redis the whole queue for each broker that watches.
+constexpr uint16_t kMostWaiters = 100;
 constexpr Millis kForeignPoll{500};
 
 bool same_holders(const store::LockView& one, const store::LockView& other) {
@@ -24,8 +26,8 @@ bool same_holders(const store::LockView& one, const store::LockView& other) {
 
 }  // namespace
 
-Watcher::Watcher(Context& context, store::Serial serial, Caller caller, Key key)
-    : Look(context, serial, caller), key_(std::move(key)) {}
+Watcher::Watcher(Context& context, store::Serial serial, Caller caller, Key key, bool holders_only)
+    : Look(context, serial, caller), key_(std::move(key)), holders_only_(holders_only) {}
 
 void Watcher::step(Time now) {
   if (watch_ == nullptr) {
@@ -34,7 +36,7 @@ void Watcher::step(Time now) {
     wake_at(next_multiple(now, context_.timing.retry_period() / 4));
   } else {
     wake_at(Time::max());
-    tell(State{name_of(key_), watch_->view()});
+    tell(State{name_of(key_), watch_->view(holders_only_)});
   }
 }
 
@@ -58,16 +60,28 @@ Watch& Watch::join(Context& context, Watcher& watcher, Time now) {
                      ? context.make<Watch>(context.new_serial(), watcher.key_, now)
                      : *found->second;
   watch.watchers_[watcher.serial()] = &watcher;
+  watch.wanting_waiters_ += watcher.holders_only_ ? 0 : 1;
   watch.look_soon(now);
   return watch;
 }
 
 void Watch::leave(const Watcher& watcher) {
   watchers_.erase(watcher.serial());
+  wanting_waiters_ -= watcher.holders_only_ ? 0 : 1;
   if (!watchers_.empty()) return;
   context_.watches.erase(key_.text());
   changes_.reset();
   end();
+}
+
+std::shared_ptr<const store::LockView> Watch::view(bool holders_only) {
+  if (!holders_only || view_->waiters.empty()) return view_;
+  if (!holders_view_) {
+    store::LockView view = *view_;
+    view.waiters.clear();
+    holders_view_ = std::make_shared<store::LockView>(std::move(view));
+  }
+  return holders_view_;
 }
 
 void Watch::look_soon(Time now) {
@@ -80,7 +94,9 @@ void Watch::step(Time /*now*/) {
   look_again_ = false;
   last_asked_ = watchers_.rbegin()->first;
   context_.locks.submit(
-      {.key = key_, .done = reply_to([this](const store::Result& result) { on_result(result); })});
+      {.most_waiters = wanting_waiters_ > 0 ? kMostWaiters : uint16_t{0},
+       .key = key_,
+       .done = reply_to([this](const store::Result& result) { on_result(result); })});
 }
 
 void Watch::on_result(const store::Result& result) {
@@ -90,6 +106,7 @@ void Watch::on_result(const store::Result& result) {
   const Duration heartbeat = context_.timing.lease * 3 / 4;
   const bool tells_all = !view_ || !same_holders(view, *view_) || now >= all_told_at_ + heartbeat;
   view_ = result.view;
+  holders_view_.reset();
   if (tells_all) all_told_at_ = now;
   for (auto next = watchers_.upper_bound(tells_all ? 0 : last_told_);
        next != watchers_.end() && next->first <= last_asked_; ++next) {
@@ -100,7 +117,8 @@ void Watch::on_result(const store::Result& result) {
   Time next = look_again_ ? now : all_told_at_ + heartbeat;
   for (const store::Listed& holder : view.holders) next = std::min(next, now + holder.expires_in);
   if (!view.foreign.empty()) next = std::min(next, now + kForeignPoll);
-  not_before_ = now + kGapPerParty * (view.holders.size() + view.waiters.size());
+  not_before_ = now + std::min<Duration>(kGapPerParty * (view.holders.size() + view.waiters.size()),
+                                         heartbeat);
   next = std::max(next, not_before_);
   next <= now ? step(now) : wake_at(next);
 }

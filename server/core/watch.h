@@ -11,7 +11,7 @@ class Watch;
 // One Watch call. A client that does not read has at most one state waiting for it.
 class Watcher final : public Look {
  public:
-  Watcher(Context& context, store::Serial serial, Caller caller, Key key);
+  Watcher(Context& context, store::Serial serial, Caller caller, Key key, bool holders_only);
 
   void step(Time now) override;
   void orphan(Ending ending, Time now) override;
@@ -20,6 +20,7 @@ class Watcher final : public Look {
   friend class Watch;
 
   Key key_;
+  bool holders_only_;
   Watch* watch_ = nullptr;
 };
 
@@ -33,7 +34,7 @@ class Watch final : public Actor {
   void leave(const Watcher& watcher);
 
   void step(Time now) override;
-  [[nodiscard]] const std::shared_ptr<const store::LockView>& view() const { return view_; }
+  [[nodiscard]] std::shared_ptr<const store::LockView> view(bool holders_only);
 
  private:
   void look_soon(Time now);
@@ -46,6 +47,8 @@ class Watch final : public Actor {
   store::Serial last_told_ = 0;   // those after it have had no state yet
   store::Serial last_asked_ = 0;  // those after it came too late for the look under way
   std::shared_ptr<const store::LockView> view_;
+  std::shared_ptr<const store::LockView> holders_view_;  // made from it on demand
+  size_t wanting_waiters_ = 0;
   Time all_told_at_;
   Time not_before_ = Time::min();
   bool look_again_ = false;

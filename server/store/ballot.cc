@@ -39,7 +39,7 @@ bool Ballot::may_have_taken() const {
 bool Ballot::is_decided() const {
   const size_t done = count(Outcome::kDone);
   if (votes_.size() == nodes_) return true;
-  if (verb_ == Verb::kInspect || verb_ == Verb::kEvict) return false;
+  if (lists(verb_)) return false;
   if (verb_ == Verb::kSetFence) return agreed_fence() != 0;
   if (verb_ != Verb::kAcquire) return done >= majority() || count(Outcome::kGone) >= majority();
   // A node that is behind gives a re-entry its own fence, not the one that the others agreed on.
@@ -49,8 +49,7 @@ bool Ballot::is_decided() const {
 
 Result Ballot::verdict() const {
   const size_t done = count(Outcome::kDone);
-  const bool lists = verb_ == Verb::kInspect || verb_ == Verb::kEvict;
-  Result result = done < majority() ? refusal() : lists ? listing() : success();
+  Result result = done < majority() ? refusal() : lists(verb_) ? listing() : success();
   result.now = votes_.back().now;
   return result;
 }

@@ -39,6 +39,7 @@ enum class Code : uint8_t {
   kOutOfMemory,
   kMoved,
   kStillKept,
+  kClearing,
 };
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
@@ -90,12 +91,16 @@ void append_note(std::string& out, const Layout& layout, const Op& op) {
           broker, tab, process, before_task, task, op.label);
 }
 
-// The header's `acquire_owners`. Among too many tasks it names only their processes, and leaves
-// each task to its first renewal or re-check, which a short hold never has.
-std::string owner_runs(std::span<const Owner* const> owners) {
+// Among too many tasks the plain acquires name only their processes. Each task is left to the
+// hold's first renewal or the waiter's next acquire, which a short hold or wait never has.
+bool names_tasks(std::span<const Owner* const> owners) {
   size_t changes = 0;
   for (size_t i = 1; i < owners.size(); ++i) changes += owners[i] != owners[i - 1] ? 1 : 0;
-  const bool with_tasks = changes < kMostOwnerRuns;
+  return changes < kMostOwnerRuns;
+}
+
+// The header's `acquire_owners`.
+std::string owner_runs(std::span<const Owner* const> owners, bool with_tasks) {
   const auto alike = [with_tasks](const Owner* a, const Owner* b) {
     return a == b || (!with_tasks && a != nullptr && b != nullptr && a->process == b->process);
   };
@@ -121,7 +126,11 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
           BigEndian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
           BigEndian<4>(party.permits), BigEndian<4>(party.capacity), party.reentry,
           BigEndian<2>(op.generation), BigEndian<2>(section <= kPlainRenewals ? 0 : op.attempt));
-  if (section >= kGeneral) {
+  if (lists(op.verb)) {
+    put_all(out, BigEndian<2>(op.most_waiters), op.cursor);
+  } else if (op.verb == Verb::kRecheck) {
+    out += op.cursor;
+  } else if (section >= kGeneral) {
     append_note(out, layout, op);
   } else if (section == kPlainRenewals && op.names_task) {
     out += op.owner->text();
@@ -145,11 +154,13 @@ std::pair<Party, std::string> read_party_and_label(ByteReader& reader) {
   return {party, std::string(reader.rest())};
 }
 
-LockView read_view(ByteReader& reader) {
+// Its rows may have been made for another broker, `page.age` ago.
+void read_page(ByteReader& reader, Result& page) {
   LockView view;
   view.capacity = reader.number<4>();
   view.holder_count = reader.number<4>();
   view.waiter_count = reader.number<4>();
+  page.cursor = reader.text(reader.number<1>());
   size_t reserved = 0;  // listed before the queue, but in no order
   while (reader.left() > 0) {
     Id id{};
@@ -158,8 +169,8 @@ LockView read_view(ByteReader& reader) {
     Listed party{.id = id, .mode = mode_of(reader.number<1>()), .kept = state == State::kKept};
     party.permits = reader.number<4>();
     party.fence = reader.number<7>();
-    party.age = Millis(reader.number<6>());
-    party.expires_in = Millis(reader.number<6>());
+    party.age = Millis(reader.number<6>()) + page.age;
+    party.expires_in = std::max(Millis(reader.number<6>()) - page.age, Millis(1));
     ByteReader note(reader.text(reader.number<4>()));
     const std::string_view name = note.text(note.number<2>());
     party.broker = name.substr(0, name.find(Owner::kSeparator));
@@ -170,29 +181,28 @@ LockView read_view(ByteReader& reader) {
   }
   std::ranges::stable_sort(view.holders, {}, &Listed::fence);
   std::ranges::stable_sort(std::span(view.waiters).first(reserved), std::greater(), &Listed::age);
-  return view;
+  page.view = std::make_shared<LockView>(std::move(view));
 }
 
 void read_result(std::string_view text, const Op& op, int64_t redis_now, Result& result) {
   ByteReader reader(text);
   const auto code = static_cast<Code>(reader.number<1>());
   const Millis span(reader.number<6>());
-  (code == Code::kDone        ? result.lease
-   : code == Code::kStillKept ? result.kept_for
-                              : result.retry_in) = span;
+  (code == Code::kDone && !lists(op.verb) ? result.lease
+   : code == Code::kStillKept             ? result.kept_for
+                                          : result.retry_in) = span;
   result.fence = reader.number<7>();
   result.granted_at = reader.number<6>();
   result.age = Millis(std::max<int64_t>(redis_now - result.granted_at, 0));
   result.old_fence = reader.number<1>() != 0;
-  const bool lists = op.verb == Verb::kInspect || op.verb == Verb::kEvict;
   const auto fail = [&](Outcome outcome, std::string detail) {
     result.outcome = outcome;
     result.detail = std::move(detail);
   };
   switch (code) {
     case Code::kDone:
-      if (lists) {
-        result.view = std::make_shared<LockView>(read_view(reader));
+      if (lists(op.verb)) {
+        read_page(reader, result);
       } else if (reader.left() > 0) {
         result.party_and_label =
             std::make_shared<std::pair<Party, std::string>>(read_party_and_label(reader));
@@ -200,11 +210,13 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
       return;
     case Code::kQueued:
       result.has_place = true;
+      result.life = result.granted_at;
+      result.cursor = reader.rest();
       return fail(Outcome::kQueued, {});
     case Code::kBusy:
       return fail(Outcome::kBusy, {});
     case Code::kForeign:
-      if (!lists) return fail(Outcome::kForeign, {});
+      if (!lists(op.verb)) return fail(Outcome::kForeign, {});
       result.view = std::make_shared<LockView>(
           LockView{.foreign = span == Millis(0)
                                   ? fmt::format("a {} with no TTL", reader.rest())
@@ -218,9 +230,12 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
       return fail(Outcome::kMoved, "the client has moved the command to another stream");
     case Code::kClosed:
       result.has_place = op.verb == Verb::kAcquire && op.waits;
+      result.life = result.granted_at;
       return fail(Outcome::kClosed, {});
     case Code::kVoid:
       return fail(Outcome::kInterrupted, "the request reached Redis too late");
+    case Code::kClearing:
+      return fail(Outcome::kInterrupted, "a crowd of lapsed holders or waiters is being cleared");
     case Code::kUpgrade:
       return fail(Outcome::kImpossible,
                   "reentry_key holds the lock as shared, and re-entering it as exclusive would "
@@ -288,7 +303,10 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
     acquire_waits += ops_[index].waits ? '\1' : '\0';
     owners.push_back(ops_[index].owner.get());
   }
-  const std::string acquire_owners = owner_runs(owners);
+  const bool with_tasks = names_tasks(owners);
+  const std::string acquire_owners = owner_runs(owners, with_tasks);
+  const size_t first_acquire = counts[kPlainReleases] + counts[kPlainRenewals];
+  without_tasks_ = {first_acquire, first_acquire + (with_tasks ? 0 : owners.size())};
   std::string arguments;
   arguments.reserve(160 + ops_.size() * 52);
   WireHeader{
@@ -362,21 +380,26 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
   const Fence plain_fence = stamp.number<7>();
   plain.granted_at = stamp.number<6>();
   Summary summary{plain_fence, plain_fence, reply[1].text()};
+  while (stamp.left() > 0) summary.unfinished.push_back(ops_[order_.at(stamp.number<2>() - 1)].key);
 
-  std::vector<std::string_view> results(ops_.size());
+  std::vector<std::pair<std::string_view, size_t>> results(ops_.size());  // and their positions
   for (size_t i = 2; i + 1 < reply.size(); i += 2) {
-    results[order_.at(reply[i].integer() - 1)] = reply[i + 1].text();
+    const size_t position = reply[i].integer() - 1;
+    results[order_.at(position)] = {reply[i + 1].text(), position};
   }
   for (size_t i = 0; i < ops_.size(); ++i) {
     const Op& op = ops_[i];
-    if (results[i].empty()) {
+    const auto [text, position] = results[i];
+    if (text.empty()) {
       plain.lease = op.lease;
       plain.fence = op.verb == Verb::kAcquire ? plain_fence : op.fence;
       op.done(plain);
       continue;
     }
     Result result = plain;
-    read_result(results[i], op, plain.granted_at, result);
+    read_result(text, op, plain.granted_at, result);
+    result.lacks_task = position >= without_tasks_.first && position < without_tasks_.second &&
+                        op.owner && !op.owner->task.text().empty();
     if (result.outcome == Outcome::kClosed) {
       result.opens_in = result.retry_in = opens_in;
       result.detail = common.detail;

@@ -43,6 +43,7 @@ class Batch {
     Fence counter = 0;  // the fence counter is at least this
     Fence highest_fence = 0;
     std::string_view notices;
+    std::vector<Key> unfinished;  // the locks that need a kTidy
   };
   // Calls each operation's `done`, with a result built on `common`, whose `detail` is for kClosed.
   Summary finish(redis::Reply reply, const Result& common, Millis opens_in);
@@ -52,6 +53,8 @@ class Batch {
  private:
   std::vector<Op> ops_;
   std::vector<uint16_t> order_;  // script position -> index in ops_
+  // The script positions of the plain acquires, if their owners' tasks were left out.
+  std::pair<size_t, size_t> without_tasks_{0, 0};
 };
 
 }  // namespace lockbroker::store

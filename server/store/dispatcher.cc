@@ -16,7 +16,7 @@ constexpr size_t kMostInFlight = 8;
 // A near Redis that is given two batches runs both before the first answer is read. So it has one
 // at a time, unless more than this many are waiting.
 constexpr size_t kFewBatches = 2;
-// A release overtakes a backlog of more batches than this.
+// A release, or an acquire whose turn has come, overtakes a backlog of more batches than this.
 constexpr size_t kBacklog = 8;
 // Beyond this, waiting for a batch to come back costs more than sending a smaller one behind it.
 constexpr Duration kLongTrip = std::chrono::microseconds(400);
@@ -24,6 +24,11 @@ constexpr Duration kLongTrip = std::chrono::microseconds(400);
 // Whether its answer tells a client for how long it may rely on a hold.
 bool gives_validity(const Op& op) {
   return op.verb == Verb::kAcquire || (renews(op.verb) && !op.only_checks);
+}
+
+Lane lane_of(const Op& op) {
+  if (op.background) return Lane::kScan;
+  return (renews(op.verb) && !op.adopts) || op.verb == Verb::kRecheck ? Lane::kUpkeep : Lane::kMain;
 }
 
 void fail_all(std::vector<Op>& ops, const Result& result) {
@@ -57,13 +62,11 @@ Dispatcher::Dispatcher(Loop& loop, Deployment& deployment, Gates& gates, Stats& 
 void Dispatcher::submit(Op&& op) {
   flush_soon();
   const redis::Node* master = deployment_.topology().master_of(deployment_.slot_of(op.key.text()));
-  const Lane lane = op.background                   ? Lane::kScan
-                    : renews(op.verb) && !op.adopts ? Lane::kUpkeep
-                                                    : Lane::kMain;
-  Queue* queue = queue_for(master, lane);
+  Queue* queue = queue_for(master, lane_of(op));
   if (queue == nullptr) return masterless_.push_back(std::move(op));
   // Not on a Redlock node, where the release's own acquire may be in the backlog.
-  if (op.verb == Verb::kRelease && queue->waiting.batches() > kBacklog && !options_.quorum) {
+  const bool overtakes = (op.verb == Verb::kRelease || op.has_turn) && !options_.quorum;
+  if (overtakes && queue->waiting.batches() > kBacklog) {
     queue = queue_for(master, Lane::kUpkeep);
   }
   if (!queue->waiting.push(std::move(op))) return;
@@ -267,7 +270,17 @@ void Dispatcher::land(Flight& flight, const redis::Response& response) {
       context.counters[call.slot] = std::max(context.counters[call.slot], summary.counter);
     }
     if (!summary.notices.empty()) deliver_(summary.notices);
+    for (const Key& key : summary.unfinished) tidy(key);
   }
+}
+
+// One slice at a time, so that other clients of Redis come in between. After a fault, the next
+// operation on the lock finds the chores again.
+void Dispatcher::tidy(const Key& key) {
+  if (!tidying_.insert(key).second) return;
+  submit({.verb = Verb::kTidy, .background = true, .key = key, .done = [this, key](const Result&) {
+            tidying_.erase(key);
+          }});
 }
 
 // Handles an error reply, which for all but Fault::kLost and kOther means that the script did

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include <memory>
 
 #include "server/store/batch.h"
@@ -50,6 +52,7 @@ class Dispatcher {
   [[nodiscard]] static bool is_confirmed(const Flight& flight, const redis::Response& response,
                                          Time now);
   void land(Flight& flight, const redis::Response& response);
+  void tidy(const Key& key);
   void redirect(const std::shared_ptr<Queue>& queue, Call& call, std::string_view error,
                 bool asking);
 
@@ -63,6 +66,7 @@ class Dispatcher {
   UnconfirmedGrants unconfirmed_;
   std::vector<Op> masterless_;
   std::vector<std::shared_ptr<Queue>> queues_;
+  absl::flat_hash_set<Key> tidying_;
   bool flush_due_ = false;
   Duration shortest_trip_ = Duration::max();
 };

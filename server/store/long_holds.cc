@@ -30,7 +30,7 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
               .on_turn = [this](bool ours) { on_turn(ours); }}) {}
 
 void LongHolds::follow(Op& op) {
-  if (op.verb == Verb::kInspect) return;
+  if (op.verb == Verb::kInspect || op.verb == Verb::kRecheck) return;
   // Whoever still remembers it may not have heard that it was ended through another broker.
   const bool restores_keep = op.verb == Verb::kRelease && op.only_checks;
   if (op.restorable &&

@@ -45,6 +45,9 @@ struct Listed {
   std::string owner;  // its text, or empty
 };
 
+// A view lists at most so many holders, and so many waiters.
+inline constexpr uint16_t kMostListed = 10'000;
+
 struct LockView {
   std::vector<Listed> holders;  // by fence
   std::vector<Listed> waiters;  // in serving order
@@ -60,6 +63,7 @@ struct Result {
   bool old_fence = false;     // the grant re-entered or repeated an earlier hold
   bool has_place = false;     // the refused acquire is in Redis's queue, and will be woken
   bool undecided = false;     // the refusal may have no holder behind it: ask again after retry_in
+  bool lacks_task = false;    // Redis was told only the process of the acquire's owner
   Time now;
   Time sent;
   Millis lease{0};  // how long the hold lasts in Redis, or would have lasted, counted from `sent`
@@ -70,7 +74,11 @@ struct Result {
   Time trusted_until = Time::max();
   Fence fence = 0;
   int64_t granted_at = 0;  // by Redis's clock, in ms
+  // For a waiter with a place: when its broker's life in that queue began, by Redis's clock. If
+  // this changes, the broker's waiters may have lost their places. 0 if re-checks do not cover it.
+  int64_t life = 0;
   Millis age{0};
+  std::string cursor;  // see Op::cursor
   std::string detail;  // the cause of a failure, in words
   // From a release that keeps, a resume, and a renewal of a hold that another call took:
   // what it takes to restore it.
@@ -80,7 +88,7 @@ struct Result {
   [[nodiscard]] Time expires() const { return sent + lease; }
 };
 
-// The letters are those of scripts/verbs.lua.
+// The letters are those of verbs.lua, upkeep.lua and listing.lua in scripts/.
 enum class Verb : char {
   kAcquire = 'A',
   kRenew = 'N',
@@ -90,10 +98,18 @@ enum class Verb : char {
   kSetFence = 'F',
   kInspect = 'I',
   kEvict = 'E',
+  // Keeps the places of all this broker's waiters for `lease`; the party is the first of them. The
+  // cursor is a bookmark, the size of an Id. The result's has the next bookmark, and then the ids
+  // and re-entry keys of holders, with which a waiter could enter out of turn.
+  kRecheck = 'L',
+  kTidy = 'T',  // goes on with the chores that an earlier batch had no time for
 };
 
 [[nodiscard]] constexpr bool renews(Verb verb) {
   return verb == Verb::kRenew || verb == Verb::kResume;
+}
+[[nodiscard]] constexpr bool lists(Verb verb) {
+  return verb == Verb::kInspect || verb == Verb::kEvict;
 }
 [[nodiscard]] constexpr bool ends(Verb verb) {
   return verb == Verb::kRelease || verb == Verb::kUndo;
@@ -104,6 +120,7 @@ struct Op {
   Verb verb = Verb::kInspect;
   bool waits = false;          // kAcquire: if it cannot enter it queues, and else leaves the queue
   bool has_place = false;      // kAcquire: it is queued already, so may run after later releases
+  bool has_turn = false;       // kAcquire: the lock is reserved for it, so it overtakes a backlog
   bool only_reenters = false;  // kAcquire: an earlier waiter of this broker goes first
   bool silent = false;         // kUndo: it wakes nobody
   bool restorable = false;     // party, label and fence are those of a valid hold
@@ -117,6 +134,7 @@ struct Op {
   // the hold, or the place in the queue; an `owned` operation with an earlier one gets kMoved.
   uint16_t generation = 0;
   uint16_t attempt = 0;  // counts one serial's acquires, so that an undo spares later ones
+  uint16_t most_waiters = kMostListed;  // kInspect: how many to list
   Serial serial = 0;
   Party party;
   Millis lease{0};
@@ -126,6 +144,8 @@ struct Op {
   Key key;
   std::string label;
   OwnerRef owner;
+  // kInspect, kEvict: that of the page before; the last page has none. Only Pager deals in pages.
+  std::string cursor;
   std::function<void(const Result&)> done;
 };
 

@@ -16,7 +16,8 @@ RedisLocks::RedisLocks(Loop& loop, Deployment& deployment, const LockOptions& op
               .changed = [this](GateContext::News news) { on_change(news); }}),
       dispatcher_(loop, deployment, gates_, stats,
                   [this](std::string_view notices) { deliver(notices); }),
-      long_holds_(gates_, [this](Op&& op) { dispatcher_.submit(std::move(op)); }),
+      pager_(loop, [this](Op&& op) { dispatcher_.submit(std::move(op)); }),
+      long_holds_(gates_, [this](Op&& op) { send(std::move(op)); }),
       notices_(deployment.listen(fmt::format("{}broker:{}", deployment.layout().channel_prefix(),
                                              deployment.layout().instance()),
                                  false, [this](std::string_view message) {

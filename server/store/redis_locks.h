@@ -3,6 +3,7 @@
 #include "server/store/dispatcher.h"
 #include "server/store/locks.h"
 #include "server/store/long_holds.h"
+#include "server/store/pager.h"
 
 namespace lockbroker::store {
 
@@ -14,7 +15,7 @@ class RedisLocks final : public Locks {
   void set_events(const Events& events) override { events_ = events; }
   void submit(Op&& op) override {
     long_holds_.watch(op);
-    dispatcher_.submit(std::move(op));
+    send(std::move(op));
   }
   Subscription listen(Topic topic, std::string_view key, std::function<void(Time)> heard) override;
   void scan(std::string_view prefix, ScanCursor cursor,
@@ -25,6 +26,9 @@ class RedisLocks final : public Locks {
   [[nodiscard]] Readiness readiness(Time now) const override { return gates_.readiness(now); }
 
  private:
+  void send(Op&& op) {
+    lists(op.verb) ? pager_.submit(std::move(op)) : dispatcher_.submit(std::move(op));
+  }
   void on_change(GateContext::News news);
   void deliver(std::string_view notices) const;
 
@@ -33,6 +37,7 @@ class RedisLocks final : public Locks {
   Events events_;
   Gates gates_;
   Dispatcher dispatcher_;
+  Pager pager_;
   LongHolds long_holds_;
   Subscription notices_;
 };

@@ -266,6 +266,15 @@ def take(session, name, **fields):
     return held
 
 
+def ask_for(session, names, **fields):
+    """Sends an acquire for each name, in requests that stay within gRPC's size."""
+    commands = []
+    for first in range(0, len(names), 5000):
+        with session.batch():
+            commands += [session.acquire(name, **fields) for name in names[first : first + 5000]]
+    return commands
+
+
 class Beacon(Closing):
     """A client's proof of death. To a broker, closing it is that death."""
 

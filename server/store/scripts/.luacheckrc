@@ -11,17 +11,29 @@ read_globals = {
   'acquire_owners',
   -- batch.lua
   'LAYOUT', 'STAMP', 'OPERATION', 'ENTRY', 'PARTY_SIZE', 'WATCHED', 'AGREED', 'keys', 'call', 'try',
-  'pack', 'sub', 'format', 'now', 'register', 'copy_prefix', 'first_fence', 'out_of_memory', 'rest',
+  'pack', 'sub', 'format', 'now', 'now_us', 'register', 'copy_prefix', 'first_fence', 'out_of_memory', 'rest',
   'with_owner',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
-  'MOVED', 'STILL_KEPT',
+  'MOVED', 'STILL_KEPT', 'CLEARING', 'MOST_WORK', 'BYTES_PER_STEP', 'restoring', 'wanted',
   -- the included files
   'deliver', 'fields_module', 'expiries_module', 'record_module', 'register_module', 'lock_module',
-  'verbs_module',
+  'verbs_module', 'lives_module', 'upkeep_module', 'listing_module', 'restoring_module',
 }
 globals = { 'batch', 'reply', 'freed', 'changed' }
 ignore = { '211/.*_module', '211/deliver' }
 files['batch.lua'] = { ignore = { '211', '231', '241' } }
-files['general.lua'] = { ignore = { '211' } }
-files['rewind.lua'] = { globals = { 'lock', 'find', 'save', 'expiries', 'NONE', 'WAITING' } }
+files['general.lua'] = { ignore = { '211', '221' } }
+files['verbs.lua'] = { ignore = { '211', '212' } }
+files['alone.lua'] = { globals = { 'restore_alone' } }
+files['acquire.lua'] = {
+  read_globals = { 'find', 'save', 'NONE', 'WAITING', 'RESERVED', 'HELD', 'KEPT', 'ENDED', 'expiries',
+    'lives', 'locks', 'lease_end', 'holding', 'extend', 'take_over' },
+  globals = { 'verbs' },
+}
+files['lapses.lua'] = {
+  read_globals = { 'find', 'remove', 'wake', 'has_time', 'expiries', 'lives', 'RESERVED', 'WAITER_LIFE',
+    'MOST_SEARCHED', 'TURN' },
+}
+files['sole.lua'] = { globals = { 'lock', 'found', 'record', 'enter', 'HELD' } }
+files['rewind.lua'] = { globals = { 'lock', 'find', 'save', 'expiries', 'lives', 'NONE', 'WAITING' } }

@@ -4,9 +4,10 @@
 --   its copies, and the fence counter.
 -- ARGV: the header (header.def), then the operations: plain releases, renewals, acquires and fences;
 --   then the rest.
--- Reply: the plain acquires' fence and the time; the notices for the calling broker; then the index
---   and the result of each operation but the plain ones that succeeded. Or the error LOST and
---   a cause, if the batch has found that Redis has lost data.
+-- Reply: the plain acquires' fence, the time, and the index of an operation on each lock that has
+--   chores left; the notices for the calling broker; then the index and the result of each operation
+--   but the plain ones that succeeded. Or the error LOST and a cause, if the batch has found that
+--   Redis has lost data.
 --
 -- A lock is a hash. With one holder and no waiter it has `mode`, `sole` (the party) and `note` (a
 -- stamp, the broker's name and the label), and the holder's lease is the key's TTL. A plain

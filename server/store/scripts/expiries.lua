@@ -4,15 +4,13 @@
 -- Entries are decoded once into `dues`, `ids` and `positions`. `moved` has the ids to write back.
 local function expiries_module(fields)
   local get, set, unpack_struct = fields.get, fields.set, struct.unpack
-  local expiries = {}
-
-  local function entry_field(position) return pack('>c1I4', 'e', position) end
+  local FIELD = '>c1I4'
 
   local function due_at(lock, position)
     local due = lock.dues[position]
     if not due then
       local id
-      due, id = unpack_struct('>I6c12', get(lock, entry_field(position)))
+      due, id = unpack_struct('>I6c12', get(lock, pack(FIELD, 'e', position)))
       lock.dues[position], lock.ids[position], lock.positions[id] = due, id, position
     end
     return due
@@ -20,7 +18,7 @@ local function expiries_module(fields)
 
   local function place(lock, position, due, id)
     lock.dues[position], lock.ids[position] = due, id
-    lock.positions[id], lock.moved[id] = position, true
+    lock.positions[id], lock.moved[id], batch.work = position, true, batch.work + 1
   end
 
   -- Puts an entry in the vacant `position`, or wherever above or below it the order demands.
@@ -45,12 +43,12 @@ local function expiries_module(fields)
     if start == 1 or position == 1 then lock.next_due = lock.dues[1] end
   end
 
-  function expiries.add(lock, id, due)
+  local function add(lock, id, due)
     lock.entries = lock.entries + 1
     sift(lock, lock.entries, due, id)
   end
 
-  function expiries.remove(lock, id)
+  local function remove(lock, id)
     local position, last = lock.positions[id] or unpack_struct('>I4', get(lock, 'i' .. id)), lock.entries
     lock.entries = last - 1
     if position < last then
@@ -60,23 +58,19 @@ local function expiries_module(fields)
     lock.positions[id], lock.moved[id] = false, true
   end
 
-  function expiries.postpone_first(lock, id, due)
-    sift(lock, 1, due, id)
-  end
-
-  function expiries.id_at(lock, position)
+  local function id_at(lock, position)
     due_at(lock, position)
     return lock.ids[position]
   end
 
-  function expiries.write(lock)
+  local function write(lock)
     for id in pairs(lock.moved) do
       local position = lock.positions[id]
       set('i' .. id, position and pack('>I4', position))
-      if position then set(entry_field(position), pack('>I6c12', lock.dues[position], id)) end
+      if position then set(pack(FIELD, 'e', position), pack('>I6c12', lock.dues[position], id)) end
     end
-    for position = lock.entries + 1, lock.stored_entries do set(entry_field(position), false) end
+    for position = lock.entries + 1, lock.stored_entries do set(pack(FIELD, 'e', position), false) end
   end
 
-  return expiries
+  return { add = add, remove = remove, move = sift, id_at = id_at, write = write }
 end

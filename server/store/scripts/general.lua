@@ -3,12 +3,20 @@
 
 local DONE, QUEUED, BUSY, FOREIGN, GONE, CLOSED, VOID = 0, 1, 2, 3, 4, 5, 6
 local UPGRADE, NEWER, DAMAGED, QUEUE_FULL, OUT_OF_MEMORY, MOVED, STILL_KEPT = 7, 8, 9, 10, 11, 12, 13
+local CLEARING = 14
+-- A step of work is a field read or written, or so many bytes of one: two or three µs. Operations
+-- always run, but the jobs that grow with a lock's size stop once the batch has done MOST_WORK.
+local MOST_WORK, BYTES_PER_STEP = 1200, 1024
+local restoring = closed == 1 and now < opens_at
 
 local batch = {
   fence = first_fence, -- the last one given out
   notices = {}, -- ticket -> what its broker is told
   lost = false, -- an eviction has left nothing to rebuild a lock from
+  work = 0,
 }
+local wanted = {} -- the verbs that the batch has
+for position = 2, #rest, 2 do wanted[sub(rest[position], 1, 1)] = true end
 
 -- `ms` is what the hold has left if the outcome is DONE or STILL_KEPT, and else when to ask again.
 local function result(outcome, ms, fence, since, old_fence, text)
@@ -20,14 +28,32 @@ end
 --include fields
 --include expiries
 --include record
---include register
+--include lives
 --include lock
 --include verbs
 local fields = fields_module()
 local expiries = expiries_module(fields)
 local record = record_module(fields, expiries)
-local locks = lock_module(fields, expiries, record, register and register_module(fields))
-local verbs = verbs_module(expiries, record, locks)
+local lives = lives_module()
+local backup
+if register then
+  --include register
+  backup = register_module(fields)
+end
+local locks = lock_module(fields, expiries, record, lives, backup)
+local verbs = verbs_module(expiries, record, lives, locks)
+if wanted.L or wanted.T then
+  --include upkeep
+  upkeep_module(verbs, expiries, record, lives, locks)
+end
+if wanted.I or wanted.E then
+  --include listing
+  listing_module(verbs, expiries, record, locks)
+end
+local restore_alone
+if restoring and quorum == 0 and not register then -- luacheck: ignore 542
+  --include alone
+end
 
 local function not_ours(lock, verb)
   if lock.newer then return result(NEWER, 0, 0, 0, false, lock.newer) end
@@ -57,6 +83,8 @@ end
 local function apply(key, text)
   local lock = opened[key]
   if not lock then
+    local restored = restore_alone and restore_alone(key, text)
+    if restored then return restored end
     lock = locks.open(key)
     opened[key], opened[#opened + 1] = lock, lock
   end
@@ -69,8 +97,10 @@ local function apply(key, text)
   op.party, op.waits, op.only_reenters, op.silent = party, waits == 1, only_reenters == 1, silent == 1
   op.restorable, op.only_checks = restorable == 1, only_checks == 1
   op.repeatable, op.adopts, op.owned = repeatable == 1, adopts == 1, owned == 1
+  local own = lock.unfinished and record.find(lock, party.id)
+  if own and own.state ~= locks.WAITING and own.expires <= now then locks.lapses().drop(lock, own) end
   local outcome = verbs.is_overtaken(lock, op) and result(MOVED) or verbs[verb](lock, op)
-  if note_offset <= #text then learn_owner(lock, party) end
+  if op.owned and note_offset <= #text then learn_owner(lock, party) end
   locks.advance(lock)
   return outcome
 end
@@ -85,6 +115,12 @@ end
 if batch.lost then return redis.error_reply('LOST evicted') end
 for _, lock in ipairs(opened) do
   if not damaged[lock.key] then locks.close(lock) end
+end
+for position = 1, #rest, 2 do
+  local lock = opened[keys[rest[position]]]
+  if lock and lock.unfinished and not damaged[lock.key] then
+    reply[1], lock.unfinished = reply[1] .. pack('>I2', rest[position]), false
+  end
 end
 -- Nothing was written to a damaged lock, so every operation on it fails.
 for position = 1, next(damaged) and #rest or 0, 2 do

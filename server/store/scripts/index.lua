@@ -17,6 +17,7 @@ local index, unpublished = KEYS[1], KEYS[2]
 local instance, read_edition, read_page, limit = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[5])
 local turn_wanted, wanted = tonumber(ARGV[8]), ARGV[9]
 local PAGES, SWEEP_PERIOD, LINGER, NOT_ENDED = 128, 10000, 10000, struct.pack('>I7', 0)
+local SLICE = 2000 -- of entries swept, and of changes published, by one call
 local call, sub = redis.call, string.sub
 
 local clock = call('TIME')
@@ -47,16 +48,27 @@ end
 
 -- Brokers drop what has expired by their own clocks, so they are not told.
 if state.count > 0 and since(state.swept_at) > (state.count < limit and SWEEP_PERIOD or 1000) then
-  for _, id in ipairs(all_ids()) do
-    if struct.unpack('>I6', call('HGET', index, 'h' .. id)) < now then
-      state.count = state.count - call('HDEL', index, 'h' .. id)
+  local all = call('HKEYS', index)
+  local passed = tonumber(call('HGET', index, 'swept')) or 0 -- the fields that earlier slices kept
+  local last = math.min(passed + SLICE, #all)
+  for i = passed + 1, last do
+    if sub(all[i], 1, 1) == 'h' and struct.unpack('>I6', call('HGET', index, all[i])) < now then
+      state.count = state.count - call('HDEL', index, all[i])
+    else
+      passed = passed + 1
     end
   end
-  state.swept_at = now
+  if last < #all then
+    write('HSET', index, 'swept', passed)
+  else
+    state.swept_at = now
+    call('HDEL', index, 'swept')
+  end
 end
 
 local announced, refused = call('EXISTS', unpublished) == 1, 0
-if announced and since(state.published_at) >= gap then
+if announced and (since(state.published_at) >= gap
+  or (tonumber(redis.pcall('HLEN', unpublished)) or 0) >= SLICE) then
   local changes = call('HKEYS', unpublished)
   for i, id in ipairs(changes) do changes[i] = id .. sub(call('HGET', unpublished, id), 1, 7) end
   call('DEL', unpublished)

@@ -1,5 +1,5 @@
 -- One lock: its holders, its queue, and the rule that says who may enter.
-local function lock_module(fields, expiries, record, backup)
+local function lock_module(fields, expiries, record, lives, backup)
   local find, save, NONE = record.find, record.save, record.NONE
   local EXCLUSIVE, SHARED, SEMAPHORE = 0, 1, 2
   -- Every state but WAITING is in the heap. RESERVED takes up room for a woken waiter, KEPT for a
@@ -7,10 +7,19 @@ local function lock_module(fields, expiries, record, backup)
   local WAITING, RESERVED, HELD, KEPT, ENDED = 1, 2, 3, 4, 5
   local WAITER_LIFE = 3000 -- three re-checks
   local MOST_CAPACITIES, MOST_SEARCHED = 64, 128
-  local locks = {
-    EXCLUSIVE = EXCLUSIVE, WAITING = WAITING, RESERVED = RESERVED, HELD = HELD, KEPT = KEPT,
-    ENDED = ENDED, WAITER_LIFE = WAITER_LIFE,
-  }
+  -- More waiters are woken as these come in, so that none waits behind a crowd until it lapses.
+  local MOST_RESERVED = 512
+  local FREE_CHORES = 4 -- for each lock, so that a small one never waits for a later batch
+  local CROWD, TURN = 400, 250
+
+  -- Whether the batch may take one more step of a job whose length depends on the lock's size.
+  -- If not, the lock is `unfinished`, and the broker goes on with it in batches to come.
+  local function has_time(lock)
+    lock.chores = lock.chores + 1
+    if batch.work < MOST_WORK or lock.chores <= FREE_CHORES then return true end
+    lock.unfinished = true
+    return false
+  end
 
   -- The fence of the holds with the party's re-entry key, and how many are exclusive and shared.
   local function group_of(lock, party)
@@ -49,7 +58,7 @@ local function lock_module(fields, expiries, record, backup)
   end
 
   -- The smallest capacity that a holder states, or `capacity` if that is smaller.
-  function locks.capacity(lock, capacity)
+  local function least_capacity(lock, capacity)
     local distinct = 0
     for stated in pairs(lock.capacities) do
       capacity, distinct = math.min(capacity, stated), distinct + 1
@@ -63,13 +72,13 @@ local function lock_module(fields, expiries, record, backup)
     if party.mode == SHARED then return lock.permits == 0 end
     if lock.shared > 0 then return false end
     if party.mode == EXCLUSIVE then return lock.permits == 0 end
-    local capacity, distinct = locks.capacity(lock, party.capacity)
+    local capacity, distinct = least_capacity(lock, party.capacity)
     return lock.permits + party.permits <= capacity
       and (distinct < MOST_CAPACITIES or lock.capacities[party.capacity] ~= nil)
   end
 
   -- The same, for a party whose own reservation may be in the way.
-  function locks.fits(lock, party)
+  local function fits_now(lock, party)
     if party.state ~= RESERVED then return fits(lock, party) end
     count(lock, party, -1)
     local fit = fits(lock, party)
@@ -87,10 +96,6 @@ local function lock_module(fields, expiries, record, backup)
     return false
   end
 
-  function locks.is_superseded(lock, party)
-    return superseded(lock, party.mode, party.fence)
-  end
-
   -- The fence with which the party re-enters, if it may; and whether it asks for an upgrade.
   local function reentry(lock, party)
     local fence, exclusive = group_of(lock, party)
@@ -98,19 +103,18 @@ local function lock_module(fields, expiries, record, backup)
     if party.mode == EXCLUSIVE and exclusive == 0 then return nil, true end
     return fence
   end
-  locks.reentry = reentry
 
   -- Whether a holder may be beside the others. Only restoring can make that false.
-  function locks.still_fits(lock, party)
+  local function still_fits(lock, party)
     if lock.has_restored == 0 then return true end
     count(lock, party, -1)
     local fit = fits(lock, party) or group_of(lock, party) == party.fence
     count(lock, party, 1)
-    return fit and not locks.is_superseded(lock, party)
+    return fit and not superseded(lock, party.mode, party.fence)
   end
 
   -- A `reserved` party keeps its entry in the heap, unless that would be too late.
-  function locks.enter(lock, party, state, expires, reserved)
+  local function enter(lock, party, state, expires, reserved)
     local keeps_entry = reserved and expires >= party.expires
     if reserved then count(lock, party, -1) end
     if reserved and not keeps_entry then expiries.remove(lock, party.id) end
@@ -119,11 +123,6 @@ local function lock_module(fields, expiries, record, backup)
     if not keeps_entry then expiries.add(lock, party.id, expires) end
     save(lock, party)
     if state == HELD or state == KEPT then lock.holders_changed = true end
-  end
-
-  function locks.note_restored(lock, party)
-    lock.restored[party.mode + 1] = math.max(lock.restored[party.mode + 1], party.fence)
-    lock.touched, lock.compact, lock.has_restored = true, false, 1
   end
 
   -- Makes `behind` follow `ahead` in the queue; NONE stands for its ends.
@@ -144,7 +143,7 @@ local function lock_module(fields, expiries, record, backup)
     end
   end
 
-  function locks.enqueue(lock, party, at_head)
+  local function enqueue(lock, party, at_head)
     party.state, party.expires = WAITING, now + WAITER_LIFE
     lock.waiters, lock.compact = lock.waiters + 1, false
     save(lock, party)
@@ -157,8 +156,12 @@ local function lock_module(fields, expiries, record, backup)
   -- Leases of like length are not worth the look, and a crowd of holders would make it O(n).
   local function shorten(lock)
     local like = lock.expires - lock.next_due < lock.next_due - now + WAITER_LIFE
-    if lock.entries > 0 and (like or lock.entries > MOST_SEARCHED) then return end
+    local crowded = lock.entries > (batch.work < MOST_WORK and MOST_SEARCHED or FREE_CHORES)
+    if lock.entries > 0 and (like or crowded) then return end
     local expires = lock.waiters > 0 and now + WAITER_LIFE or 0
+    for at = 1, lock.waiters > 0 and #lock.lives or 0, lives.SIZE do
+      expires = math.max(expires, (select(4, struct.unpack(lives.LIFE, lock.lives, at))))
+    end
     for position = 1, lock.entries do
       expires = math.max(expires, find(lock, expiries.id_at(lock, position)).expires)
       if expires >= lock.expires then return end
@@ -178,18 +181,9 @@ local function lock_module(fields, expiries, record, backup)
     end
     record.erase(lock, party)
   end
-  locks.remove = remove
 
   local function waiter_expiry(lock, party)
-    return math.max(party.expires, lock.spared_until)
-  end
-  locks.waiter_expiry = waiter_expiry
-
-  -- Or a broker that keeps crashing could fill the queue of a lock that is held for long.
-  function locks.drop_dead_behind(lock, party)
-    while party.behind ~= NONE and waiter_expiry(lock, find(lock, party.behind)) <= now do
-      remove(lock, find(lock, party.behind))
-    end
+    return math.max(party.expires, lock.spared_until, (lives.of(lock, sub(party.ticket, 1, 8))))
   end
 
   -- The locks of one hold share a ticket, and news of its end matters more.
@@ -198,77 +192,51 @@ local function lock_module(fields, expiries, record, backup)
   end
 
   -- Reserves the lock for the waiters at the head of the queue that may enter, and wakes them.
-  function locks.advance(lock)
+  local function advance(lock)
     while lock.head ~= NONE and closed == 0 do
       local party = find(lock, lock.head)
-      local expires = waiter_expiry(lock, party)
+      local expires = math.min(waiter_expiry(lock, party), now + WAITER_LIFE)
       if expires > now and not fits(lock, party) then
         -- A re-entry gets no reservation, which could outlast the hold that it re-enters.
         if reentry(lock, party) then wake(party) end
         return
       end
+      if expires > now and lock.entries - lock.holders >= MOST_RESERVED or not has_time(lock) then return end
       remove(lock, party)
       if expires > now then
-        locks.enter(lock, party, RESERVED, expires)
+        enter(lock, party, RESERVED, expires)
         wake(party)
       end
     end
   end
 
-  local function drop_lapsed_holders(lock)
-    while lock.entries > 0 and lock.next_due <= now do
-      local party = find(lock, expiries.id_at(lock, 1))
-      if party.expires <= now then
-        remove(lock, party)
-      else
-        expiries.postpone_first(lock, party.id, party.expires)
-        lock.touched = true
-      end
-    end
+  local function lapses()
+    --include lapses
   end
 
-  -- When no waiter at all has been heard, Redis itself may have stalled. They keep their places
-  -- for one more re-check.
-  local function spare_waiters(lock)
-    if lock.waiters > 0 and lock.holders > 0 and lock.heard + WAITER_LIFE * 2 / 3 < now
-      and lock.spared_until <= lock.heard then
-      lock.spared_until, lock.touched = now + WAITER_LIFE / 2, true
-      lock.expires = math.max(lock.expires, lock.spared_until)
-    end
-  end
-
-  local function read_sole(lock, sole, note, owner)
-    local party, offset = record.read_party(sole, 1), 1
-    party.fence, party.since, offset = struct.unpack(STAMP, note, offset)
-    party.note = sub(note, offset)
-    if owner and owner ~= '' then
-      local name, label_offset = struct.unpack('>I2c0', party.note)
-      party.note = with_owner(owner, string.match(name, '^[^\t]*')) .. sub(party.note, label_offset)
-    end
-    -- PTTL counts from this moment, which may be well after `now`. A live key can show 0.
-    local left, time = math.max(call('PTTL', lock.key), 1), call('TIME')
-    locks.enter(lock, party, HELD, time[1] * 1000 + math.floor(time[2] / 1000) + left)
-    lock.stored, lock.stored_expires = 'sole', lock.expires
-    lock.touched, lock.holders_changed = false, false
+  -- In how many ms a holder may next lapse, or 0 if there is none.
+  local function next_lapse_in(lock)
+    return lock.entries == 0 and 0 or lock.next_due > now and lock.next_due - now or TURN
   end
 
   -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
-  function locks.open(key)
+  local function open(key)
     local lock = record.blank_lock(key)
-    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner')
+    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner', 'lives', 'restored')
     if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
     local layout = found[1]
     if layout ~= LAYOUT then
       lock.newer = layout and string.find(layout, '^lockbroker:%d+$') and layout
       lock.foreign = found.err or call('EXISTS', key) == 1
-      return backup and not lock.foreign and backup.rebuild(key) and locks.open(key) or lock
+      return backup and not lock.foreign and backup.rebuild(key) and open(key) or lock
     end
     local backed_up = backup and backup.is_current(key, found[2], found[3], found[4])
     if found[2] then
       lock.copy = backed_up and copy_prefix .. key
       record.read_state(lock, found[2])
-    else
-      read_sole(lock, found[3], found[4], found[5])
+      lock.lives = found[6] or ''
+    else -- luacheck: ignore 542
+      --include sole
     end
     -- Only an expiry that is far off is worth the look at a party.
     local far_off = lock.entries > 0 and lock.waiters == 0 and (found[3] or lock.next_due > now + 30000)
@@ -276,14 +244,24 @@ local function lock_module(fields, expiries, record, backup)
     if stamp > now + 1000 then -- luacheck: ignore 542
       --include rewind
     end
-    drop_lapsed_holders(lock)
-    spare_waiters(lock)
-    locks.advance(lock)
+    if lock.entries > 0 and lock.next_due <= now then
+      local chores = lapses()
+      lock.unfinished = lock.entries > CROWD and chores.is_taken(fields.get(lock, 'turn'))
+      if not lock.unfinished then chores.drop_all(lock) end
+    end
+    -- When no waiter at all has been heard, Redis itself may have stalled. They keep their places
+    -- for one more re-check.
+    if lock.waiters > 0 and lock.holders > 0 and lock.heard + WAITER_LIFE * 2 / 3 < now
+      and lock.spared_until <= lock.heard then
+      lock.spared_until, lock.touched = now + WAITER_LIFE / 2, true
+      lock.expires = math.max(lock.expires, lock.spared_until)
+    end
+    advance(lock)
     if backup and not backed_up then lock.touched = true end
     return lock
   end
 
-  function locks.close(lock)
+  local function close(lock)
     if not lock.touched then return end
     local only = lock.compact and lock.entries == 1 and find(lock, expiries.id_at(lock, 1))
     if lock.entries == 0 and lock.waiters == 0 then
@@ -305,5 +283,11 @@ local function lock_module(fields, expiries, record, backup)
     if lock.holders_changed then changed[#changed + 1] = lock.key end
   end
 
-  return locks
+  return {
+    WAITING = WAITING, RESERVED = RESERVED, HELD = HELD, KEPT = KEPT, ENDED = ENDED,
+    WAITER_LIFE = WAITER_LIFE, has_time = has_time, capacity = least_capacity, fits = fits_now,
+    superseded = superseded, reentry = reentry, still_fits = still_fits, enter = enter,
+    enqueue = enqueue, remove = remove, waiter_expiry = waiter_expiry, wake = wake, advance = advance,
+    lapses = lapses, next_lapse_in = next_lapse_in, open = open, close = close,
+  }
 end

@@ -6,6 +6,27 @@ local function register_module(fields)
   local HEAD = 15 -- where the sole form begins
   local backup = {}
 
+  -- UNLINK frees a large key on another thread, but the ACL may lack it.
+  local function discard(key)
+    if type(try('UNLINK', key)) ~= 'number' then call('DEL', key) end
+  end
+
+  -- False if there is nothing to copy. COPY is far faster, but some managed services lack it.
+  local function copy(from, to)
+    discard(to)
+    local copied = try('COPY', from, to)
+    if type(copied) == 'number' then
+      call('PERSIST', to)
+      return copied == 1
+    end
+    local words = {}
+    for i, field in ipairs(call('HKEYS', from)) do
+      words[2 * i - 1], words[2 * i] = field, call('HGET', from, field)
+    end
+    fields.call_in_chunks('HSET', to, words, #words)
+    return #words > 0
+  end
+
   -- Puts back a key that has been evicted, and returns whether it did.
   function backup.rebuild(key)
     local entry = call('HGET', register, key)
@@ -16,7 +37,7 @@ local function register_module(fields)
     if #entry >= HEAD then
       call('HSET', key, 'mode', LAYOUT, 'sole', sub(entry, HEAD, HEAD + PARTY_SIZE - 1),
         'note', sub(entry, HEAD + PARTY_SIZE))
-    elseif not fields.copy(copy_prefix .. key, key) then
+    elseif not copy(copy_prefix .. key, key) then
       -- If it is from an earlier era, that era's end has had its quiet period.
       batch.lost = batch.lost or written_in == era
       return false
@@ -34,17 +55,17 @@ local function register_module(fields)
   end
 
   function backup.save_sole(key, expires, sole, note)
-    call('DEL', copy_prefix .. key)
+    discard(copy_prefix .. key)
     call('HSET', register, key, pack(ENTRY, expires, era) .. sole .. note)
   end
 
   function backup.save_full(lock)
-    if not lock.copy then fields.copy(lock.key, copy_prefix .. lock.key) end
+    if not lock.copy then copy(lock.key, copy_prefix .. lock.key) end
     call('HSET', register, lock.key, pack(ENTRY, lock.expires, era))
   end
 
   function backup.forget(key)
-    call('DEL', copy_prefix .. key)
+    discard(copy_prefix .. key)
     call('HDEL', register, key)
   end
 

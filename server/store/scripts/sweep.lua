@@ -18,7 +18,9 @@ local page, dropped = redis.call('HSCAN', register, cursor, 'COUNT', SLICE), 0
 for i = 1, #page[2], 2 do
   local key = page[2][i]
   if key ~= MARK and struct.unpack('>I6', page[2][i + 1]) < now then
-    redis.call('DEL', copy_prefix .. key)
+    -- UNLINK frees a large key on another thread, but the ACL may lack it.
+    local copy = copy_prefix .. key
+    if type(redis.pcall('UNLINK', copy)) ~= 'number' then redis.call('DEL', copy) end
     dropped = dropped + redis.call('HDEL', register, key)
   end
 end

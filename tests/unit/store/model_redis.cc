@@ -108,7 +108,15 @@ std::string ClockedRedis::run(const Layout& layout, std::vector<Op> ops, uint32_
   batch.write(layout, {.void_after = now_ + 1000, .queue_limit = queue_limit}, request);
   request.wire.replace(request.wire.find(kLockScript.sha), sha_.size(), sha_);
   const redis::Response response = send(commands_.get(), request);
-  return published().append(batch.finish(response[0], Result{}, Millis(0)).notices);
+  const Batch::Summary summary = batch.finish(response[0], Result{}, Millis(0));
+  unfinished_ = !summary.unfinished.empty();
+  return published().append(summary.notices);
+}
+
+int64_t ClockedRedis::commands_run() {
+  constexpr std::string_view kField = "total_commands_processed:";
+  const std::string stats(call({"INFO", "stats"})[0].text());
+  return std::stoll(stats.substr(stats.find(kField) + kField.size()));
 }
 
 // Whatever was published comes before the answer to a later PING.

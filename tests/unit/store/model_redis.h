@@ -33,6 +33,11 @@ class ClockedRedis {
   // Runs the operations as the broker with this layout. Returns the notices for every broker.
   std::string run(const Layout& layout, std::vector<Op> ops, uint32_t queue_limit);
 
+  // Whether the last batch left a lock with chores to do.
+  [[nodiscard]] bool is_unfinished() const { return unfinished_; }
+  // How many commands Redis has run, those of scripts too.
+  int64_t commands_run();
+
   // When the key expires: -1 for never, and -2 if there is no such key.
   int64_t expiry_of(const std::string& key);
 
@@ -51,6 +56,7 @@ class ClockedRedis {
   Connection subscriber_;
   std::string sha_;
   int64_t now_ = kStart;
+  bool unfinished_ = false;
 };
 
 }  // namespace lockbroker::store::model

@@ -62,6 +62,7 @@ class History {
     // Each history has its own mix, so that some are all readers and some all permits.
     for (int i = 0; i < 3; ++i) modes_.push_back(static_cast<Mode>(below(3)));
     crowd_ = 1 + below(4);
+    rechecks_by_line_ = one_in(2);
     pass(0);
   }
 
@@ -332,16 +333,37 @@ class History {
     }
   }
 
+  // One word from a broker keeps the places of all its waiters, who then ask only when woken.
+  void recheck_lines(size_t broker) {
+    for (const Tracked& lock : locks_) {
+      const std::vector<Claim>& waiters = lock.model.waiters();
+      const auto first = std::ranges::find(
+          waiters, broker, [&](const Claim& waiter) { return callers_[waiter.call].broker; });
+      if (first == waiters.end()) continue;
+      Op& op = add_op(Verb::kRecheck, callers_[first->call], true);
+      op.owned = false;
+      op.lease = Millis(3000);
+      op.cursor = "no bookmark";
+      op.done = [this, &lock](const Result& result) {
+        note(lock, "re-checked", "");
+        expect(result.outcome == Outcome::kQueued, lock, "a waiter has lost its place");
+      };
+    }
+    flush(broker);
+  }
+
   // Brokers ask in no agreed order, so arrival order is the script's to keep.
   void recheck() {
     last_recheck_ = redis_.now();
     const size_t first = below(kBrokers);
     for (size_t i = 0; i < kBrokers; ++i) {
       const size_t broker = (first + i) % kBrokers;
+      if (rechecks_by_line_) recheck_lines(broker);
       for (const Tracked& lock : locks_) {
         const std::vector<Claim>& waiters = lock.model.waiters();
         for (const auto& waiter : std::views::reverse(waiters)) {
-          if (callers_[waiter.call].broker == broker) acquire(callers_[waiter.call], true);
+          const bool asks = !rechecks_by_line_ || woken_.contains(waiter.call);
+          if (asks && callers_[waiter.call].broker == broker) acquire(callers_[waiter.call], true);
         }
       }
       flush(broker);
@@ -377,6 +399,11 @@ class History {
       recheck();
       pass(kRecheck);
     }
+    // The broker comes back under its old instance, as a real one cannot, so its dead must be gone.
+    for (const Tracked& lock : locks_) {
+      ops_.push_back({.verb = Verb::kTidy, .key = lock.key, .done = [](const Result&) {}});
+    }
+    flush(broker);
     dead_waiters_ = false;
     recheck();
   }
@@ -422,6 +449,7 @@ class History {
   std::vector<const Caller*> ended_;  // by another's act, in this batch
   int64_t last_recheck_ = 0;
   bool dead_waiters_ = false;
+  bool rechecks_by_line_ = false;  // and not by each waiter's asking again
   std::map<std::string, std::string> log_;
 };
 
@@ -439,7 +467,7 @@ TEST_CASE("The lock script grants what the model grants, in the same order") {
   }
   for (const char* event :
        {"granted", "re-entered", "repeated", "queued", "busy", "upgrade", "full", "renewed",
-        "released", "kept", "cancelled", "evicted", "expired", "died"}) {
+        "released", "kept", "cancelled", "evicted", "expired", "died", "re-checked"}) {
     INFO(event);
     CHECK(tally[event] >= 20);
   }
