@@ -44,8 +44,11 @@ def measure_topologies(stage: Stage) -> Figures:
 
 def measure_modes(stage: Stage) -> Figures:
     redis = stage.redis()
-    contender = partial(ours, "cpp", redis, [stage.broker(redis)], **distinct(256, "async"))
-    return race(stage, *(contender(f"{OURS}, {name}", **mode) for name, mode in MODES.items()))
+    contender = partial(ours, "cpp", redis, [stage.broker(redis)])
+    job = distinct(256, "async")
+    return race(
+        stage, *(contender(f"{OURS}, {name}", **job, **mode) for name, mode in MODES.items())
+    )
 
 
 def measure_multi_lock(stage: Stage) -> Figures:

@@ -40,5 +40,12 @@
       <groupId>org.springframework.boot</groupId>
       <artifactId>spring-boot-data-redis</artifactId>
     </dependency>
+    <!-- The native library must match the Netty that Spring Boot chooses. -->
+    <dependency>
+      <groupId>io.netty</groupId>
+      <artifactId>netty-transport-native-epoll</artifactId>
+      <version>4.2.20.Final</version>
+      <classifier>linux-x86_64</classifier>
+    </dependency>
   </dependencies>
 </project>
