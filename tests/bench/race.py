@@ -18,6 +18,7 @@ WARM_UP_SECONDS = 0.25
 # A JVM is warm once its compiler works for less than this share of a run.
 SETTLED_SHARE = 0.1
 SETTLING_SECONDS = 0.5
+COMPILING = "% of time compiling"
 PROBE_CALLERS = 6  # in each process
 
 
@@ -60,6 +61,11 @@ def wait_figures(waits: Counter[int]) -> dict[str, float]:
     return {model.P50: percentile(0.5), model.P99: percentile(0.99)}
 
 
+def compiling_share(answers: Sequence[dict[str, Any]]) -> float:
+    """The share of its run for which the least warm JVM's compiler worked."""
+    return float(max(answer["compiling_ms"] / 1000 / answer["seconds"] for answer in answers))
+
+
 class Runner:
     def __init__(self, stage: Stage, contender: Contender) -> None:
         self._stage = stage
@@ -99,7 +105,7 @@ class Runner:
     def _settle(self, job: Job, most_seconds: float) -> None:
         for _ in range(math.ceil(most_seconds / SETTLING_SECONDS)):
             answers = self._run(replace(job, seconds=SETTLING_SECONDS))
-            if all(a["compiling_ms"] < 1000 * SETTLED_SHARE * a["seconds"] for a in answers):
+            if compiling_share(answers) < SETTLED_SHARE:
                 return
 
     def _is_new(self, code: Hashable) -> bool:
@@ -117,7 +123,7 @@ class Runner:
             self._settle(replace(job, callers=64, names=64, hold_ms=0, zipf=0), most_seconds)
         # Waiting for a lock runs other code, and less often.
         path = (*library, job.names < job.callers, job.readers > 0, job.unawaited, job.sticky)
-        self._settle(job, most_seconds / (4 if self._is_new(path) else 16))
+        self._settle(job, most_seconds / (6 if self._is_new(path) else 24))
 
     def warm_up(self) -> None:
         if self._stage.options.smoke:
@@ -149,6 +155,8 @@ class Runner:
         for answer in answers:
             waits.update({int(bucket): count for bucket, count in answer["waits"].items()})
         costs = {metric: 1e6 * (after[metric] - before[metric]) / cycles for metric in after}
+        if "compiling_ms" in answers[0]:
+            costs[COMPILING] = 100 * compiling_share(answers)
         rate = cycles / max(answer["seconds"] for answer in answers)
         return {model.RATE: rate, **wait_figures(waits), **costs}
 
