@@ -35,6 +35,7 @@ void Call::unref() {
 }
 
 void Call::dispatch(void* tag, bool ok) {
+  if (tag == nullptr) return;  // a wake-up for the queue's thread, which flush() may take too
   const auto [call, step] = *static_cast<Tag*>(tag);
   const Time now = Clock::now();
   if (step == kAccepted && ok) {

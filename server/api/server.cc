@@ -130,11 +130,8 @@ class Server::Listeners {
     void* tag = nullptr;
     for (bool ok = false; queue_->Next(&tag, &ok);) {
       const Loop::Turn turn(endpoint_.service.loop);
-      if (tag != nullptr) {
-        Call::dispatch(tag, ok);
-      } else {
-        woken_at_ = Clock::now();
-      }
+      woken_at_ = Clock::now();
+      Call::dispatch(tag, ok);
     }
   }
 
