@@ -5,7 +5,7 @@
 
 #include "client/cli/options.h"
 #include "client/cli/verbs.h"
-#include "client/cpp/src/utf8.h"
+#include "common/utf8.h"
 
 namespace lockctl {
 namespace {

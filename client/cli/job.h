@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "client/cli/arguments.h"
-#include "client/cli/descriptor.h"
+#include "client/cli/pipe.h"
 
 namespace lockctl {
 

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "client/cli/arguments.h"
-#include "client/cli/descriptor.h"
+#include "client/cli/pipe.h"
 
 namespace lockctl {
 

@@ -9,8 +9,8 @@
 #include <csignal>
 #include <cstdlib>
 
-#include "client/cli/descriptor.h"
 #include "client/cli/invocation.h"
+#include "client/cli/pipe.h"
 #include "client/cpp/src/endpoint.h"
 
 namespace lockctl {

@@ -1,5 +1,6 @@
 #include "client/cli/processes.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -8,7 +9,8 @@
 #include <sstream>
 #include <thread>
 
-#include "client/cli/descriptor.h"
+#include "client/cli/report.h"
+#include "common/descriptor.h"
 
 namespace lockctl {
 
@@ -20,7 +22,8 @@ std::vector<Process> all_processes() {
     if (!(std::istringstream(entry.path().filename()) >> process.id)) continue;
     // "id (name) state parent group session ...", where the name may hold anything.
     const std::string stat =
-        Descriptor(open((entry.path() / "stat").c_str(), O_RDONLY | O_CLOEXEC)).receive();
+        lockbroker::Descriptor(open((entry.path() / "stat").c_str(), O_RDONLY | O_CLOEXEC))
+            .receive();
     std::istringstream fields(stat.substr(stat.rfind(')') + 1));
     if (fields >> process.state >> process.parent >> process.group >> process.session) {
       processes.push_back(process);

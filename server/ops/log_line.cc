@@ -3,35 +3,12 @@
 #include <fmt/chrono.h>
 #include <fmt/format.h>
 
-#include <array>
-#include <bit>
-#include <optional>
+#include <algorithm>
+
+#include "common/utf8.h"
 
 namespace lockbroker::ops {
 namespace {
-
-struct Character {
-  char32_t code;
-  size_t bytes;
-};
-
-// The first character of `text`, unless it is malformed, overlong or a surrogate.
-std::optional<Character> decode(std::string_view text) {
-  static constexpr std::array<char32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
-  const auto lead = static_cast<unsigned char>(text.front());
-  const size_t bytes = std::countl_one(lead);
-  if (bytes == 0) return Character{lead, 1};
-  if (bytes == 1 || bytes > 4 || bytes > text.size()) return std::nullopt;
-
-  char32_t code = lead & (0x7FU >> bytes);
-  for (const unsigned char next : text.substr(1, bytes - 1)) {
-    if ((next & 0xC0) != 0x80) return std::nullopt;
-    code = (code << 6) | (next & 0x3F);
-  }
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kLeastOfLength[bytes] || code > 0x10FFFF || surrogate) return std::nullopt;
-  return Character{code, bytes};
-}
 
 // C0 and C1 controls, Unicode's line separators, and what reorders the text around it.
 bool is_control(char32_t code) {
@@ -42,19 +19,19 @@ bool is_control(char32_t code) {
 std::string escape(std::string_view text, bool json) {
   std::string escaped;
   while (!text.empty()) {
-    const std::optional<Character> character = decode(text);
-    if (!character) {
+    const auto [code, bytes] = detail::first_code_point(text);
+    if (bytes == 0) {
       escaped += json ? R"(\\x)" : R"(\x)";
       escaped += fmt::format("{:02x}", static_cast<unsigned char>(text.front()));
-    } else if (character->code == '\n') {
+    } else if (code == '\n') {
       escaped += R"(\n)";
-    } else if (is_control(character->code)) {
-      escaped += fmt::format("\\u{:04x}", static_cast<uint32_t>(character->code));
+    } else if (is_control(code)) {
+      escaped += fmt::format("\\u{:04x}", static_cast<uint32_t>(code));
     } else {
-      if (character->code == '\\' || (json && character->code == '"')) escaped += '\\';
-      escaped += text.substr(0, character->bytes);
+      if (code == '\\' || (json && code == '"')) escaped += '\\';
+      escaped += text.substr(0, bytes);
     }
-    text.remove_prefix(character ? character->bytes : 1);
+    text.remove_prefix(std::max<size_t>(bytes, 1));
   }
   return escaped;
 }

@@ -26,7 +26,7 @@ JAVA_DEPENDENCIES = [
 def server(tmp_path_factory):
     """A folder with a git repository of the clients."""
     repository = tmp_path_factory.mktemp("server") / "lockbroker.git"
-    for folder in ("client/cpp", "client/go", "client/java", "proto"):
+    for folder in ("client/cpp", "client/go", "client/java", "common", "proto"):
         shutil.copytree(ROOT / folder, repository / folder, ignore=shutil.ignore_patterns("target"))
     git = ["git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@example.com"]
     subprocess.run([*git, "init", "--quiet", "--initial-branch", "main"], check=True)

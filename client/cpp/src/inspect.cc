@@ -5,7 +5,7 @@
 #include <condition_variable>
 
 #include "client/cpp/src/runner.h"
-#include "client/cpp/src/utf8.h"
+#include "common/utf8.h"
 #include "lockbroker/client.h"
 #include "lockbroker/v1/broker.grpc.pb.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "client/cpp/src/endpoint.h"
-#include "client/cpp/src/utf8.h"
+#include "common/utf8.h"
 
 namespace lockbroker::detail {
 namespace {
