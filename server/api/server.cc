@@ -96,7 +96,10 @@ class Server::Listeners {
   }
 
   // Makes the thread ask for a turn.
-  void wake() const { grpc::Alarm().Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), nullptr); }
+  void wake() {
+    called_at_ = Clock::now();
+    grpc::Alarm().Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), nullptr);
+  }
 
   [[nodiscard]] std::string trouble(Time now) const {
     if (now > woken_at_ + kLongestStall) return "the broker's loop is stuck";
@@ -130,7 +133,7 @@ class Server::Listeners {
     void* tag = nullptr;
     for (bool ok = false; queue_->Next(&tag, &ok);) {
       const Loop::Turn turn(endpoint_.service.loop);
-      woken_at_ = Clock::now();
+      woken_at_ = called_at_;
       Call::dispatch(tag, ok);
     }
   }
@@ -141,7 +144,8 @@ class Server::Listeners {
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::list<Listener> listeners_;
-  Time woken_at_ = Clock::now();
+  Time called_at_ = Clock::now();  // the last wake()
+  Time woken_at_ = called_at_;     // the last one that the thread has had a turn since
   std::jthread thread_;
 };
 
