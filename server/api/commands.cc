@@ -235,8 +235,11 @@ Command read_session_command(const v1::SessionCommand& command, const Reading& r
     case v1::SessionCommand::kGreeting:
       return Failed{Refusal::kMalformed, "greeting is not the stream's first command"};
     case v1::SessionCommand::kGet:
+      return read_get(command.get(), reading);
     case v1::SessionCommand::kPut:
+      return read_put(command.put(), reading);
     case v1::SessionCommand::kClear:
+      return read_clear(command.clear(), reading);
     case v1::SessionCommand::KIND_NOT_SET:
       break;
   }

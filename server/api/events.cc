@@ -55,12 +55,22 @@ void set(core::Failed& failed, const Writing& /*writing*/, v1::Failed& out) {
 }
 
 void set(const core::Cached& cached, const Writing& /*writing*/, v1::Cached& out) {
+  out.set_stale(cached.stale);
   if (cached.repeat) return out.set_repeat(true);
   cached.value ? out.set_value(*cached.value) : out.set_absent(true);
 }
 
-void set(const core::Filled& filled, const Writing& /*writing*/, v1::Filled& out) {
+void set(const core::Filled& filled, const Writing& writing, v1::Filled& out) {
   out.set_stored(filled.stored);
+  if (filled.stale) set(*filled.stale, writing, *out.mutable_stale());
+}
+
+void set(const core::Got& got, const Writing& writing, v1::Got& out) {
+  if (got.cached) set(*got.cached, writing, *out.mutable_cached());
+}
+
+void set(const core::Cleared& cleared, const Writing& /*writing*/, v1::Cleared& out) {
+  out.set_count(cleared.count);
 }
 
 void set(const core::Done& /*done*/, const Writing& /*writing*/, v1::Invalidated& /*out*/) {}
@@ -139,10 +149,14 @@ int64_t Writing::ms_since(Time time) const {
 }
 
 grpc::StatusCode code_of(Refusal refusal) {
-  constexpr std::array<grpc::StatusCode, kRefusalNames.size()> kCodes{
-      grpc::ABORTED,          grpc::NOT_FOUND,          grpc::FAILED_PRECONDITION,
-      grpc::INVALID_ARGUMENT, grpc::RESOURCE_EXHAUSTED, grpc::UNAVAILABLE,
-      grpc::UNAVAILABLE};
+  constexpr std::array<grpc::StatusCode, kRefusalNames.size()> kCodes{grpc::ABORTED,
+                                                                      grpc::NOT_FOUND,
+                                                                      grpc::FAILED_PRECONDITION,
+                                                                      grpc::INVALID_ARGUMENT,
+                                                                      grpc::RESOURCE_EXHAUSTED,
+                                                                      grpc::UNAVAILABLE,
+                                                                      grpc::UNAVAILABLE,
+                                                                      grpc::UNKNOWN};
   return kCodes[static_cast<size_t>(refusal)];
 }
 
@@ -164,6 +178,14 @@ bool write(core::Event& event, const Writing& writing, v1::Filled& out) {
 
 bool write(core::Event& event, const Writing& writing, v1::Invalidated& out) {
   return as<core::Done>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Got& out) {
+  return as<core::Got>(event, writing, out);
+}
+
+bool write(core::Event& event, const Writing& writing, v1::Cleared& out) {
+  return as<core::Cleared>(event, writing, out);
 }
 
 bool write(core::Event& event, const Writing& writing, v1::LockState& out) {
@@ -191,6 +213,8 @@ bool write(core::Event& event, const Writing& writing, v1::SessionEvent& out) {
          as<core::Failed>(event, writing, out, &Out::mutable_failed) ||
          as_load(event, writing, out) ||
          as<core::Done>(event, writing, out, &Out::mutable_invalidated) ||
+         as<core::Got>(event, writing, out, &Out::mutable_got) ||
+         as<core::Cleared>(event, writing, out, &Out::mutable_cleared) ||
          as<core::Welcome>(event, writing, out, &Out::mutable_welcome);
 }
 

@@ -24,6 +24,8 @@ bool write(core::Event& event, const Writing& writing, v1::Renewed& out);
 bool write(core::Event& event, const Writing& writing, v1::Released& out);
 bool write(core::Event& event, const Writing& writing, v1::Filled& out);
 bool write(core::Event& event, const Writing& writing, v1::Invalidated& out);
+bool write(core::Event& event, const Writing& writing, v1::Got& out);
+bool write(core::Event& event, const Writing& writing, v1::Cleared& out);
 bool write(core::Event& event, const Writing& writing, v1::LockState& out);
 bool write(core::Event& event, const Writing& writing, v1::Evicted& out);
 bool write(core::Event& event, const Writing& writing, v1::HoldEvent& out);

@@ -5,6 +5,7 @@
 
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "lockbroker/v1/broker.grpc.pb.h"
+#include "server/api/cache_commands.h"
 #include "server/api/request_call.h"
 #include "server/api/session_call.h"
 #include "server/base/loop.h"
@@ -115,6 +116,9 @@ MethodTable make_methods() {
           {"GetOrLoad", command<v1::LoadEvent>(read_get_or_load)},
           {"Fill", command<v1::Filled>(read_fill)},
           {"Invalidate", command<v1::Invalidated>(read_invalidate)},
+          {"Get", command<v1::Got>(read_get)},
+          {"Put", command<v1::Filled>(read_put)},
+          {"Clear", command<v1::Cleared>(read_clear)},
           {"Inspect", command<v1::LockState>(read_inspect)},
           {"Watch", command<v1::LockState>(read_watch)},
       });

@@ -26,7 +26,7 @@ struct Histogram {
   void add(Duration value) { add(std::chrono::duration<double>(value).count()); }
 };
 
-// Why a command failed. Each has its own gRPC status, but the last two share UNAVAILABLE.
+// Why a command failed. Each has its own gRPC status, but kQuiet shares UNAVAILABLE.
 enum class Refusal : uint8_t {
   kBusy,
   kNotHeld,
@@ -35,9 +35,10 @@ enum class Refusal : uint8_t {
   kLimit,
   kUnavailable,
   kQuiet,
+  kLoadFailed,
 };
 inline constexpr std::array kRefusalNames{"busy",  "not_held",    "impossible", "malformed",
-                                          "limit", "unavailable", "quiet"};
+                                          "limit", "unavailable", "quiet",      "load_failed"};
 
 // In the order of Lost.Reason in the API.
 enum class Loss : uint8_t { kUnreachable, kGone, kForced, kMaxHold, kShutdown, kSilent, kReleased };
@@ -56,6 +57,8 @@ struct Stats {
   uint64_t unmirrored_holds = 0;
   uint64_t cache_hits = 0;
   uint64_t cache_loads = 0;
+  uint64_t cache_stale_hits = 0;
+  uint64_t cache_unstored = 0;
   uint64_t redis_errors = 0;
   Histogram wait_seconds{.first_bound = 0.00025};
   Histogram hold_seconds{.first_bound = 0.00025};

@@ -88,7 +88,7 @@ struct Cache {
   Millis ttl{300'000};
   Millis absent_ttl{30'000};
   double jitter = 0.1;
-  Millis wait{3'000};
+  Millis wait{30'000};
 };
 
 // Paths of PEM files. They apply to every TCP listener.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -41,9 +42,17 @@ struct Failed {
 struct Cached {
   store::Value value;  // null if the thing does not exist
   bool repeat = false;
+  bool stale = false;
 };
 struct Filled {
   bool stored = false;
+  std::optional<Cached> stale;  // for a loader that has failed
+};
+struct Got {
+  std::optional<Cached> cached;
+};
+struct Cleared {
+  int64_t count = 0;
 };
 struct State {
   std::string name;
@@ -61,8 +70,8 @@ struct Heartbeat {};  // it only causes a response
 
 // What a client is told about one of its commands.
 struct Event {
-  using Body = std::variant<Done, Granted, Renewed, Released, Lost, Failed, Cached, Filled, State,
-                            Welcome, Heartbeat>;
+  using Body = std::variant<Done, Granted, Renewed, Released, Lost, Failed, Cached, Filled, Got,
+                            Cleared, State, Welcome, Heartbeat>;
 
   int64_t id = 0;
   bool last = false;

@@ -1,5 +1,6 @@
 #include "server/core/load.h"
 
+#include "server/core/cache_call.h"
 #include "server/core/context.h"
 #include "server/core/loader.h"
 #include "server/store/ids.h"
@@ -14,9 +15,13 @@ constexpr Millis kRecheck{1000};
 
 }  // namespace
 
-Lookup::Lookup(Context& context, store::Serial serial, Caller caller, std::string key, Time arrived,
-               Time deadline)
-    : Task(context, serial, caller), key_(std::move(key)), arrived_(arrived), deadline_(deadline) {
+Lookup::Lookup(Context& context, store::Serial serial, Caller caller, std::string key,
+               Millis window, Time arrived, Time deadline)
+    : Task(context, serial, caller),
+      key_(std::move(key)),
+      window_(window),
+      arrived_(arrived),
+      deadline_(deadline) {
   ++context_.lookups;
 }
 
@@ -24,7 +29,7 @@ Lookup::~Lookup() { --context_.lookups; }
 
 void Lookup::step(Time now) {
   if (load_ == nullptr) return Load::join(context_, *this, now);
-  finish(load_->obstacle(), now);
+  finish(Failed{Refusal::kBusy, "another caller is still loading the key"}, now);
 }
 
 void Lookup::release(const Parting& parting, Time now) {
@@ -36,11 +41,12 @@ void Lookup::orphan(Ending /*ending*/, Time now) {
   finish(Done{}, now);
 }
 
-void Lookup::give(const store::Value& value) {
+void Lookup::give(const Cached& cached) {
   wake_at(Time::max());
-  if (value && stall(value->size())) return;
+  if (cached.value && stall(cached.value->size())) return;
   ++context_.stats.cache_hits;
-  answer(Cached{value});
+  if (cached.stale) ++context_.stats.cache_stale_hits;
+  answer(cached);
   end();
 }
 
@@ -68,31 +74,72 @@ Load::Load(Context& context, store::Serial serial, std::string key)
   context_.loads[key_] = this;
 }
 
-void Load::join(Context& context, Lookup& lookup, Time now) {
-  const auto found = context.loads.find(lookup.key_);
-  Load& load = found == context.loads.end() ? context.make<Load>(context.new_serial(), lookup.key_)
-                                            : *found->second;
-  lookup.load_ = &load;
-  lookup.place_ = ++load.places_;
-  load.lookups_.try_emplace(load.lookups_.end(), lookup.place_, &lookup);
+Load* Load::find(const Context& context, std::string_view key) {
+  const auto found = context.loads.find(key);
+  return found == context.loads.end() ? nullptr : found->second;
+}
+
+const Load::Turn* Load::find_turn(const Context& context, std::string_view key,
+                                  const store::Id& id) {
+  const Load* load = find(context, key);
+  return load != nullptr && load->own_turn_ && load->own_turn_->id == id ? &*load->own_turn_
+                                                                         : nullptr;
+}
+
+void Load::end_turn(Context& context, std::string_view key, const store::Id& id, Time now) {
+  if (find_turn(context, key, id) == nullptr) return;
+  Load& load = *find(context, key);
+  load.own_turn_.reset();
   load.step(now);
 }
 
+void Load::join(Context& context, Lookup& lookup, Time now) {
+  Load* load = find(context, lookup.key_);
+  if (load == nullptr) load = &context.make<Load>(context.new_serial(), lookup.key_);
+  Queue& queue = load->queue_;
+  lookup.load_ = load;
+  lookup.place_ = ++queue.last_place;
+  queue.lookups.try_emplace(queue.lookups.end(), lookup.place_, &lookup);
+  queue.askers.narrowest = std::min(queue.askers.narrowest, lookup.window_);
+  queue.askers.widest = std::max(queue.askers.widest, lookup.window_);
+  load->step(now);
+}
+
 void Load::leave(Lookup& lookup, Time now) {
-  lookups_.erase(lookup.place_);
+  queue_.lookups.erase(lookup.place_);
   lookup.load_ = nullptr;
-  if (lookups_.empty() && !awaits_redis()) carry_on(now);
+  if (queue_.lookups.empty() && !awaits_redis()) carry_on(now);
 }
 
-void Load::step(Time /*now*/) {
+void Load::void_turn() {
+  if (own_turn_) own_turn_->is_void = true;
+}
+
+void Load::hand_out(const store::Handout& handout, Time now) {
+  const uint64_t last = handout.turn == queue_.awaited_turn ? queue_.last_awaiting : 0;
+  if (handout.failed) {
+    const uint64_t last_failed = std::max(queue_.last_let_down, handout.was_takeover ? last : 0);
+    const Failed failure{Refusal::kLoadFailed, "the loader failed: " + *handout.text};
+    while (Lookup* lookup = take_first(last_failed)) lookup->finish(failure, now);
+    if (!handout.was_takeover) queue_.last_let_down = queue_.last_place;
+  } else {
+    while (Lookup* lookup = take_first(last)) lookup->give({handout.text});
+  }
+  if (queue_.lookups.empty() && !awaits_redis()) carry_on(now);
+}
+
+void Load::step(Time now) {
   step_again_ = awaits_redis();
-  if (!step_again_) ask(CacheVerb::kRead);
+  if (!step_again_) carry_on(now);
 }
 
-void Load::ask(CacheVerb verb) {
+void Load::ask(CacheVerb verb, Time now) {
   wake_at(Time::max());
   asked_ = verb;
-  last_served_ = places_;
+  asked_at_ = now;
+  asked_window_ = first().window_;
+  queue_.last_served = queue_.last_place;
+  queue_.askers.take_over = first().place_ <= queue_.last_let_down;
   step_again_ = false;
   if (verb == CacheVerb::kClaim && !may_have_turn_) turn_id_ = store::random_id();
   context_.cache->submit(
@@ -101,6 +148,8 @@ void Load::ask(CacheVerb verb) {
        .id = turn_id_,
        .serial = serial(),
        .ttl = context_.timing.lease,
+       .window = asked_window_,
+       .askers = queue_.askers,
        .done = reply_to([this](const store::CacheResult& result) { on_result(result); })});
 }
 
@@ -109,76 +158,111 @@ void Load::on_result(const store::CacheResult& result) {
   const bool claimed = asked_ == CacheVerb::kClaim;
   const bool has_turn = result.outcome == Outcome::kDone && !result.value && !result.absent;
   may_have_turn_ = may_have_turn_ || has_turn || (claimed && result.may_have_run);
-  if (lookups_.empty()) return carry_on(now);
-  if (result.outcome == Outcome::kGone) return ask(claimed ? CacheVerb::kRead : CacheVerb::kClaim);
-  if (result.outcome == Outcome::kBusy || is_fault(result.outcome)) {
-    return wait(result);
+  if (queue_.lookups.empty()) return carry_on(now);
+  if (is_fault(result.outcome)) return on_fault(result);
+  if (result.outcome == Outcome::kGone) {
+    return ask(claimed ? CacheVerb::kRead : CacheVerb::kClaim, now);
   }
-  if (has_turn && context_.holds >= context_.settings.limits.holds) {
-    while (Lookup* lookup = next_served()) lookup->finish(too_many("holds"), now);
-    return carry_on(now);
+  troubled_since_ = Time::max();
+  if (result.outcome == Outcome::kBusy) {
+    if (result.turn_is_void) void_turn();
+    step_again_ ? wake_at(now) : wake_at(now + std::min(result.retry_in, kRecheck));
+    return await_turn(result.fence, result.stale, now);
   }
-  if (has_turn) return pass_turn(result);
-  while (Lookup* lookup = next_served()) {
-    result.outcome == Outcome::kDone ? lookup->give(result.value)
+  if (has_turn) {
+    // Redis keeps the loader's window, and the lookup that it was told of may have left.
+    return first().window_ == asked_window_ ? pass_turn(result, true) : ask(CacheVerb::kClaim, now);
+  }
+  while (Lookup* lookup = take_first(queue_.last_served)) {
+    result.outcome == Outcome::kDone ? lookup->give({result.value})
                                      : lookup->finish(failed(result), now);
   }
   carry_on(now);
 }
 
-// Redis knows the turn by this serial, so the other lookups wait on under a new one.
-void Load::pass_turn(const store::Result& result) {
-  last_served_ = places_;
-  Lookup& first = *next_served();
-  context_.loads.erase(key_);
-  const auto others = std::move(lookups_);
-  first.take_turn(serial(), turn_id_, result);
-  for (const auto& [place, lookup] : others) {
-    lookup->wake_at(Time::max());
-    join(context_, *lookup, result.now);
+void Load::on_fault(const store::Result& result) {
+  const Time now = result.now;
+  const Timing& timing = context_.timing;
+  troubled_since_ = std::min(troubled_since_, asked_at_);
+  if (result.outcome == Outcome::kInterrupted && now < troubled_since_ + timing.timeout / 2) {
+    return wake_at(now + timing.retry_period() / 4);
   }
+  if (own_turn_) {
+    wake_at(now + kRecheck);
+    queue_.last_served = queue_.last_place;
+    return await_turn(own_turn_->number, std::nullopt, now);
+  }
+  if (!may_have_turn_) turn_id_ = store::random_id();
+  store::CacheResult turn{{.now = now, .sent = now, .lease = timing.lease}};
+  turn.fence = static_cast<store::Fence>(serial());
+  turn.turn_is_takeover = first().place_ <= queue_.last_let_down;
+  pass_turn(turn, may_have_turn_);
 }
 
-void Load::wait(const store::Result& result) {
+// Redis knows the turn by this serial, so the other lookups wait on under a new one.
+void Load::pass_turn(const store::CacheResult& result, bool is_in_redis) {
   const Time now = result.now;
-  const bool busy = result.outcome == Outcome::kBusy;
-  obstacle_ =
-      busy ? Failed{Refusal::kBusy, "another caller is still loading the key"} : failed(result);
-  const bool passing = result.outcome == Outcome::kInterrupted;
+  if (context_.holds >= context_.settings.limits.holds) {
+    while (Lookup* lookup = take_first(queue_.last_place)) lookup->finish(too_many("holds"), now);
+    return carry_on(now);
+  }
+  Lookup& loader = *take_first(queue_.last_place);
+  context_.loads.erase(key_);
+  Load& heir = context_.make<Load>(context_.new_serial(), key_);
+  heir.own_turn_ = {
+      serial(), turn_id_, result.fence, is_in_redis, result.turn_is_takeover, result.turn_is_void};
+  heir.queue_ = std::move(queue_);
+  for (const auto& [place, lookup] : heir.queue_.lookups) lookup->load_ = &heir;
+  heir.wake_at(now);
+  heir.await_turn(result.fence, result.stale, now);
+  // All of them came before the load begins.
+  heir.queue_.last_awaiting = std::max(heir.queue_.last_awaiting, queue_.last_place);
+  loader.take_turn(serial(), turn_id_, result);
+}
+
+void Load::await_turn(store::Fence turn, const std::optional<store::Stale>& stale, Time now) {
   std::vector<Stream*> stalled;
-  for (auto it = lookups_.upper_bound(last_waiting_);
-       it != lookups_.end() && it->first <= last_served_; ++it) {
+  auto& lookups = queue_.lookups;
+  for (auto it = lookups.upper_bound(queue_.last_waiting);
+       it != lookups.end() && it->first <= queue_.last_served;) {
     Lookup& lookup = *it->second;
-    lookup.wake_at(passing
-                       ? std::max(lookup.deadline_, lookup.arrived_ + context_.timing.patience())
-                       : lookup.deadline_);
+    if (stale && stale->is_within(lookup.window_)) {
+      it = lookups.erase(it);
+      lookup.load_ = nullptr;
+      lookup.give({.value = stale->value, .stale = true});
+      continue;
+    }
+    lookup.wake_at(lookup.deadline_);
     // It sends nothing for now, so nothing else would wake those stalled behind it.
     if (!lookup.stream()->stalled.empty()) stalled.push_back(lookup.stream());
+    ++it;
   }
-  if (!passing) last_waiting_ = last_served_;
-  if (step_again_ && busy) {
-    ask(CacheVerb::kRead);
-  } else {
-    wake_at(now + (busy ? std::min(result.retry_in, kRecheck) : context_.timing.retry_period()));
-  }
+  queue_.last_waiting = queue_.last_awaiting = queue_.last_served;
+  queue_.awaited_turn = turn;
+  if (lookups.empty()) carry_on(now);
   for (Stream* stream : stalled) context_.wake_stalled(*stream, now);
 }
 
-Lookup* Load::next_served() {
-  if (lookups_.empty() || lookups_.begin()->first > last_served_) return nullptr;
-  Lookup* lookup = lookups_.begin()->second;
-  lookups_.erase(lookups_.begin());
+Lookup* Load::take_first(uint64_t last) {
+  if (queue_.lookups.empty() || first().place_ > last) return nullptr;
+  Lookup* lookup = &first();
+  queue_.lookups.erase(queue_.lookups.begin());
   lookup->load_ = nullptr;
   return lookup;
 }
 
 void Load::carry_on(Time now) {
-  if (!lookups_.empty()) return ask(CacheVerb::kRead);
+  if (!queue_.lookups.empty()) return ask(CacheVerb::kRead, now);
+  if (std::exchange(may_have_turn_, false)) {
+    context_.start<CacheCommand>(
+        context_.new_serial(), now, Caller{},
+        store::CacheOp{.verb = CacheVerb::kYield, .key = key_, .id = turn_id_});
+  }
+  wake_at(Time::max());
+  queue_.askers = {};
+  if (own_turn_) return;
   context_.loads.erase(key_);
-  if (!may_have_turn_) return end();
-  context_.start<CacheCommand>(
-      serial(), now, Caller{},
-      store::CacheOp{.verb = CacheVerb::kYield, .key = key_, .id = turn_id_});
+  end();
 }
 
 }  // namespace lockbroker::core

@@ -13,29 +13,15 @@ class Loader final : public Renewer {
   void release(const Parting& parting, Time now) override;
   void orphan(Ending ending, Time now) override;
 
-  // Stores the value, or without one the fact that there is none, and ends the turn.
-  void fill(const store::Value& value, Millis ttl, Time now);
+  // Ends the turn with this kFill or kFail, whose key and id it fills in.
+  void conclude(store::CacheOp last, Time now);
+  // Ends the turn, whose value is not fit to store.
+  void refuse(Failed refusal, Time now);
 
  private:
   void renew(Reply done, Time now) override;
   void on_lost(Loss cause, Time now) override;
-  [[nodiscard]] store::CacheOp op(store::CacheVerb verb) const;
-};
-
-// Fills, yields or invalidates, and goes on after its caller has gone.
-class CacheCommand final : public Task {
- public:
-  CacheCommand(Context& context, store::Serial serial, Caller caller, store::CacheOp op);
-  ~CacheCommand() override;
-
-  void step(Time now) override;
-  void shut_down(Time /*now*/) override {}
-
- private:
-  void on_result(const store::Result& result);
-
-  store::CacheOp op_;
-  Time started_ = Time::max();
+  [[nodiscard]] std::string_view key() const { return hold_.members[0].key.text(); }
 };
 
 }  // namespace lockbroker::core

@@ -13,6 +13,16 @@ size_t size_of_parties(const std::vector<store::Listed>& parties) {
   return size;
 }
 
+// The value that the event carries, or null.
+const std::string* value_in(const Event& event) {
+  const Cached* cached = std::get_if<Cached>(&event.body);
+  if (const auto* got = std::get_if<Got>(&event.body); got && got->cached) cached = &*got->cached;
+  if (const auto* filled = std::get_if<Filled>(&event.body); filled && filled->stale) {
+    cached = &*filled->stale;
+  }
+  return cached != nullptr && !cached->repeat ? cached->value.get() : nullptr;
+}
+
 }  // namespace
 
 Failed out_of_memory(MemoryBudget& memory) {
@@ -31,9 +41,8 @@ size_t Stream::size_of(const Event& event) {
     size += failure->message.size();
   } else if (const auto* state = std::get_if<State>(&event.body); state && state->view) {
     size += size_of_parties(state->view->holders) + size_of_parties(state->view->waiters);
-  } else if (const auto* cached = std::get_if<Cached>(&event.body);
-             cached && cached->value && !cached->repeat) {
-    size += cached->value->size();
+  } else if (const std::string* value = value_in(event)) {
+    size += value->size();
   }
   return size;
 }
@@ -41,8 +50,7 @@ size_t Stream::size_of(const Event& event) {
 void Stream::afford(Event& event) const {
   // A state with no name tells of a force-release, which has happened.
   const auto* state = std::get_if<State>(&event.body);
-  const bool is_read =
-      state != nullptr ? !state->name.empty() : std::holds_alternative<Cached>(event.body);
+  const bool is_read = state != nullptr ? !state->name.empty() : value_in(event) != nullptr;
   if (memory == nullptr || !is_read) return;
   const size_t size = size_of(event);
   memory->note(size);
@@ -53,7 +61,7 @@ void Stream::push(Event&& event) {
   afford(event);
   const size_t size = size_of(event);
   bytes_ += size;
-  if (size > kLargeValue && std::holds_alternative<Cached>(event.body)) {
+  if (size > kLargeValue && value_in(event) != nullptr) {
     values_.push(std::move(event));
   } else {
     events_.push(std::move(event));
@@ -69,6 +77,9 @@ Event Stream::pop() {
   if (auto* cached = takes_repeats ? std::get_if<Cached>(&event.body) : nullptr) {
     cached->repeat = cached->value && cached->value == last_value_.lock();
     last_value_ = cached->value;
+  } else if (std::holds_alternative<Got>(event.body) ||
+             std::holds_alternative<Filled>(event.body)) {
+    last_value_.reset();  // a client may take a Cached within these for the last one
   }
   return event;
 }

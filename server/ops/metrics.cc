@@ -98,6 +98,10 @@ std::string render_metrics(const Snapshot& snapshot) {
               stats.cache_hits),
       counter("lockbroker_cache_loads_total", "Callers given the turn to load a value.",
               stats.cache_loads),
+      counter("lockbroker_cache_stale_hits_total", "Callers given a value that is past its TTL.",
+              stats.cache_stale_hits),
+      counter("lockbroker_cache_unstored_total", "Values that were loaded or put, and not stored.",
+              stats.cache_unstored),
 
       histogram("lockbroker_batch_size", "Operations in one call to Redis.", stats.batch_size),
       histogram("lockbroker_redis_latency_seconds", "Round trip of one call to Redis.",

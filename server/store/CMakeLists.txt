@@ -7,7 +7,8 @@ add_custom_command(
   DEPENDS ${scripts} embed.cmake)
 
 add_library(lockbroker_store STATIC
-  ${embedded} ballot.cc batch.cc belief.cc deployment.cc dispatcher.cc failure.cc gate.cc
+  ${embedded} ballot.cc batch.cc belief.cc cache_drops.cc cache_master.cc
+  deployment.cc dispatcher.cc failure.cc gate.cc
   gate_check.cc gates.cc handover.cc hold_index.cc ids.cc layout.cc long_holds.cc master_info.cc
   pager.cc quiet_period.cc redialler.cc redis_cache.cc redis_locks.cc redlock.cc register_sweeper.cc
   scan.cc script_call.cc slot_moves.cc storage.cc unconfirmed_grants.cc)

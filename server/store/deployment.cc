@@ -24,11 +24,12 @@ struct Deployment::Listener : std::enable_shared_from_this<Listener> {
 Deployment::Deployment(Loop& loop, const config::Redis& settings, std::string_view broker_id,
                        const Timing& timing)
     : layout_(settings.server.database, broker_id),
+      timing_(timing),
       topology_(redis::Topology::make(
           loop, settings, {.timeout = timing.timeout, .poll_period = timing.poll_period()},
           {.changed =
                [this] {
-                 if (changed_) changed_();
+                 for (const auto& changed : changed_) changed();
                },
            .message = [this](auto channel, auto message) { dispatch(channel, message); },
            .subscribed = [this](auto channel) { dispatch(channel, {}); }})),

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "server/base/timing.h"
 #include "server/redis/topology.h"
@@ -25,6 +26,7 @@ class Deployment {
 
   [[nodiscard]] redis::Topology& topology() const { return *topology_; }
   [[nodiscard]] const Layout& layout() const { return layout_; }
+  [[nodiscard]] const Timing& timing() const { return timing_; }
   [[nodiscard]] bool is_cluster() const { return cluster_; }
   // Outside Cluster, all keys count as being in slot 0.
   [[nodiscard]] redis::Slot slots() const { return cluster_ ? redis::kSlots : 1; }
@@ -40,14 +42,15 @@ class Deployment {
 
   // The subscription must not outlive the deployment.
   [[nodiscard]] Subscription listen(const std::string& channel, bool sharded, Heard heard);
-  void on_change(std::function<void()> changed) { changed_ = std::move(changed); }
+  void on_change(std::function<void()> changed) { changed_.push_back(std::move(changed)); }
 
  private:
   struct Listener;
   void dispatch(std::string_view channel, std::string_view message);
 
   Layout layout_;
-  std::function<void()> changed_;
+  Timing timing_;
+  std::vector<std::function<void()>> changed_;
   absl::flat_hash_map<std::string, absl::flat_hash_set<Listener*>> listeners_;
   std::unique_ptr<redis::Topology> topology_;
   bool cluster_;

@@ -43,6 +43,22 @@ std::string Layout::absent_key(std::string_view tag, std::string_view key) {
   return fmt::format("lockbroker:1:absent:{{{}}}{}", tag, key);
 }
 
+std::string Layout::stale_key(std::string_view tag, std::string_view key) {
+  return fmt::format("lockbroker:1:stale:{{{}}}{}", tag, key);
+}
+
+std::string_view Layout::cache_key_of(std::string_view key) {
+  if (!key.starts_with(kReservedPrefix)) return key;
+  const size_t tag_end = key.find('}');
+  if (tag_end == std::string_view::npos) return {};
+  for (const char* start :
+       {"lockbroker:1:turn:{", "lockbroker:1:absent:{", "lockbroker:1:stale:{"}) {
+    const std::string_view rest = key.substr(tag_end + 1);
+    if (key.starts_with(start) && !rest.starts_with(kReservedPrefix)) return rest;
+  }
+  return {};
+}
+
 std::string Layout::redisson_channel(std::string_view base, std::string_view key) {
   return key.find('{') == std::string_view::npos ? fmt::format("{}:{{{}}}", base, key)
                                                  : fmt::format("{}:{}", base, key);

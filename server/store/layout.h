@@ -33,6 +33,9 @@ class Layout {
   [[nodiscard]] static std::string copy_prefix(std::string_view tag);
   [[nodiscard]] static std::string turn_key(std::string_view tag, std::string_view key);
   [[nodiscard]] static std::string absent_key(std::string_view tag, std::string_view key);
+  [[nodiscard]] static std::string stale_key(std::string_view tag, std::string_view key);
+  // The cache key that a key in Redis is, or that one of the last three is for. Else it is empty.
+  [[nodiscard]] static std::string_view cache_key_of(std::string_view key);
   [[nodiscard]] static std::string redisson_channel(std::string_view base, std::string_view key);
 
   [[nodiscard]] const std::string& channel_prefix() const { return channel_prefix_; }

@@ -3,8 +3,7 @@
 #include <deque>
 #include <vector>
 
-#include "server/store/cache.h"
-#include "server/store/deployment.h"
+#include "server/store/cache_master.h"
 
 namespace lockbroker::store {
 
@@ -13,15 +12,13 @@ class RedisCache final : public Cache {
  public:
   RedisCache(Loop& loop, Deployment& deployment, size_t value_limit);
 
-  void set_notice_handler(std::function<void(Notice, Serial, Time)> handler) override {
-    notice_ = std::move(handler);
-  }
-  void submit(CacheOp op) override { enqueue({std::move(op)}); }
+  void set_news(News news) override { news_ = std::move(news); }
+  void submit(CacheOp op) override;
 
  private:
   struct Command {
     CacheOp op;
-    bool whole = false;  // a read of a value that is longer than the first read takes
+    bool whole = false;  // its reply has a value that is longer than a first try takes
     bool with_source = false;
     int redirects = 0;
     std::string asked;  // the ASK error that sent it to another master
@@ -34,24 +31,33 @@ class RedisCache final : public Cache {
     std::deque<Command> commands;
   };
 
+  void follow_topology();
+  [[nodiscard]] CacheMaster* master_for(const Command& command) const;
+  void release_held();
   void enqueue(Command command);
   void flush_soon();
   void flush(Queue& queue);
+  void send(Queue& queue, CacheMaster& master, std::vector<Command> commands);
   void write(const Command& command, redis::Request& request) const;
   void read(Command command, redis::Reply reply, redis::Node& node, Time sent);
   void read_value(Command command, std::string_view value, CacheResult result);
-  void deliver(std::string_view notices);
+  void deliver(std::string_view notices) const;
+  void read_handout(std::string_view message) const;
 
   Loop& loop_;
   Deployment& deployment_;
   size_t value_limit_;
   std::string channel_prefix_;
-  std::function<void(Notice, Serial, Time)> notice_;
+  News news_;
+  CacheMaster::Context context_;
+  std::vector<std::shared_ptr<CacheMaster>> masters_;
   Queue turns_{redis::Lane::kUpkeep, 1024};
   Queue small_{redis::Lane::kValues, 512};
   Queue large_{redis::Lane::kValues, 4};
+  std::vector<Command> held_;  // until their master admits them
   bool flush_due_ = false;
   Subscription notices_;
+  Subscription handouts_;
 };
 
 }  // namespace lockbroker::store

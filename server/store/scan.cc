@@ -6,6 +6,13 @@
 
 namespace lockbroker::store {
 
+std::string starts_with_pattern(std::string_view prefix) {
+  return absl::StrReplaceAll(
+             std::string(prefix),
+             {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"]", "\\]"}}) +
+         "*";
+}
+
 void scan_hashes(Loop& loop, const Deployment& deployment, std::string_view prefix,
                  const ScanCursor& cursor, std::function<void(ScanPage, Time)> done) {
   const auto& masters = deployment.topology().masters();
@@ -13,13 +20,9 @@ void scan_hashes(Loop& loop, const Deployment& deployment, std::string_view pref
     return loop.defer(
         [&deployment, done] { done({.failure = deployment.no_master()}, Clock::now()); });
   }
-  const std::string pattern =
-      absl::StrReplaceAll(
-          std::string(prefix),
-          {{"\\", "\\\\"}, {"*", "\\*"}, {"?", "\\?"}, {"[", "\\["}, {"]", "\\]"}}) +
-      "*";
   redis::Request request;
-  request.add({"SCAN", cursor.position, "MATCH", pattern, "COUNT", "2000", "TYPE", "hash"});
+  request.add({"SCAN", cursor.position, "MATCH", starts_with_pattern(prefix), "COUNT", "2000",
+               "TYPE", "hash"});
   masters[cursor.master]->send(
       redis::Lane::kScan, std::move(request),
       [cursor, count = masters.size(), done = std::move(done)](const redis::Response& response) {

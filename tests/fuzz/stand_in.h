@@ -18,7 +18,7 @@ class StandIn final : public Locks, public Cache {
   StandIn(FuzzedDataProvider& input, const Time& now) : input_(input), now_(now) {}
 
   void set_events(const Events& events) override { events_ = events; }
-  void set_notice_handler(std::function<void(Notice, Serial, Time)>) override {}
+  void set_news(News) override {}
   Subscription listen(Topic, std::string_view, std::function<void(Time)>) override { return {}; }
   void scan(std::string_view, ScanCursor, std::function<void(ScanPage, Time)>) override {}
   bool is_closed(std::string_view, Time) const override { return closed_; }

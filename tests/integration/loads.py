@@ -22,3 +22,13 @@ def next_loader(callers):
     loader, grant = eventually(granted, interval=0.01)
     callers.remove(loader)
     return loader, grant
+
+
+def await_remote_waiters(redis, key, count):
+    """Waits until Redis knows that callers of `count` brokers wait for the key's loader."""
+    (turn,) = (each for each in redis.client.keys("lockbroker:1:turn:*") if each.endswith(key))
+    with redis.connect(decode_responses=False) as client:
+        eventually(
+            lambda: len({field[:9] for field in client.hkeys(turn) if len(field) == 15}) == count,
+            interval=0.01,
+        )

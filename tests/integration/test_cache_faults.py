@@ -1,15 +1,17 @@
-"""Cache loading when loaders die, and when Redis evicts, restarts or is kept busy."""
+"""Cache loading when loaders die, and when Redis is away, evicts, fails over or is kept busy."""
 
 import itertools
 import queue
 import time
 
+import grpc
 import pytest
 
 from tests.integration.claims import FOREVER
 from tests.integration.holder import Holder
 from tests.integration.loads import assert_waiting, next_loader
-from tests.support import Broker, Proxy, Redis, eventually, pb, refused
+from tests.support import RIGS, Broker, Proxy, Redis, eventually, pb, refused
+from tests.support.management import Management
 
 MEGABYTE = 1 << 20
 
@@ -33,8 +35,9 @@ def test_a_fill_after_a_lost_turn_stores_nothing(own, redis, other, name):
     loader = own(isolated.get_or_load(name))
     stale = loader.expect("granted").token
     proxy.black_hole()
-    loader.expect("lost")
     token = own(other.get_or_load(name, wait_ms=FOREVER)).expect("granted").token
+    proxy.heal()
+    loader.expect("lost")
     assert not other.fill(stale, value=b"stale").stored
     assert other.fill(token, value=b"fresh").stored
     assert redis.client.get(name) == "fresh"
@@ -157,3 +160,112 @@ def test_a_session_that_asks_for_more_than_fits_its_buffer_gets_it_all(own, redi
     with session.batch():
         callers = [session.get_or_load(key) for key in keys * 3]
     assert all(len(caller.expect("cached").value) == MEGABYTE for caller in callers)
+
+
+class TestWithoutRedis:
+    @pytest.fixture
+    def management(self):
+        return Management()
+
+    @pytest.fixture
+    def proxy(self, own, redis):
+        return own(Proxy(redis))
+
+    @pytest.fixture
+    def broker(self, own, proxy, management):
+        return own(Broker(proxy, management))
+
+    @pytest.fixture
+    def session(self, own, broker):
+        return own(broker.session())
+
+    @staticmethod
+    def waiting(session, key, count):
+        """The broker has found Redis out of reach for them once a later caller is refused."""
+        waiters = [session.get_or_load(key) for _ in range(count)]
+        with refused("ABORTED"):
+            session.get_or_load(key, wait_ms=0).next()
+        return waiters
+
+    @pytest.mark.parametrize("when", ["before", "during"])
+    @pytest.mark.parametrize("fault", ["refuse", "black_hole"])
+    def test_callers_share_one_load(self, proxy, broker, management, session, name, fault, when):
+        fail = getattr(proxy, fault)
+        if when == "before":
+            fail()
+        loader = session.get_or_load(name)
+        loader.expect("granted")
+        fail()
+        waiters = self.waiting(session, name, 3)
+        loader.expect("renewed")
+        assert not loader.fill(value=b"v").expect("filled").stored
+        assert [waiter.expect("cached").value for waiter in waiters] == [b"v"] * 3
+        assert management.metrics()["lockbroker_cache_unstored_total"] == 1
+        eventually(lambda: f'"{name}" was not stored' in broker.log)
+
+    def test_failures_and_invalidations_count_too(self, proxy, broker, session, name):
+        proxy.refuse()
+        token = session.get_or_load(name).expect("granted").token
+        with refused("UNAVAILABLE"):
+            broker.invalidate(name)
+        waiters = self.waiting(session, name, 3)
+        assert not broker.fill(token, value=b"old").stored
+        for cause in ("first cause", "second cause"):
+            loader, _ = next_loader(waiters)
+            loader.fill(failure=cause).expect("filled")
+        with refused("UNKNOWN", "second cause"):
+            waiters[0].next()
+        proxy.heal()
+
+        def stores():
+            loader = session.get_or_load(name)
+            loader.expect("granted")
+            return loader.fill(value=b"v").expect("filled").stored
+
+        eventually(stores)
+
+
+def invalidate_in_three_ways(broker, name):
+    broker.invalidate(f"{name}:invalidated")
+    assert broker.put(f"{name}:put", b"new")
+    assert broker.clear(f"{name}:clear") == 1
+
+
+def old_values(name):
+    return {f"{name}:{way}": "old" for way in ("invalidated", "put", "cleared", "untouched")}
+
+
+def test_invalidations_are_repeated_before_a_restored_redis_serves(own, name):
+    redis = own(Redis(opened=True))
+    broker = own(Broker(redis))
+    redis.client.mset(old_values(name))
+    snapshot = redis.snapshot()
+    invalidate_in_three_ways(broker, name)
+    broker.freeze()
+    redis.restart(snapshot)
+    assert redis.client.exists(*old_values(name)) == 4
+    broker.thaw()
+
+    def read_all():
+        return {key for key in old_values(name) if broker.get(key)}
+
+    assert eventually(read_all, ignoring=grpc.RpcError) == {f"{name}:untouched"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("topology", ["sentinel", "cluster"])
+def test_an_idle_broker_repeats_invalidations_on_a_promoted_replica(own, name, topology):
+    rig = own(RIGS[topology](**({"replicas": True} if topology == "cluster" else {})))
+    broker = own(Broker(rig))
+    name = f"{{{name}}}"
+    master = rig.cache_owner(name)
+    replica = rig.servers[rig.servers.index(master) + len(rig.servers) // 2]
+    master.client.mset(old_values(name))
+    eventually(lambda: len(replica.client.keys(f"{name}:*")) == 4)
+    # The replica can no longer follow, since its master will not copy anything to it.
+    master.client.execute_command("ACL", "SETUSER", "default", "-psync", "-sync")
+    master.client.client_kill_filter(_type="replica")
+    invalidate_in_three_ways(broker, name)
+    assert len(replica.client.keys(f"{name}:*")) == 4
+    master.kill()
+    eventually(lambda: replica.client.keys(f"{name}:*") == [f"{name}:untouched"])

@@ -137,7 +137,12 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
         ("token", lambda: broker.release("")),
         ("token", lambda: broker.fill("nonsense")),
         ("lease_ms", lambda: broker.renew(token, lease_ms=-1)),
-        ("ttl_ms", lambda: broker.fill(turn, ttl_ms=-1)),
+        ("ttl_ms", lambda: broker.fill(turn, ttl_ms=-2)),
+        ("ttl_ms", lambda: broker.put(name, b"v", ttl_ms=-2)),
+        ("stale_ms", lambda: broker.put(name, b"v", stale_ms=2**63 - 1)),
+        ("stale_ms", lambda: broker.get_or_load(name, stale_ms=-1).next()),
+        ("failure", lambda: broker.fill(turn, value=b"v", failure="why")),
+        ("prefix", lambda: broker.clear("")),
         ("ttl_ms", lambda: broker.fill(turn, ttl_ms=2**63 - 1)),
         ("absent", lambda: broker.fill(turn, value=b"v", absent=True)),
         ("wait_ms", lambda: broker.get_or_load(name, wait_ms=-2).next()),
@@ -151,6 +156,8 @@ def test_other_calls_name_their_malformed_field(own, claims, broker, name):
             ("name", lambda bad=bad: broker.force_release(bad)),
             ("key", lambda bad=bad: broker.get_or_load(bad).next()),
             ("key", lambda bad=bad: broker.invalidate(bad)),
+            ("key", lambda bad=bad: broker.get(bad)),
+            ("key", lambda bad=bad: broker.put(bad, b"v")),
         ]
     for field, call in cases:
         with refused("INVALID_ARGUMENT", field):

@@ -61,6 +61,17 @@ class Client(Closing):
     def invalidate(self, key):
         return self.call(self.stub.Invalidate, pb.InvalidateRequest(key=key))
 
+    def get(self, key):
+        """What is cached, or None."""
+        got = self.call(self.stub.Get, pb.GetRequest(key=key))
+        return got.cached if got.HasField("cached") else None
+
+    def put(self, key, value, **fields):
+        return self.call(self.stub.Put, pb.PutRequest(key=key, value=value, **fields)).stored
+
+    def clear(self, prefix):
+        return self.call(self.stub.Clear, pb.ClearRequest(prefix=prefix)).count
+
     def inspect(self, name):
         return self.call(self.stub.Inspect, pb.InspectRequest(name=name))
 
