@@ -17,6 +17,27 @@ function(read_header)
   set(source "local ${names} = struct.unpack('>${widths}', ARGV[1])\n" PARENT_SCOPE)
 endfunction()
 
+# Sets `source` to `text`, with the value in place of each constant that a line such as
+# `local ONE, TWO = 1, 'two'` declares. Redis builds a script's functions anew for every call, and
+# pays for each local that one of them captures.
+function(fold_constants text)
+  set(literal "([0-9]+|'[^',\n]*')")
+  while(text MATCHES "local ([A-Z_, ]+) = (${literal}(, ${literal})*)( --|\n)")
+    string(REPLACE ", " ";" names "${CMAKE_MATCH_1}")
+    string(REPLACE ", " ";" values "${CMAKE_MATCH_2}")
+    # The declaration stays, for any use that is missed. The tab keeps it from being found again.
+    set(declaration "local\t${CMAKE_MATCH_1} = ${CMAKE_MATCH_2}${CMAKE_MATCH_6}")
+    string(REPLACE "${CMAKE_MATCH_0}" "<declaration>" text "${text}")
+    foreach(name value IN ZIP_LISTS names values)
+      # Not a field's name, as in `locks.HELD` or `{ HELD = 3 }`, nor part of a word or a text.
+      string(REGEX REPLACE "([^A-Za-z0-9_.'])${name}([^A-Za-z0-9_ ]| [^=]| ==)" "\\1${value}\\2" text
+                           "${text}")
+    endforeach()
+    string(REPLACE "<declaration>" "${declaration}" text "${text}")
+  endwhile()
+  set(source "${text}" PARENT_SCOPE)
+endfunction()
+
 # Sets `source` to a file's text, with each `--include NAME` replaced by that file's.
 function(read_script file)
   file(READ ${DIRECTORY}/${file}.lua text)
@@ -29,7 +50,8 @@ function(read_script file)
     endif()
     string(REPLACE "${directive}" "${source}" text "${text}")
   endwhile()
-  set(source "${text}" PARENT_SCOPE)
+  fold_constants("${text}")
+  set(source "${source}" PARENT_SCOPE)
 endfunction()
 
 function(embed name file)

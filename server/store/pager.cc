@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace lockbroker::store {
+namespace {
+
+// A whole view must fit in one gRPC message of 4 MiB, however many an eviction has gone through.
+constexpr size_t kMostBytes = 3'700'000;
+constexpr size_t kBytesBesideTexts = 48;
+
+}  // namespace
 
 Pager::Pager(Loop& loop, std::function<void(Op&&)> send)
     : send_(std::move(send)), alarm_(loop, [this] { ask_paused(); }) {}
@@ -62,7 +69,11 @@ void Pager::merge(Job& job, const LockView& page) {
   }
   const auto add = [&job](const std::vector<Listed>& from, std::vector<Listed>& to) {
     for (const Listed& party : from) {
-      if (to.size() < kMostListed && job.seen.insert(party.id).second) to.push_back(party);
+      if (to.size() == kMostListed || job.bytes > kMostBytes) return;
+      if (!job.seen.insert(party.id).second) continue;
+      job.bytes +=
+          party.broker.size() + party.label.size() + party.owner.size() + kBytesBesideTexts;
+      to.push_back(party);
     }
   };
   add(page.holders, view.holders);

@@ -31,6 +31,7 @@ class Pager {
     Callers callers;
     std::shared_ptr<LockView> view;  // the pages so far
     absl::flat_hash_set<Id> seen;
+    size_t bytes = 0;
     Time sent = Time::max();
   };
 
