@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <ranges>
 #include <utility>
 
 namespace lockbroker::insight {
@@ -120,9 +121,9 @@ class Graph {
       std::vector<Caller*>& holders = locks_.at(wait.share.lock).holders;
       while (!holders.back()->is_stuck) holders.pop_back();
       // Where it waits for itself among others, the cycle through another tells more.
-      const auto other = std::find_if(holders.rbegin(), holders.rend(), [&](const Caller* holder) {
-        return holder->is_stuck && holder != caller;
-      });
+      const auto other = std::ranges::find_if(
+          holders | std::views::reverse,
+          [&](const Caller* holder) { return holder->is_stuck && holder != caller; });
       if (other != holders.rend()) caller = *other;
     }
     path.erase(path.begin(), path.begin() + static_cast<ptrdiff_t>(places[caller]));

@@ -1,6 +1,7 @@
 #include "server/insight/fleet.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <utility>
 
@@ -16,12 +17,13 @@ constexpr Millis kLife{25'000};
 }  // namespace
 
 Board::Texts Fleet::announcement(const char* verb, Time now) const {
-  const std::string_view version = LOCKBROKER_VERSION;
   const std::string instance = board_.instance();
   std::string entry;
-  put_all(entry, BigEndian<1>(instance.size()), instance, BigEndian<1>(settings_.id.size()),
-          settings_.id, BigEndian<1>(version.size()), version,
-          BigEndian<6>(settings_.lease.count()), BigEndian<6>((now - started_) / Millis(1)));
+  for (const std::string_view text :
+       std::array<std::string_view, 3>{instance, settings_.id, LOCKBROKER_VERSION}) {
+    put_all(entry, BigEndian<1>(text.size()), text);
+  }
+  put_all(entry, BigEndian<6>(settings_.lease.count()), BigEndian<6>((now - started_) / Millis(1)));
   return {verb, instance, std::to_string(kLife.count()), entry};
 }
 

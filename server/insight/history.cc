@@ -27,7 +27,8 @@ std::vector<PastHold> merge(const std::vector<Board::Texts>& replies) {
       holds.emplace_back(decode_past_hold(record)).ended_at = ended_at;
     }
   }
-  std::ranges::stable_sort(holds, std::greater(), &PastHold::ended_at);
+  std::ranges::sort(holds, std::greater(),
+                    [](const PastHold& hold) { return std::pair(hold.ended_at, hold.fence); });
   holds.resize(std::min(holds.size(), kMostRead));
   return holds;
 }
@@ -44,7 +45,7 @@ void History::write(Time now) {
       const auto& [record, ended] = recorder_.unwritten[shelf][i];
       // The moment, by this broker's clock, tells apart two waits that are otherwise the same.
       put_all(arguments.emplace_back(), BigEndian<1>(shelf),
-              BigEndian<6>((now - ended) / Millis(1)), record,
+              BigEndian<6>((now - ended) / Millis(1)), std::string_view(record),
               BigEndian<4>(ended.time_since_epoch().count()));
     }
   }
