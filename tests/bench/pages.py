@@ -1,4 +1,4 @@
-"""The tables of docs/benchmarks.md and the README, and how they get there."""
+"""The tables of the docs and the README, and how they get there."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from tests.bench.report import Table, conditions, number
 from tests.bench.rows import SECTIONS, pods
 from tests.support import ROOT
 
-PAGES = [ROOT / "docs/benchmarks.md", ROOT / "README.md"]
+PAGES = [ROOT / "docs/benchmarks.md", ROOT / "README.md", ROOT / "docs/operations.md"]
 # A page asks for a table with <!-- bench:NAME --> and <!-- /bench -->.
 SLOT = re.compile(r"(<!-- bench:([\w-]+) -->).*?(<!-- /bench -->)", re.DOTALL)
 
