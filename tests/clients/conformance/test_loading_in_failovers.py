@@ -1,7 +1,7 @@
 """The cache while its master changes."""
 
 import pytest
-from redis import ResponseError
+import redis
 
 from tests.clients.driver import Driver
 from tests.support import Broker, SentinelRig, eventually
@@ -20,8 +20,9 @@ def test_invalidations_outlive_a_sentinel_failover(client, own, name):
         return {key: call.next()[0] for key, call in [(k, driver.send(verb, k)) for k in keys]}
 
     sentinel = rig.sentinels[0].client
-    eventually(lambda: sentinel.sentinel_failover(rig.master_name), ignoring=ResponseError)
-    eventually(new_master.is_master, interval=0.005)
+    eventually(lambda: sentinel.sentinel_failover(rig.master_name), ignoring=redis.ResponseError)
+    # A promotion closes the replica's connections.
+    eventually(new_master.is_master, interval=0.005, ignoring=redis.ConnectionError)
     # Until the Sentinels announce the change, the old master takes writes that nobody copies.
     unconfirmed = set(keys)
 
