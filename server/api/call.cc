@@ -242,7 +242,9 @@ void Call::flush_soon() {
 void Call::flush() {
   if (!is_open() || writing_ || !(has_events() || ending_)) return;
   const auto start = [this] { has_events() ? write_events(Clock::now()) : finish(*ending_); };
-  // Most writes end at once, and taking the tag here spares the queue's thread a wake-up.
+  if (service_.loop.is_overdue()) return start();
+  // Most writes end at once, and taking the tag here spares the queue's thread a wake-up. It may
+  // be any other call's tag, so under a flood one turn could go on and on.
   void* ended = nullptr;
   bool ok = false;
   if (endpoint_.queue->DoThenAsyncNext(start, &ended, &ok, gpr_inf_past(GPR_CLOCK_MONOTONIC)) ==

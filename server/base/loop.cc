@@ -10,6 +10,8 @@
 namespace lockbroker {
 namespace {
 
+constexpr Millis kLongWait{5};
+
 // An Asio executor that runs each function of `Inner` in a turn.
 template <class Inner>
 struct TurnExecutor {
@@ -42,8 +44,28 @@ struct TurnExecutor {
 
 }  // namespace
 
+bool Loop::is_overdue() const {
+  const Time since = awaited_since_.load(std::memory_order_relaxed);
+  return since != Time::max() && Clock::now() > since + kLongWait;
+}
+
+// A mutex is not fair: a thread that is flooded with requests could keep renewals out for ever.
+bool Loop::enter_at_once() {
+  if (!mutex_.try_lock()) return false;
+  if (depth_ > 0 || !is_overdue()) return true;
+  mutex_.unlock();
+  return false;
+}
+
+void Loop::wait_to_enter() {
+  const std::scoped_lock at_the_door(door_);
+  awaited_since_.store(Clock::now(), std::memory_order_relaxed);
+  mutex_.lock();
+  awaited_since_.store(Time::max(), std::memory_order_relaxed);
+}
+
 Loop::Turn::Turn(Loop& loop) : loop_(loop) {
-  loop_.mutex_.lock();
+  if (!loop_.enter_at_once()) loop_.wait_to_enter();
   ++loop_.depth_;
 }
 
