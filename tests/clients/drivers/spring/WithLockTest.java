@@ -5,6 +5,8 @@ import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.io.IOException;
+import java.lang.reflect.InvocationHandler;
+import java.lang.reflect.Proxy;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
@@ -13,6 +15,7 @@ import lockbroker.BrokerLock;
 import lockbroker.Hold;
 import lockbroker.HoldMode;
 import lockbroker.LockBusyException;
+import lockbroker.LockClient;
 import lockbroker.LockLostException;
 import lockbroker.LockOptions;
 import lockbroker.LockbrokerException;
@@ -188,6 +191,40 @@ class WithLockTest extends InApplication {
   void aStickyOneExcludesOthersAndLetsThemInAfterwards() throws Exception {
     assertFalse(service.sticky(name, () -> OTHER.getLock(name).tryLock()));
     OTHER.lock(name).close();
+  }
+
+  static class StickyOrNot {
+    @WithLock(name = "#lock", sticky = true)
+    public void sticky(String lock) {}
+
+    @WithLock("#lock")
+    public void plain(String lock) {}
+  }
+
+  private static <T> T proxy(Class<T> type, InvocationHandler handler) {
+    return type.cast(Proxy.newProxyInstance(type.getClassLoader(), new Class<?>[] {type}, handler));
+  }
+
+  @Test
+  void onlyAStickyOneOverridesTheClientsDefault() {
+    List<Object> overrides = new CopyOnWriteArrayList<>();
+    BrokerLock watchedLock = proxy(BrokerLock.class, (self, method, arguments) -> {
+      if (method.getName().equals("sticky")) {
+        overrides.add(arguments[0]);
+      }
+      return method.invoke(client.getLock(name), arguments);
+    });
+    try (var context = new AnnotationConfigApplicationContext()) {
+      context.getBeanFactory().registerSingleton("client", proxy(LockClient.class,
+          (self, method, arguments) -> method.getName().equals("getLock")
+              ? watchedLock : method.invoke(client, arguments)));
+      context.register(WithLockAutoConfiguration.class, StickyOrNot.class);
+      context.refresh();
+      context.getBean(StickyOrNot.class).plain(name);
+      assertEquals(List.of(), overrides);
+      context.getBean(StickyOrNot.class).sticky(name);
+      assertEquals(List.of(true), overrides);
+    }
   }
 
   @Test
