@@ -130,7 +130,7 @@ def test_a_waiter_joins_the_hold_that_its_reentry_key_gets_elsewhere(claims, bro
     assert first.granted().grant.fence == second.granted().grant.fence
 
 
-@sizes((100, 2000), (100, 600_000), (100_000, 0))
+@sizes((100, 2000), (100, 600_000), (200_000, 0))
 def test_live_holds_outlast_a_restart_of_redis_beside_many_keeps(own, redis, name, size):
     live, keeps = size
     broker = own(Broker(redis, lease=10))
