@@ -310,3 +310,14 @@ def test_a_restart_of_redis_in_a_mixed_fleet_breaks_no_promise(
         assert waiter.granted().grant.fence > held.grant.fence
     assert_free(new, "lock:after")
     fleet.assert_history_is_sound()
+
+
+def test_waiters_that_an_old_broker_takes_for_dead_are_still_served(own, claims, redis, name):
+    old, new = own(Broker(redis, program=release.BROKER)), own(Broker(redis))
+    held = claims.take(old, name)
+    waiters = [claims.queue(broker, name, **SHARED) for broker in (new, old, new, new)]
+    # Only the first of the new broker's waiters shows the sign of life that an old one knows.
+    eventually(lambda: len(old.inspect(name).waiters) == 2)
+    assert held.release()
+    for waiter in waiters:
+        waiter.granted()
