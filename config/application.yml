@@ -28,7 +28,7 @@ lockbroker:
     ttl: 300s
     absent-ttl: 30s
     jitter: 0.1
-    wait: 3s
+    wait: 30s
   log:
     level: info
     format: text # or json

@@ -23,6 +23,9 @@ BROKER_CALLS = {
     "GetOrLoad": lambda client: client.get_or_load("a").next(),
     "Fill": lambda client: client.fill("t"),
     "Invalidate": lambda client: client.invalidate("a"),
+    "Get": lambda client: client.get("a"),
+    "Put": lambda client: client.put("a", b"v"),
+    "Clear": lambda client: client.clear("a"),
     "Inspect": lambda client: client.inspect("a"),
     "Watch": lambda client: client.watch("a").next(),
 }

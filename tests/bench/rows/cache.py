@@ -1,9 +1,10 @@
-"""Cache hits, and a stampede of misses."""
+"""Cache hits, and a stampede on a key that is missing or has just expired."""
 
+import functools
 import itertools
 from dataclasses import replace
 
-from tests.bench.model import RATE, Figures, Headline, add_sample
+from tests.bench.model import RATE, Figures, Headline, Row, add_sample
 from tests.bench.race import Contender, Runner, chosen, interleaved, race
 from tests.bench.rows.common import distinct, on_both_networks, ours, peer
 from tests.bench.stage import Stage
@@ -12,6 +13,8 @@ DIRECT_GET = "GET, pipelined"
 DOUBLE_LOCK = "double lock on Redisson"
 LAST_CALLER = "ms after load"
 LOADS = "loads"
+MEAN_CALL = "mean ms in the call"
+WAITED = "callers who sat out the load"
 VALUE = "v" * 1024
 SERVICES = 3
 STAMPEDES_A_ROUND = 3
@@ -30,7 +33,7 @@ def measure_hits(stage: Stage, delayed: bool) -> Figures:
     return race(stage, *(replace(each, is_lock=False) for each in contenders))
 
 
-def measure_stampede(stage: Stage, delayed: bool) -> Figures:
+def measure_stampede(stage: Stage, delayed: bool, expired: bool = False) -> Figures:
     redis = stage.redis(delayed=delayed)
     brokers = [stage.broker(redis) for _ in range(SERVICES)]
     callers = stage.size(1000)
@@ -43,7 +46,13 @@ def measure_stampede(stage: Stage, delayed: bool) -> Figures:
 
     def stampede(contender: Contender, load_ms: int) -> dict[str, float]:
         job = replace(contender.job, prefix=next(keys), hold_ms=load_ms)
-        answer = stage.crew.worker("java").ask("stampede", job)
+        answer = stage.crew.worker("java").ask("expiry" if expired else "stampede", job)
+        if expired:
+            return {
+                WAITED: answer["waited"],
+                MEAN_CALL: 1000 * answer["mean_seconds"],
+                LOADS: answer["loads"],
+            }
         return {LAST_CALLER: 1000 * answer["seconds"], LOADS: answer["loads"]}
 
     for contender in contenders.values():
@@ -69,5 +78,11 @@ ROWS = [
         "1,000 misses in 3 services, Java",
         measure_stampede,
         [Headline(LAST_CALLER, against=[DOUBLE_LOCK])],
+    ),
+    Row(
+        "cache-expiry",
+        "A hot key expires under 1,000 callers in 3 services, Java",
+        functools.partial(measure_stampede, delayed=False, expired=True),
+        [Headline(WAITED, against=[DOUBLE_LOCK]), Headline(MEAN_CALL, against=[DOUBLE_LOCK])],
     ),
 ]

@@ -32,5 +32,13 @@ interface Library {
 
   byte[] getOrLoad(String key, Callable<byte[]> loader) throws Exception;
 
+  /** Leaves the key as it is just after this value has expired. For most, that is missing. */
+  default void expire(String key, byte[] value) throws InterruptedException {}
+
+  /** As getOrLoad, but an expired value will do while it is reloaded, if the library keeps any. */
+  default byte[] getStaleOrLoad(String key, Callable<byte[]> loader) throws Exception {
+    return getOrLoad(key, loader);
+  }
+
   void close();
 }

@@ -1,17 +1,21 @@
 package bench;
 
+import java.time.Duration;
 import java.util.Optional;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletionStage;
 import java.util.concurrent.locks.Lock;
 import lockbroker.Hold;
+import lockbroker.LoadOptions;
 import lockbroker.LockClient;
 import lockbroker.LockOptions;
+import lockbroker.PutOptions;
 
 /** Our client, with its default settings. */
 final class LockbrokerLibrary implements Library {
   private static final LockOptions EXCLUSIVE = LockOptions.defaults();
   private static final LockOptions SHARED = EXCLUSIVE.shared();
+  private static final Duration STALE_WINDOW = Duration.ofMinutes(1);
 
   private final LockClient client;
 
@@ -75,6 +79,18 @@ final class LockbrokerLibrary implements Library {
   @Override
   public byte[] getOrLoad(String key, Callable<byte[]> loader) throws Exception {
     return client.getOrLoad(key, () -> Optional.of(loader.call())).orElseThrow();
+  }
+
+  @Override
+  public void expire(String key, byte[] value) throws InterruptedException {
+    client.put(key, value, PutOptions.defaults().ttl(Duration.ofMillis(1)).stale(STALE_WINDOW));
+    Thread.sleep(5);
+  }
+
+  @Override
+  public byte[] getStaleOrLoad(String key, Callable<byte[]> loader) throws Exception {
+    LoadOptions options = LoadOptions.defaults().stale(STALE_WINDOW);
+    return client.getOrLoad(key, options, () -> Optional.of(loader.call())).orElseThrow();
   }
 
   @Override

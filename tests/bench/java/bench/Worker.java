@@ -18,6 +18,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.function.BiFunction;
 
 /** The Java worker of the benchmark; tests/bench/workers.py has the protocol. */
@@ -59,7 +60,8 @@ public final class Worker {
   private String answer(Job job) throws Exception {
     return switch (job.verb()) {
       case "run" -> run(job);
-      case "stampede" -> stampede(job);
+      case "stampede" -> stampede(job, false);
+      case "expiry" -> stampede(job, true);
       case "close" -> close();
       default -> throw new IllegalArgumentException("no such verb: " + job.verb());
     };
@@ -145,12 +147,18 @@ public final class Worker {
     }
   }
 
-  private String stampede(Job job) throws Exception {
+  /** All callers ask at once for a key that is missing, or that has just expired. */
+  private String stampede(Job job, boolean expired) throws Exception {
     List<Library> services = clients(job);
     String key = job.name(0);
     AtomicInteger loads = new AtomicInteger();
     AtomicLong loaded = new AtomicLong();
     AtomicLong lastServed = new AtomicLong(Long.MIN_VALUE);
+    AtomicInteger servedAfterLoad = new AtomicInteger();
+    LongAdder nanosInCalls = new LongAdder();
+    if (expired) {
+      services.get(0).expire(key, VALUE);
+    }
     Callable<byte[]> loader =
         () -> {
           loads.incrementAndGet();
@@ -160,8 +168,16 @@ public final class Worker {
         };
     Task get =
         caller -> {
-          byte[] value = services.get(caller % services.size()).getOrLoad(key, loader);
-          lastServed.accumulateAndGet(System.nanoTime(), Math::max);
+          Library service = services.get(caller % services.size());
+          long asked = System.nanoTime();
+          byte[] value =
+              expired ? service.getStaleOrLoad(key, loader) : service.getOrLoad(key, loader);
+          long served = System.nanoTime();
+          lastServed.accumulateAndGet(served, Math::max);
+          nanosInCalls.add(served - asked);
+          if (loaded.get() != 0) {
+            servedAfterLoad.incrementAndGet();
+          }
           if (!Arrays.equals(value, VALUE)) {
             throw new IllegalStateException("a caller got another value than was loaded");
           }
@@ -170,6 +186,8 @@ public final class Worker {
       caller.get();
     }
     double seconds = (lastServed.get() - loaded.get()) / 1e9;
-    return "{\"loads\": %s, \"seconds\": %s}".formatted(loads, seconds);
+    double meanSeconds = nanosInCalls.sum() / 1e9 / job.number("callers");
+    return "{\"loads\": %s, \"seconds\": %s, \"waited\": %s, \"mean_seconds\": %s}"
+        .formatted(loads, seconds, servedAfterLoad, meanSeconds);
   }
 }
