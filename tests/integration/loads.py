@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tests.support import eventually
+from tests.support import eventually, refused
 
 
 def assert_waiting(callers):
@@ -24,11 +24,9 @@ def next_loader(callers):
     return loader, grant
 
 
-def await_remote_waiters(redis, key, count):
-    """Waits until Redis knows that callers of `count` brokers wait for the key's loader."""
-    (turn,) = (each for each in redis.client.keys("lockbroker:1:turn:*") if each.endswith(key))
-    with redis.connect(decode_responses=False) as client:
-        eventually(
-            lambda: len({field[:9] for field in client.hkeys(turn) if len(field) == 15}) == count,
-            interval=0.01,
-        )
+def await_waiters(brokers, key, count):
+    """Waits until the brokers have `count` waiters in all, and have seen the key's loader."""
+    eventually(lambda: sum(broker.status().waiters for broker in brokers) == count, interval=0.01)
+    for broker in brokers:
+        with refused("ABORTED"):
+            broker.get_or_load(key, wait_ms=0).next()

@@ -6,6 +6,7 @@ import time
 
 import grpc
 import pytest
+from redis import ConnectionError as RedisConnectionError
 
 from tests.integration.claims import FOREVER
 from tests.integration.holder import Holder
@@ -268,4 +269,7 @@ def test_an_idle_broker_repeats_invalidations_on_a_promoted_replica(own, name, t
     invalidate_in_three_ways(broker, name)
     assert len(replica.client.keys(f"{name}:*")) == 4
     master.kill()
-    eventually(lambda: replica.client.keys(f"{name}:*") == [f"{name}:untouched"])
+    eventually(
+        lambda: replica.client.keys(f"{name}:*") == [f"{name}:untouched"],
+        ignoring=RedisConnectionError,  # a Sentinel closes the connections of what it promotes
+    )

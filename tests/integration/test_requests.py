@@ -320,13 +320,13 @@ def test_busy_expired_malformed_and_unreachable_each_have_their_status(own, name
         broker.stub.Inspect.future(pb.InspectRequest(name=name)),
         broker.stub.Invalidate.future(pb.InvalidateRequest(key=name)),
         broker.admin.ForceRelease.future(pb.ForceReleaseRequest(name=name)),
-        broker.admin.List(pb.ListRequest()),
-        broker.stub.GetOrLoad(pb.GetOrLoadRequest(key=name)),
+        broker.stub.Get.future(pb.GetRequest(key=name)),
+        broker.stub.Put.future(pb.PutRequest(key=name)),
+        broker.stub.Clear.future(pb.ClearRequest(prefix=name)),
     ]
-    assert [call.code().name for call in calls[:6]] == ["UNAVAILABLE"] * 6
-    for stream in calls[6:]:
-        with refused("UNAVAILABLE"):
-            next(stream)
+    with refused("UNAVAILABLE"):
+        broker.list()
+    assert {call.code().name for call in calls} == {"UNAVAILABLE"}
 
 
 def test_reflection_describes_the_api(broker):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.integration.claims import FOREVER, LONG_LEASE_MS, Unary
 from tests.integration.contract.fleet import LEASE_MS
-from tests.integration.loads import assert_waiting, await_remote_waiters, next_loader
+from tests.integration.loads import assert_waiting, await_waiters, next_loader
 from tests.support import eventually, pb, refused
 
 BINARY = bytes(range(256)) + b"\r\n$-1\r\n"
@@ -263,16 +263,14 @@ class TestPlainCalls:
         assert broker.fill(token, value=b"v").stored
 
 
-def test_one_waiter_takes_over_from_a_failed_loader_and_no_second(ask, rig, brokers, name):
+def test_one_waiter_takes_over_from_a_failed_loader_and_no_second(ask, brokers, name):
     token = ask(brokers[0], name).expect("granted").token
     waiters = [ask(broker, name) for broker in brokers[:2] * 2]
-    await_remote_waiters(rig.cache_owner(name), name, 2)
-    assert_waiting(waiters)
+    await_waiters(brokers[:2], name, 4)
     assert brokers[0].fill(token, failure="first cause") == pb.Filled()
     _, grant = next_loader(waiters)
     waiters.append(ask(brokers[2], name))
-    await_remote_waiters(rig.cache_owner(name), name, 3)
-    assert_waiting(waiters)
+    await_waiters(brokers, name, 4)
     brokers[0].fill(grant.token, failure="second cause " + "ü" * 100_000)
     for waiter in waiters:
         with refused("UNKNOWN", "second cause ü"):
@@ -290,8 +288,7 @@ def test_all_waiters_get_the_value_though_redis_is_full(ask, rig, brokers, name,
             redis.client.config_set("maxmemory", 1)
         token = ask(brokers[0], name).expect("granted").token
         waiters = [ask(broker, name) for broker in brokers]
-        await_remote_waiters(redis, name, 3)
-        assert_waiting(waiters)
+        await_waiters(brokers, name, 3)
         redis.client.config_set("maxmemory", 1)
         assert not brokers[0].fill(token, value=LARGE).stored
         assert all(waiter.expect("cached").value == LARGE for waiter in waiters)
