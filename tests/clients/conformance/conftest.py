@@ -1,5 +1,7 @@
 """A driver of each client in turn, and the servers that a module's tests share."""
 
+import signal
+
 import pytest
 
 from tests.clients.conformance.steps import LEASE
@@ -41,7 +43,9 @@ def broker(shared_broker):
     """The driver's broker. It is put right after each test."""
     yield shared_broker
     if not shared_broker.running:
+        ending = shared_broker.process.returncode
         shared_broker.start()
+        assert ending in (0, -signal.SIGKILL, -signal.SIGTERM), "the broker crashed"
     shared_broker.thaw()
 
 
