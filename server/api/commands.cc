@@ -87,6 +87,7 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
   if (!watched && acquire.max_hold > Millis(0)) hold.lease = std::min(hold.lease, acquire.max_hold);
   hold.label = request.label();
   hold.owned = true;
+  acquire.sticky = request.sticky() && watched;
   hold.party.watched = watched;
   hold.party.repeatable = !request.request_id().empty();
   if (hold.party.repeatable) {
@@ -101,9 +102,10 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
 // A call of its own has no greeting, so it can name only its task.
 Command lone_acquire(const v1::AcquireRequest& request, const Reading& reading, bool watched) {
   Command command = acquire_command(request, reading, watched);
-  auto* acquire = std::get_if<core::Acquire>(&command);
-  if (acquire != nullptr && !request.task().empty())
-    acquire->hold.owner = Owners().of(request.task());
+  if (auto* acquire = std::get_if<core::Acquire>(&command)) {
+    acquire->sticky = false;  // only a Session's holds are lent
+    if (!request.task().empty()) acquire->hold.owner = Owners().of(request.task());
+  }
   return command;
 }
 
@@ -140,6 +142,7 @@ Command resume_command(Command first, const std::string& text, const Reading& re
                                         &core::Member::key),
                  "resume.token", "is not from a grant of this command");
   hold.party.id = token->id;
+  hold.party.lender = token->lender;
   hold.members = std::move(token->members);
   hold.ends_at = token->ends_at;
   hold.valid_until =

@@ -90,6 +90,7 @@ void list(const std::vector<store::Listed>& parties,
     shown.set_age_ms(party.age.count());
     shown.set_expires_in_ms(party.expires_in.count());
     shown.set_kept(party.kept);
+    shown.set_lender(party.lends);
     write_owner(party.owner, shown);
   }
 }

@@ -52,6 +52,8 @@ struct Stats {
   std::array<uint64_t, kLossNames.size()> losses{};
   uint64_t renewals = 0;
   uint64_t resumes = 0;
+  uint64_t loans = 0;
+  uint64_t recalls = 0;
   uint64_t deadlocks = 0;
   uint64_t quiet_periods = 0;
   uint64_t unmirrored_holds = 0;

@@ -9,6 +9,11 @@ namespace lockbroker {
 
 // Every interval that follows from the broker's lease.
 struct Timing {
+  // How long a call waits for a lender to give a lock back or to settle a loan, and how often it
+  // asks meanwhile.
+  static constexpr Millis kLenderWait{200};
+  static constexpr Millis kLenderPoll{25};
+
   Millis lease;
   // How long Redis may stay silent: short enough to renew again on a new connection in time.
   Millis timeout;

@@ -29,6 +29,10 @@ class Actor {
 
  protected:
   void wake_at(Time due);
+  // The same, unless it is to be woken sooner.
+  void wake_by(Time due) {
+    if (due < due_) wake_at(due);
+  }
   // After this nothing calls the actor, and it is destroyed once it has returned.
   void end();
   [[nodiscard]] bool awaits_redis() const { return calls_ > 0; }

@@ -5,6 +5,7 @@
 #include "server/core/holder.h"
 #include "server/core/inspection.h"
 #include "server/core/release.h"
+#include "server/core/sticky/borrower.h"
 #include "server/core/waiter.h"
 #include "server/core/watch.h"
 
@@ -20,12 +21,18 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-// Ending one task ends no other of its stream, but it does change the map.
-std::vector<Task*> tasks_of(const Stream& stream) {
-  std::vector<Task*> tasks;
-  tasks.reserve(stream.tasks.size());
-  for (const auto& [id, task] : stream.tasks) tasks.push_back(task);
-  return tasks;
+// Ending one task changes the map, and may hand another's command to a new task.
+void for_each_task(Stream& stream, const std::function<void(Task&)>& visit) {
+  // Waiters go first, so that none is granted what a holder of the same stream lets go.
+  std::vector<std::pair<bool, int64_t>> ids;
+  ids.reserve(stream.tasks.size());
+  for (const auto& [id, task] : stream.tasks)
+    ids.emplace_back(task->held_since() != Time::max(), id);
+  std::ranges::sort(ids, {}, [](const auto& each) { return std::pair(each.first, ~each.second); });
+  for (const auto& [holds, id] : ids) {
+    if (const auto found = stream.tasks.find(id); found != stream.tasks.end())
+      visit(*found->second);
+  }
 }
 
 uint16_t generation_of(const Command& command) {
@@ -103,7 +110,8 @@ bool Broker::address(Task& task, Caller caller, Command& command, Time now) {
 std::optional<Failed> Broker::refusal_of(const Command& command) const {
   const config::Limits& limits = context_.settings.limits;
   if (std::holds_alternative<Acquire>(command) &&
-      context_.holds + context_.acquires - context_.lines.waiters() >= limits.holds) {
+      context_.holds + context_.acquires - context_.lines.waiters() - context_.borrowers >=
+          limits.holds) {
     return too_many("holds");
   }
   if (uses_cache(command) && context_.cache == nullptr) {
@@ -128,7 +136,7 @@ void Broker::start(Caller caller, Command&& command, Time now) {
       Overloaded{
           [&](Failed& failure) { answer(std::move(failure)); },
           [&](Acquire& acquire) {
-            context_.start<Waiter>(serial, now, caller, std::move(acquire));
+            start_acquire(context_, serial, caller, std::move(acquire), now);
           },
           [&](Renew& renew) {
             context_.start<Renewal>(serial, now, caller, std::move(renew.token), renew.lease);
@@ -187,11 +195,11 @@ void Broker::release_token(Caller caller, Free&& free, Time now) {
 }
 
 void Broker::close(Stream& stream, Ending ending, Time now) {
-  for (Task* task : tasks_of(stream)) task->orphan(ending, now);
+  for_each_task(stream, [&](Task& task) { task.orphan(ending, now); });
 }
 
 void Broker::forget(Stream& stream) {
-  for (Task* task : tasks_of(stream)) task->leave_stream();
+  for_each_task(stream, [](Task& task) { task.leave_stream(); });
 }
 
 void Broker::hear(Stream& stream, Time horizon, Time now) {
@@ -204,13 +212,13 @@ void Broker::hear(Stream& stream, Time horizon, Time now) {
 
 void Broker::shut_down(Stream& stream, Time now) {
   if (stream.resumable) return close(stream, Ending::kCut, now);
-  for (Task* task : tasks_of(stream)) task->shut_down(now);
+  for_each_task(stream, [now](Task& task) { task.shut_down(now); });
 }
 
 bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.lookups > 0; }
 
 int64_t Broker::waiters() const {
-  return static_cast<int64_t>(context_.lines.waiters() + context_.lookups);
+  return static_cast<int64_t>(context_.lines.waiters() + context_.borrowers + context_.lookups);
 }
 
 Duration Broker::oldest_hold(Time now) const {

@@ -1,7 +1,5 @@
 #include "server/core/claim.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "server/core/context.h"
@@ -22,10 +20,9 @@ constexpr uint16_t kMostAttempts = 65'000;
 
 Failed refusal_of(const Key& key, const Result& result) {
   Failed refusal = failed(result);
-  if (refusal.refusal == Refusal::kBusy) {
-    const bool foreign = result.outcome == Outcome::kForeign;
-    refusal.message = fmt::format("\"{}\" is busy{}", key.text(),
-                                  foreign ? ": something other than a broker wrote its key" : "");
+  if (refusal.refusal == Refusal::kBusy) refusal = busy(key);
+  if (result.outcome == Outcome::kForeign) {
+    refusal.message += ": something other than a broker wrote its key";
   }
   return refusal;
 }
@@ -39,7 +36,7 @@ void Claim::prepare_try(store::Op& op) const {
 
 void Claim::prepare_wait(store::Op& op, Time now) {
   prepare_try(op);
-  last_try_ = now >= deadline_;
+  last_try_ = now >= gives_up_at();
   op.waits = !last_try_ && !op.only_reenters;
   op.has_place = in_line_ && in_redis_;
   op.has_turn = std::exchange(has_turn_, false) && op.has_place;
@@ -54,6 +51,8 @@ void Claim::note(const Result& result, bool in_doubt) {
 
 Claim::Next Claim::after_refusal(const Key& key, const Result& result) {
   const Time now = result.now;
+  lent_ = result.lent;
+  if (last_try_ && now < gives_up_at()) return now;
   if (last_try_ && !(result.undecided && attempt_ < kMostUndecided)) return refusal_of(key, result);
   if (!in_line_ && context_.lines.waiters() >= context_.settings.limits.waiters) {
     return too_many("waiters");
@@ -70,7 +69,12 @@ Claim::Next Claim::after_refusal(const Key& key, const Result& result) {
   }
   // All go again together at the end of a quiet period, in arrival order.
   if (closed && next != Time::max()) next = next_multiple(next, kRecheckGrid);
-  return last_try_ ? next : std::min(next, deadline_);
+  if (last_try_) return next;
+  return std::min({next, gives_up_at(), std::max(deadline_, now + Timing::kLenderPoll)});
+}
+
+Time Claim::gives_up_at() const {
+  return lent_ ? std::max(deadline_, arrived_ + Timing::kLenderWait) : deadline_;
 }
 
 Time Claim::next_poll(size_t ahead, Time now) const {

@@ -15,8 +15,8 @@ class Claim {
   // When to ask again, unless it is woken first, or why not to.
   using Next = std::variant<Time, Failed>;
 
-  Claim(Context& context, Waiter& waiter, Time deadline)
-      : context_(context), waiter_(waiter), deadline_(deadline) {}
+  Claim(Context& context, Waiter& waiter, Time arrived, Time deadline)
+      : context_(context), waiter_(waiter), arrived_(arrived), deadline_(deadline) {}
 
   // Completes an acquire that takes the name only if it is free.
   void prepare_try(store::Op& op) const;
@@ -43,17 +43,21 @@ class Claim {
   [[nodiscard]] bool may_be_in_redis() const { return in_redis_; }
 
  private:
+  // A lock that a lender has may be idle, so even a try waits a little for it.
+  [[nodiscard]] Time gives_up_at() const;
   // When a waiter that the line's re-checks do not cover should ask again.
   [[nodiscard]] Time next_poll(size_t ahead, Time now) const;
 
   Context& context_;
   Waiter& waiter_;
+  Time arrived_;
   Time deadline_;
   uint32_t faults_ = 0;  // since the last refusal
   uint16_t attempt_ = 0;
   bool last_try_ = false;
   bool in_redis_ = false;
   bool in_line_ = false;
+  bool lent_ = false;  // as in the last refusal
   bool has_turn_ = false;
 };
 

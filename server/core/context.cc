@@ -79,7 +79,7 @@ void Context::tick(Time now) {
 
 void Context::tell(Caller caller, Event::Body&& body, bool last) {
   if (caller.stream == nullptr) return;
-  if (const auto* failure = std::get_if<Failed>(&body)) {
+  if (const auto* failure = std::get_if<Failed>(&body); failure && caller.stream->has_client) {
     ++stats.refusals[static_cast<size_t>(failure->refusal)];
   }
   caller.stream->push({caller.id, last, std::move(body)});

@@ -12,10 +12,12 @@
 #include "server/core/actor.h"
 #include "server/core/lines.h"
 #include "server/core/observer.h"
+#include "server/core/sticky/habits.h"
 #include "server/store/locks.h"
 
 namespace lockbroker::core {
 
+class Desk;
 class FixedLease;
 class Load;
 class Watch;
@@ -34,7 +36,13 @@ struct Environment {
 };
 
 // Whose renewal goes first when they have to take turns.
-enum class Urgency : uint8_t { kHold, kQueue, kKeep, kCount };
+enum class Urgency : uint8_t {
+  kOneOfFew,  // a hold of a stream that has few, which must not pay for another's flood
+  kHold,
+  kQueue,
+  kKeep,
+  kCount,
+};
 
 // Owns the actors, their timers, and all that they share.
 class Context : public Environment {
@@ -86,10 +94,13 @@ class Context : public Environment {
   absl::flat_hash_map<store::Id, FixedLease*> fixed_leases;
   absl::flat_hash_map<std::string_view, Load*> loads;
   absl::flat_hash_map<std::string_view, Watch*> watches;
-  size_t holds = 0;     // watched, fixed, and loaders' turns
-  size_t acquires = 0;  // under way, waiting or not
-  size_t lookups = 0;   // get_or_load commands under way
-  size_t releases = 0;  // that Redis has yet to answer
+  absl::flat_hash_map<std::string_view, Desk*> desks;
+  Habits habits;
+  size_t holds = 0;      // watched, fixed, and loaders' turns
+  size_t acquires = 0;   // under way, waiting or not
+  size_t borrowers = 0;  // those of them that wait at a desk
+  size_t lookups = 0;    // get_or_load commands under way
+  size_t releases = 0;   // that Redis has yet to answer
 
  private:
   friend class Actor;

@@ -21,6 +21,8 @@ Failed too_many(std::string_view things) {
           fmt::format("this broker has too many {0} (lockbroker.limits.{0})", things)};
 }
 
+Failed busy(const Key& key) { return {Refusal::kBusy, fmt::format("\"{}\" is busy", key.text())}; }
+
 Failed failed(const store::Result& result) {
   using store::Outcome;
   switch (result.outcome) {

@@ -84,6 +84,9 @@ struct Event {
 // A refusal that names one of lockbroker.limits.
 [[nodiscard]] Failed too_many(std::string_view things);
 
+// The refusal for a lock that others have.
+[[nodiscard]] Failed busy(const Key& key);
+
 // What the client is told when Redis's answer is not the one hoped for.
 [[nodiscard]] Failed failed(const store::Result& result);
 

@@ -154,6 +154,10 @@ void Renewal::on_result(const store::Result& result) {
     if (Actor* lease = context_.find(serial())) lease->on_closed(now);
     return;
   }
+  // The token may be of a loan that its lender has yet to settle.
+  if (result.lent && hold_.party.is_loan() && now < started_ + Timing::kLenderWait) {
+    return wake_at(now + Timing::kLenderPoll);
+  }
   // In a quiet period, the broker that granted the hold may be about to restore it.
   const bool passing = result.outcome == Outcome::kInterrupted ||
                        result.outcome == Outcome::kClosed || result.outcome == Outcome::kDone;

@@ -3,14 +3,17 @@
 #include "server/core/context.h"
 #include "server/core/fixed_lease.h"
 #include "server/core/holder.h"
+#include "server/core/sticky/desk.h"
 
 namespace lockbroker::core {
 namespace {
 
 Granted event_of(const Acquire& acquire, const Validity& validity, size_t prefix_size) {
   const Hold& hold = acquire.hold;
-  const auto kind = hold.party.repeatable ? Token::Kind::kRepeatableHold : Token::Kind::kHold;
-  Granted granted{encode_token(kind, hold.party.id, hold.ends_at, hold.members),
+  const auto kind = hold.party.is_loan()    ? Token::Kind::kLoan
+                    : hold.party.repeatable ? Token::Kind::kRepeatableHold
+                                            : Token::Kind::kHold;
+  Granted granted{encode_token(kind, hold.party.id, hold.ends_at, hold.members, hold.party.lender),
                   hold.members[acquire.primary].fence, acquire.arrived, validity};
   for (size_t i = 0; i < hold.members.size(); ++i) {
     if (i == acquire.primary && !acquire.lists_primary) continue;
@@ -26,6 +29,9 @@ void grant(Context& context, store::Serial serial, Caller caller, Acquire&& acqu
            const store::Result& result) {
   const Time now = result.now;
   Hold& hold = acquire.hold;
+  if (hold.party.lends) {
+    return static_cast<Desk*>(caller.stream)->on_taken(serial, std::move(hold), result);
+  }
   hold.granted = now;
   hold.valid_until = std::min(hold.validity(result, context.timing), hold.ends);
   ++context.stats.grants[static_cast<size_t>(hold.party.mode)];

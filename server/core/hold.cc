@@ -7,7 +7,9 @@
 namespace lockbroker::core {
 
 Hold Hold::from(Token token) {
-  return {.party = {.id = token.id, .repeatable = token.kind == Token::Kind::kRepeatableHold},
+  return {.party = {.id = token.id,
+                    .lender = token.lender,
+                    .repeatable = token.kind == Token::Kind::kRepeatableHold},
           .members = std::move(token.members)};
 }
 

@@ -13,9 +13,10 @@ namespace lockbroker::core {
 // What is known of one hold. It passes from a Waiter to a Holder or a FixedLease to a Release.
 struct Hold {
   store::Party party;
-  bool owned = false;       // it was taken under the serial of the actor that has it
-  uint16_t generation = 0;  // as in store::Op
-  Members members;          // sorted by key
+  bool owned = false;         // it was taken under the serial of the actor that has it
+  uint16_t generation = 0;    // as in store::Op
+  store::Serial lent_by = 0;  // the Lender that it is a loan of, if that is on this broker
+  Members members;            // sorted by key
   std::string label;
   OwnerRef owner;
   Millis lease{0};

@@ -4,10 +4,12 @@
 
 #include "server/core/context.h"
 #include "server/core/release.h"
+#include "server/core/sticky/lender.h"
 
 namespace lockbroker::core {
 
 void Holder::renew(Reply done, Time now) {
+  if (Lender* lender = Lender::of(context_, hold_)) lender->settle(serial(), now);
   const bool is_first = now - hold_.granted < std::min(hold_.lease, context_.timing.lease) / 2;
   const auto make_op = [&](size_t member) {
     store::Op op =
@@ -20,6 +22,7 @@ void Holder::renew(Reply done, Time now) {
 }
 
 void Holder::on_notice(store::Notice notice, Time now) {
+  if (notice == store::Notice::kRecalled) return renew_now(now);
   if (notice == store::Notice::kEvicted) return lose(Loss::kForced, now);
   if (notice == store::Notice::kMoved) {
     answer(Lost{Loss::kGone});

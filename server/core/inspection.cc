@@ -40,6 +40,10 @@ void Inspection::step(Time now) {
 }
 
 void Inspection::on_result(const store::Result& result) {
+  // A lender soon leaves a lock that is idle, or that one caller holds for long.
+  if (result.lent && result.now < started_ + Timing::kLenderWait) {
+    return wake_at(result.now + Timing::kLenderPoll);
+  }
   if (result.outcome == Outcome::kDone) return finish(State{name_of(key_), result.view});
   if (result.outcome != Outcome::kInterrupted ||
       result.now > started_ + context_.timing.patience()) {

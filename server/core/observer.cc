@@ -111,7 +111,7 @@ void Observer::note_eviction(const Key& key, const store::LockView& evicted,
 
 void Observer::note_giving_up(const Task& task, Event::Body& answer, Time now) {
   const Stake stake = task.stake();
-  if (!stake.is_waiting()) return;
+  if (!stake.is_waiting() || stake.hold->party.lends) return;
   const Member& awaited = stake.hold->members[stake.taken];
   const Duration waited = now - stake.waits_since;
   recorder.count_wait(awaited.key.text(), waited);

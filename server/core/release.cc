@@ -6,6 +6,7 @@
 
 #include "server/core/context.h"
 #include "server/core/fixed_lease.h"
+#include "server/core/sticky/lender.h"
 #include "server/core/waiter.h"
 
 namespace lockbroker::core {
@@ -35,16 +36,38 @@ Release::~Release() {
 
 void Release::step(Time now) {
   if (awaits_redis()) return;
+  if (return_to_lender(now)) {
+    answer(terms_.answer ? std::move(*terms_.answer) : Released{true});
+    return end();
+  }
   if (now < terms_.not_before) return wake_at(terms_.not_before);
   if (terms_.lost) leave_stream();
   if (!has_started()) ++context_.releases;
   started_ = std::min(started_, now);
+  // A stream that ends may leave very many. Sent at once, they would pass the memory budget and
+  // keep renewals waiting, so they take turns with those.
+  const bool takes_turn = stream() == nullptr;
+  if (takes_turn && !context_.begin_renewal(*this, Urgency::kQueue)) return;
   sent_ = now;
-  submit_all(
-      context_.locks, hold_.members.size(), [&](size_t member) { return op(member, now); },
-      reply_to([this](const store::Result& result) { on_result(result); }));
+  const auto op_of = [&](size_t member) { return op(member, now); };
+  const auto done = reply_to([this](const store::Result& result) { on_result(result); });
+  if (takes_turn) {
+    submit_all(context_.locks, hold_.members.size(), op_of, context_.ending_renewal(done));
+  } else {
+    submit_all(context_.locks, hold_.members.size(), op_of, done);
+  }
   if (terms_.keep > Millis(0)) return;
   for (const Member& member : hold_.members) nudge_waiters(member.key, now);
+}
+
+bool Release::return_to_lender(Time now) {
+  Lender* lender = Lender::of(context_, hold_);
+  if (lender == nullptr) return false;
+  if (terms_.lost || terms_.keep > Millis(0)) {
+    lender->settle(serial(), now);
+    return false;
+  }
+  return lender->take_back(serial(), now);
 }
 
 // If the next waiter is ours, or the next run of readers, it is granted in the same batch.
@@ -96,6 +119,11 @@ void Release::on_result(const store::Result& result) {
   const bool settled = result.outcome == Outcome::kDone || result.outcome == Outcome::kGone ||
                        result.outcome == Outcome::kMoved;
   if (!settled || result.may_have_run) return on_failure(result);
+  // The token may be of a loan that its lender has yet to settle.
+  if (result.outcome == Outcome::kGone && result.lent && hold_.party.is_loan() && !hold_.owned &&
+      now < started_ + Timing::kLenderWait) {
+    return wake_at(now + Timing::kLenderPoll);
+  }
 
   const bool was_valid = started_ < std::exchange(hold_.valid_until, Time::min());
   // A try that got no answer may be what ended it.

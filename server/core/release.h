@@ -39,6 +39,8 @@ class Release final : public Task {
  private:
   [[nodiscard]] bool has_started() const { return started_ != Time::max(); }
   [[nodiscard]] store::Op op(size_t member, Time now) const;
+  // Tells the lender, if the hold is a loan. True if Redis need not hear of it.
+  [[nodiscard]] bool return_to_lender(Time now);
   void nudge_waiters(const Key& key, Time now);
   void on_result(const store::Result& result);
   void on_failure(const store::Result& result);

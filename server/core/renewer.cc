@@ -9,6 +9,7 @@ namespace {
 
 // How long a client that has stalled past its deadline waits for the broker's word.
 constexpr Millis kConfirmTime{5000};
+constexpr size_t kFewTasks = 64;
 
 // When to renew what Redis has just confirmed.
 Time renewal_time(const store::Result& result, Time valid_until, const Timing& timing) {
@@ -54,7 +55,8 @@ void Renewer::step(Time now) {
   tell_validity();
   if (now < renew_at_) return wake_at(std::min(renew_at_, limit()));
   wake_at(limit());
-  if (awaits_redis() || !context_.begin_renewal(*this)) return;
+  const Urgency urgency = stream()->tasks.size() < kFewTasks ? Urgency::kOneOfFew : Urgency::kHold;
+  if (awaits_redis() || !context_.begin_renewal(*this, urgency)) return;
   renew_again_ = false;
   renew(context_.ending_renewal(
             reply_to([this](const store::Result& result) { on_renewed(result); })),
@@ -74,6 +76,7 @@ void Renewer::on_renewed(const store::Result& result) {
   if (result.outcome == store::Outcome::kMoved) return on_notice(store::Notice::kMoved, now);
   if (confirms(result)) {
     ++context_.stats.renewals;
+    hold_.party.lender = {};  // a loan is now a hold of its own
     if (is_resuming()) note_resumed(result);
     if (now >= hold_.ends) return lose(Loss::kMaxHold, now);
     hold_.valid_until =

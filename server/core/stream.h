@@ -42,6 +42,7 @@ class Stream {
   absl::flat_hash_map<int64_t, Task*> tasks;
   // It began with a greeting, so its client may go on with its commands on another stream.
   bool resumable = false;
+  bool has_client = true;  // and is not the broker's own
   // No validity reaches past this, so that a client that falls silent soon relies on nothing.
   Time horizon = Time::max();
   // Tasks that have more validity to tell once the horizon moves.

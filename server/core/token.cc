@@ -8,7 +8,7 @@
 namespace lockbroker::core {
 
 std::string encode_token(Token::Kind kind, const store::Id& id, int64_t ends_at,
-                         std::span<const Member> members) {
+                         std::span<const Member> members, const store::Id& lender) {
   thread_local std::string bytes;
   bytes.clear();
   put_all(bytes, BigEndian<1>(kind), id, BigEndian<6>(ends_at), BigEndian<3>(members.size()));
@@ -16,6 +16,7 @@ std::string encode_token(Token::Kind kind, const store::Id& id, int64_t ends_at,
     put_all(bytes, BigEndian<7>(member.fence), BigEndian<3>(member.key.text().size()),
             member.key.text());
   }
+  if (kind == Token::Kind::kLoan) put_all(bytes, lender);
   return absl::WebSafeBase64Escape(bytes);
 }
 
@@ -27,8 +28,8 @@ std::optional<Token> decode_token(std::string_view text) {
   reader.fill(token.id);
   token.ends_at = reader.number<6>();
   const int64_t count = reader.number<3>();
-  if (token.kind < Token::Kind::kHold || token.kind > Token::Kind::kLoad || count == 0 ||
-      (token.kind == Token::Kind::kLoad && count > 1)) {
+  if (token.kind < Token::Kind::kHold || token.kind > Token::Kind::kLoan || count == 0 ||
+      (token.kind >= Token::Kind::kLoad && count > 1)) {
     return std::nullopt;
   }
   for (int64_t i = 0; i < count; ++i) {
@@ -40,6 +41,7 @@ std::optional<Token> decode_token(std::string_view text) {
     }
     token.members.push_back({key, fence});
   }
+  if (token.kind == Token::Kind::kLoan) reader.fill(token.lender);
   if (reader.overran() || reader.left() > 0) return std::nullopt;
   return token;
 }

@@ -21,7 +21,7 @@ constexpr Millis kShortBreak{3000};
 Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& acquire)
     : Task(context, serial, caller),
       acquire_(std::move(acquire)),
-      claim_(context, *this, acquire_.deadline),
+      claim_(context, *this, acquire_.arrived, acquire_.deadline),
       waits_since_(acquire_.arrived),
       waiting_(context.observer, *this) {
   ++context_.acquires;

@@ -43,6 +43,12 @@ enum class Code : uint8_t {
 };
 enum class State : uint8_t { kWaiting = 1, kReserved, kHeld, kKept };
 constexpr int kWatched = 4;
+// Added to a code by scripts/lending.lua.
+constexpr int kLent = 64;
+constexpr int kAwaited = 128;
+// What a batch sets aside for its exclusive lenders. It takes more microseconds than this to run,
+// so the counter does not outrun Redis's clock.
+constexpr Fence kSpareFences = 16;
 using Flag = BigEndian<1>;
 // Each change of owner among a batch's plain acquires costs Redis a fifth more for that acquire.
 constexpr size_t kMostOwnerRuns = 8;
@@ -65,7 +71,12 @@ struct WireHeader {
   }
 };
 
+bool needs_spare_fences(const Op& op) {
+  return op.party.lends && op.party.mode == Mode::kExclusive && !ends(op.verb);
+}
+
 Section section_of(const Op& op, bool registers) {
+  if (op.party.is_loan()) return kGeneral;
   if (op.has_place) return kQueuedAcquires;
   // A plain operation trusts the id, which a request_id can give to a later hold.
   const bool plain = op.owned && !op.party.repeatable && op.ends_at == 0 && !op.adopts;
@@ -116,6 +127,7 @@ std::string owner_runs(std::span<const Owner* const> owners, bool with_tasks) {
 
 void append_op(std::string& out, const Layout& layout, const Op& op, Section section) {
   const Party& party = op.party;
+  if (party.is_loan()) put_all(out, BigEndian<1>('S'), party.lender);
   if (section >= kGeneral) {
     put_all(out, BigEndian<1>(op.verb), Flag(op.waits), Flag(op.only_reenters), Flag(op.silent),
             Flag(op.restorable), Flag(op.only_checks), Flag(party.repeatable), Flag(op.adopts),
@@ -124,8 +136,9 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
   }
   put_all(out, party.id, layout.instance(), BigEndian<kSerialBytes>(op.serial),
           BigEndian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),
-          BigEndian<4>(party.permits), BigEndian<4>(party.capacity), party.reentry,
-          BigEndian<2>(op.generation), BigEndian<2>(section <= kPlainRenewals ? 0 : op.attempt));
+          BigEndian<4>(party.lends ? 1 : party.permits), BigEndian<4>(party.capacity),
+          party.reentry, BigEndian<2>(op.generation),
+          BigEndian<2>(section <= kPlainRenewals ? 0 : op.attempt));
   if (lists(op.verb)) {
     put_all(out, BigEndian<2>(op.most_waiters), op.cursor);
   } else if (op.verb == Verb::kRecheck) {
@@ -167,7 +180,9 @@ void read_page(ByteReader& reader, Result& page) {
     reader.fill(id);
     const auto state = static_cast<State>(reader.number<1>());
     Listed party{.id = id, .mode = mode_of(reader.number<1>()), .kept = state == State::kKept};
-    party.permits = reader.number<4>();
+    const auto permits = static_cast<uint32_t>(reader.number<4>());
+    party.lends = party.mode != Mode::kSemaphore && permits > 0;
+    party.permits = party.lends ? 0 : permits;
     party.fence = reader.number<7>();
     party.age = Millis(reader.number<6>()) + page.age;
     party.expires_in = std::max(Millis(reader.number<6>()) - page.age, Millis(1));
@@ -186,7 +201,10 @@ void read_page(ByteReader& reader, Result& page) {
 
 void read_result(std::string_view text, const Op& op, int64_t redis_now, Result& result) {
   ByteReader reader(text);
-  const auto code = static_cast<Code>(reader.number<1>());
+  const int64_t marked = reader.number<1>();
+  const auto code = static_cast<Code>(marked % kLent);
+  result.lent = (marked & kLent) != 0;
+  result.awaited = (marked & kAwaited) != 0;
   const Millis span(reader.number<6>());
   (code == Code::kDone && !lists(op.verb) ? result.lease
    : code == Code::kStillKept             ? result.kept_for
@@ -267,6 +285,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
   absl::flat_hash_map<absl::string_view, size_t> latest(ops_.size() > 1 ? ops_.size() : 0);
   const bool registers = header.belief != nullptr && header.belief->registers;
   bool takes_fences = false;
+  bool lends = false;
   Fence fence_floor = header.fence_floor;
   for (const Op& op : ops_) {
     Section section = header.closed ? kGeneral : section_of(op, registers);
@@ -285,7 +304,8 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
     leases[section] = op.lease;
     sections.push_back(section);
     ++counts[section];
-    takes_fences = takes_fences || op.verb == Verb::kAcquire || op.verb == Verb::kSetFence;
+    lends = lends || needs_spare_fences(op);
+    takes_fences = takes_fences || lends || op.verb == Verb::kAcquire || op.verb == Verb::kSetFence;
     if (op.verb == Verb::kSetFence) fence_floor = std::max(fence_floor, op.fence);
   }
   std::array<uint16_t, kSections> next{};
@@ -316,6 +336,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
       .registers = registers,
       .evicts_any_key = registers && header.belief->evicts_any_key,
       .takes_fences = takes_fences,
+      .spare_fences = lends ? kSpareFences : 0,
       .closed = header.closed,
       .quorum = header.quorum,
       .sharded = header.sharded,
@@ -390,6 +411,8 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
   for (size_t i = 0; i < ops_.size(); ++i) {
     const Op& op = ops_[i];
     const auto [text, position] = results[i];
+    plain.last_fence = plain_fence > 0 && needs_spare_fences(op) ? plain_fence + kSpareFences : 0;
+    summary.highest_fence = std::max(summary.highest_fence, plain.last_fence);
     if (text.empty()) {
       plain.lease = op.lease;
       plain.fence = op.verb == Verb::kAcquire ? plain_fence : op.fence;

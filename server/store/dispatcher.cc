@@ -28,6 +28,7 @@ bool gives_validity(const Op& op) {
 
 Lane lane_of(const Op& op) {
   if (op.background) return Lane::kScan;
+  if (op.party.is_loan()) return Lane::kMain;  // in order with its release
   return (renews(op.verb) && !op.adopts) || op.verb == Verb::kRecheck ? Lane::kUpkeep : Lane::kMain;
 }
 
@@ -64,8 +65,10 @@ void Dispatcher::submit(Op&& op) {
   const redis::Node* master = deployment_.topology().master_of(deployment_.slot_of(op.key.text()));
   Queue* queue = queue_for(master, lane_of(op));
   if (queue == nullptr) return masterless_.push_back(std::move(op));
-  // Not on a Redlock node, where the release's own acquire may be in the backlog.
-  const bool overtakes = (op.verb == Verb::kRelease || op.has_turn) && !options_.quorum;
+  // Not on a Redlock node, where the release's own acquire may be in the backlog. A lender's
+  // operations and those of its loans keep their order too.
+  const bool keeps_order = options_.quorum || op.party.lends || op.party.is_loan();
+  const bool overtakes = (op.verb == Verb::kRelease || op.has_turn) && !keeps_order;
   if (overtakes && queue->waiting.batches() > kBacklog) {
     queue = queue_for(master, Lane::kUpkeep);
   }

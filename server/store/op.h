@@ -24,11 +24,15 @@ using Fence = int64_t;
 struct Party {
   Id id{};
   Id reentry{};  // all zeros for none
+  Id lender{};   // of a loan that Redis may not have yet; else all zeros
   uint32_t permits = 0;
   uint32_t capacity = 0;
   Mode mode = Mode::kExclusive;
   bool watched = false;     // it lives on a stream, which is told if a token releases it
   bool repeatable = false;  // the id comes from a request_id, so other calls may share it
+  bool lends = false;       // it is a broker's own, for its sticky callers
+
+  [[nodiscard]] bool is_loan() const { return lender != Id{}; }
 };
 
 // A holder or a waiter, as Inspect shows it.
@@ -42,6 +46,7 @@ struct Listed {
   Millis age{0};
   Millis expires_in{0};
   bool kept = false;
+  bool lends = false;
   std::string owner;  // its text, or empty
 };
 
@@ -64,6 +69,8 @@ struct Result {
   bool has_place = false;     // the refused acquire is in Redis's queue, and will be woken
   bool undecided = false;     // the refusal may have no holder behind it: ask again after retry_in
   bool lacks_task = false;    // Redis was told only the process of the acquire's owner
+  bool lent = false;          // a lender holds the lock; to a loan, that its own lender does
+  bool awaited = false;       // to a lender: someone waits for the lock
   Time now;
   Time sent;
   Millis lease{0};  // how long the hold lasts in Redis, or would have lasted, counted from `sent`
@@ -73,6 +80,7 @@ struct Result {
   // After this, another master may be granting.
   Time trusted_until = Time::max();
   Fence fence = 0;
+  Fence last_fence = 0;    // an exclusive lender may give out fences up to this
   int64_t granted_at = 0;  // by Redis's clock, in ms
   // For a waiter with a place: when its broker's life in that queue began, by Redis's clock. If
   // this changes, the broker's waiters may have lost their places. 0 if re-checks do not cover it.
@@ -96,6 +104,7 @@ enum class Verb : char {
   kRelease = 'R',  // ends the hold or the wait that has the id
   kUndo = 'U',     // the same, unless another call shares it or a later attempt took it
   kSetFence = 'F',
+  kAskReentry = 'Q',  // kDone if the party's re-entry key has a hold
   kInspect = 'I',
   kEvict = 'E',
   // Keeps the places of all this broker's waiters for `lease`; the party is the first of them. The
@@ -154,7 +163,8 @@ enum class Notice : char {
   kWake = 'W',
   kReleased = 'R',
   kEvicted = 'E',
-  kMoved = 'M',  // a later stream has taken over
+  kMoved = 'M',     // a later stream has taken over
+  kRecalled = 'C',  // someone wants a lender's lock
   kStored = 'S',
   kUnstored = 'U',
 };

@@ -56,14 +56,16 @@ def _fences(history):
     """A hold's fence is above those of all holds that are known to have been granted before it.
 
     Holds that can be valid together may hear of their grants in any order, so of those, only the
-    ones that began before it was asked for are known to be earlier.
+    ones that began before it was asked for are known to be earlier. Sticky readers may share
+    a fence, so theirs need only be above those of the writers.
     """
     starts = [hold.start for hold in history]
     highest_so_far = list(accumulate(history, _higher))
     highest_by_mode = {}
     for hold in history:
         earlier = [other for other in highest_by_mode.values() if _conflict(hold, other)]
-        if count := bisect_left(starts, hold.asked):
+        count = bisect_left(starts, hold.asked)
+        if count and not (hold.sticky and hold.mode == SHARED):
             earlier.append(highest_so_far[count - 1])
         if rival := next((other for other in earlier if other.fence >= hold.fence), None):
             yield Violation("fence", hold.start, f"{hold} does not rise above {rival}")

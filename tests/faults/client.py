@@ -48,15 +48,14 @@ class Client:
     async def _keep(self, hold, plan, asked):
         start = monotonic()
         while True:
-            await self._beat.wait()
+            await (asyncio.sleep(plan.seconds) if plan.hurried else self._beat.wait())
             now = monotonic()
             end = min(now, hold.valid_until)
             for name, fence in hold.fences.items():
                 times = (asked, start, end)
-                self._journal.write(
-                    Hold(self._name, name, fence, *times, plan.mode, plan.permits, plan.capacity)
-                )
-            if end < now or now >= start + plan.seconds:
+                terms = (plan.mode, plan.permits, plan.capacity, int(plan.sticky))
+                self._journal.write(Hold(self._name, name, fence, *times, *terms))
+            if plan.hurried or end < now or now >= start + plan.seconds:
                 return
 
 

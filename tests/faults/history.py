@@ -21,6 +21,7 @@ class Hold(NamedTuple):
     mode: str = EXCLUSIVE
     permits: int = 0
     capacity: int = 0
+    sticky: int = 0  # 1 if it was asked for as such
 
     @property
     def grant(self):

@@ -50,7 +50,11 @@ class BrokerLocker:
         if plan.fixed:
             return self._fixed(*plan.names)
         return self._client.lock(
-            plan.names, mode=plan.mode, permits=plan.permits, capacity=plan.capacity
+            plan.names,
+            mode=plan.mode,
+            permits=plan.permits,
+            capacity=plan.capacity,
+            sticky=plan.sticky,
         )
 
     async def _call(self, method, request, timeout):

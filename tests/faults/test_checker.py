@@ -34,6 +34,12 @@ def test_an_overlap_is_found_behind_shorter_holds():
     assert kinds(long_reader, short_reader, hold(5, 6, 3)) == ["overlap"]
 
 
+def test_sticky_readers_may_share_a_fence_but_not_with_an_earlier_writer():
+    reader = hold(1, 2, 1, SHARED, sticky=1, client="first")
+    assert kinds(reader, hold(3, 4, 1, SHARED, sticky=1)) == []
+    assert kinds(hold(1, 2, 1, client="first"), hold(3, 4, 1, SHARED, sticky=1)) == ["fence"]
+
+
 def test_readers_and_different_names_may_overlap():
     assert kinds(hold(1, 5, 1, SHARED), hold(2, 4, 2, SHARED), hold(3, 4, 1, name="b")) == []
 

@@ -19,7 +19,7 @@ endfunction()
 
 add_unit_test(config lockbroker_config)
 add_unit_test(redis lockbroker_redis)
-add_unit_test(store lockbroker_store)
+add_unit_test(store lockbroker_core)
 add_unit_test(insight lockbroker_insight)
 add_unit_test(core lockbroker_core)
 add_unit_test(api lockbroker_api)

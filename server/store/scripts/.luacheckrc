@@ -8,19 +8,19 @@ read_globals = {
   'closed', 'quorum', 'sharded', 'asks_who_listens', 'opens_at', 'void_after', 'fence_floor',
   'releases', 'renewals', 'acquires', 'fences', 'renewal_lease', 'acquire_lease', 'queue_limit',
   'era', 'record_key', 'own_instance', 'channel_prefix', 'slot_tag', 'broker_name', 'acquire_waits',
-  'acquire_owners',
+  'acquire_owners', 'spare_fences',
   -- batch.lua
   'LAYOUT', 'STAMP', 'OPERATION', 'ENTRY', 'PARTY_SIZE', 'WATCHED', 'AGREED', 'keys', 'call', 'try',
-  'pack', 'sub', 'format', 'now', 'now_us', 'register', 'copy_prefix', 'first_fence', 'out_of_memory', 'rest',
+  'pack', 'sub', 'format', 'now', 'now_us', 'register', 'copy_prefix', 'first_fence', 'out_of_memory',
   'with_owner',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
   'MOVED', 'STILL_KEPT', 'CLEARING', 'MOST_WORK', 'BYTES_PER_STEP', 'restoring', 'wanted',
   -- the included files
   'deliver', 'fields_module', 'expiries_module', 'record_module', 'register_module', 'lock_module',
-  'verbs_module', 'lives_module', 'upkeep_module', 'listing_module', 'restoring_module',
+  'verbs_module', 'lives_module', 'upkeep_module', 'listing_module', 'restoring_module', 'lending_module',
 }
-globals = { 'batch', 'reply', 'freed', 'changed' }
+globals = { 'rest', 'batch', 'reply', 'freed', 'changed' }
 ignore = { '211/.*_module', '211/deliver' }
 files['batch.lua'] = { ignore = { '211', '231', '241' } }
 files['general.lua'] = { ignore = { '211', '221' } }

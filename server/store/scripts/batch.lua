@@ -54,7 +54,8 @@ if has_counter == 1 then
   -- A slot's counter shows that its keys have come with it, so none is made while that is in doubt.
   if takes_fences == 1 and (last_fence or closed == 0 or in_cluster == 0) then
     first_fence = math.max((tonumber(last_fence) or 0) + 1, fence_floor + 1, now_us)
-    local highest = format('%d', first_fence + operations - last_renewal) -- not with an exponent
+    local set_aside = operations - last_renewal + spare_fences
+    local highest = format('%d', first_fence + set_aside) -- not with an exponent
     local refusal = try('SET', counter, highest).err
     if refusal then
       out_of_memory = string.find(refusal, 'OOM', 1, true) ~= nil

@@ -16,7 +16,12 @@ local batch = {
   work = 0,
 }
 local wanted = {} -- the verbs that the batch has
-for position = 2, #rest, 2 do wanted[sub(rest[position], 1, 1)] = true end
+local lender_ids = {} -- an operation on a loan begins with 'S' and its lender's id
+for position = 2, #rest, 2 do
+  local text = rest[position]
+  if sub(text, 1, 1) == 'S' then lender_ids[position], rest[position] = sub(text, 2, 13), sub(text, 14) end
+  wanted[sub(rest[position], 1, 1)] = true
+end
 
 -- `ms` is what the hold has left if the outcome is DONE or STILL_KEPT, and else when to ask again.
 local function result(outcome, ms, fence, since, old_fence, text)
@@ -80,7 +85,8 @@ local function learn_owner(lock, said)
   record.save(lock, party)
 end
 
-local function apply(key, text)
+local lending
+local function apply(key, text, lender_id)
   local lock = opened[key]
   if not lock then
     local restored = restore_alone and restore_alone(key, text)
@@ -99,16 +105,23 @@ local function apply(key, text)
   op.repeatable, op.adopts, op.owned = repeatable == 1, adopts == 1, owned == 1
   local own = lock.unfinished and record.find(lock, party.id)
   if own and own.state ~= locks.WAITING and own.expires <= now then locks.lapses().drop(lock, own) end
+  local concerns_lender = lender_id or lock.lenders or record.lends(party)
+  local was_awaited = lock.waiters > 0
+  if not lending and (concerns_lender or verb == 'Q') then
+    --include lending
+    lending = lending_module(verbs, record, locks)
+  end
+  if lender_id then lending.settle(lock, op, verb, lender_id) end
   local outcome = verbs.is_overtaken(lock, op) and result(MOVED) or verbs[verb](lock, op)
   if op.owned and note_offset <= #text then learn_owner(lock, party) end
   locks.advance(lock)
-  return outcome
+  return concerns_lender and lending.conclude(lock, party, lender_id, was_awaited, outcome) or outcome
 end
 
 local damaged = {} -- key -> the error that it caused
 for position = 1, #rest, 2 do
   local key = keys[rest[position]]
-  local ok, outcome = pcall(apply, key, rest[position + 1])
+  local ok, outcome = pcall(apply, key, rest[position + 1], lender_ids[position + 1])
   if not ok then damaged[key] = type(outcome) == 'table' and outcome.err or tostring(outcome) end
   reply[position + 2], reply[position + 3] = rest[position], outcome
 end

@@ -222,7 +222,7 @@ local function lock_module(fields, expiries, record, lives, backup)
   -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
   local function open(key)
     local lock = record.blank_lock(key)
-    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner', 'lives', 'restored')
+    local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner', 'lives', 'restored', 'lenders')
     if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
     local layout = found[1]
     if layout ~= LAYOUT then
@@ -234,7 +234,7 @@ local function lock_module(fields, expiries, record, lives, backup)
     if found[2] then
       lock.copy = backed_up and copy_prefix .. key
       record.read_state(lock, found[2])
-      lock.lives = found[6] or ''
+      lock.lives, lock.lenders = found[6] or '', found[8]
     else -- luacheck: ignore 542
       --include sole
     end

@@ -4,6 +4,7 @@
 --   p<id>    a holder or a waiter; see STANDING
 --   r<key>   the holds that share a re-entry key: their fence, and how many of each mode
 --   e…, i…   the heap of expiries.lua
+--   lenders  the holders that are lenders; see lending.lua
 --   lives    the brokers that wait; see lives.lua
 --   sweep    how far the queue has been swept of the dead; see upkeep.lua
 --   turn     who is doing a long job on the lock; see take_turn in lapses.lua
@@ -33,6 +34,8 @@ local function record_module(fields, expiries)
     return pack(PARTY, party.id, party.ticket, kind, party.permits, party.capacity, party.reentry,
       party.attempt)
   end
+
+  local function lends(party) return party.permits > 0 and party.capacity == 0 end
 
   local function find(lock, id)
     local party = lock.parties[id]
@@ -131,6 +134,7 @@ local function record_module(fields, expiries)
 
   return {
     NONE = NONE, read_party = read_party, party_text = party_text, find = find, other = other,
-    save = save, erase = erase, blank_lock = blank_lock, read_state = read_state, write_full = write_full,
+    lends = lends, save = save, erase = erase, blank_lock = blank_lock, read_state = read_state,
+    write_full = write_full,
   }
 end

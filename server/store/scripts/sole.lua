@@ -10,6 +10,7 @@ end
 -- PTTL counts from this moment, which may be well after `now`. A live key can show 0.
 local left, time = math.max(call('PTTL', lock.key), 1), call('TIME')
 enter(lock, party, HELD, time[1] * 1000 + math.floor(time[2] / 1000) + left)
+if record.lends(party) then lock.lenders, lock.others.lenders = party.id, party.id end
 lock.stored, lock.stored_expires = 'sole', lock.expires
 lock.touched, lock.holders_changed = false, false
 if restored and closed == 1 then -- see alone.lua

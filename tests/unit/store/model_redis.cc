@@ -102,10 +102,21 @@ void ClockedRedis::pass(int64_t millis) {
   call({"EVAL", kSetClock, "0", std::to_string(now_)});
 }
 
-std::string ClockedRedis::run(const Layout& layout, std::vector<Op> ops, uint32_t queue_limit) {
+void ClockedRedis::flush() {
+  call({"FLUSHALL"});
+  pass(0);
+}
+
+std::string ClockedRedis::run(const Layout& layout, std::vector<Op> ops, uint32_t queue_limit,
+                              int64_t opens_at) {
   Batch batch(std::move(ops));
   redis::Request request;
-  batch.write(layout, {.void_after = now_ + 1000, .queue_limit = queue_limit}, request);
+  batch.write(layout,
+              {.closed = opens_at > 0,
+               .opens_at = opens_at,
+               .void_after = now_ + 1000,
+               .queue_limit = queue_limit},
+              request);
   request.wire.replace(request.wire.find(kLockScript.sha), sha_.size(), sha_);
   const redis::Response response = send(commands_.get(), request);
   const Batch::Summary summary = batch.finish(response[0], Result{}, Millis(0));

@@ -31,7 +31,12 @@ class ClockedRedis {
   void pass(int64_t millis);
 
   // Runs the operations as the broker with this layout. Returns the notices for every broker.
-  std::string run(const Layout& layout, std::vector<Op> ops, uint32_t queue_limit);
+  // `opens_at` is the end of a quiet period, if there is one.
+  std::string run(const Layout& layout, std::vector<Op> ops, uint32_t queue_limit,
+                  int64_t opens_at = 0);
+
+  // Loses every lock, and the fence counter.
+  void flush();
 
   // Whether the last batch left a lock with chores to do.
   [[nodiscard]] bool is_unfinished() const { return unfinished_; }
