@@ -152,7 +152,8 @@ void Session::on_welcome(const v1::Welcome& welcome, Time now) {
   heartbeat_at_ = now + heartbeat_;
   timer_at_ = std::min(timer_at_, heartbeat_at_);
   for (const CommandPtr& command : select([](const Command&) { return true; })) {
-    ++command->generation;
+    // A broker lends a sticky lock only to a command that no other broker can have seen.
+    if (command->sent) ++command->generation;
     command->again = true;
     send(command);
   }
