@@ -157,7 +157,9 @@ void Load::on_result(const store::CacheResult& result) {
   const Time now = result.now;
   const bool claimed = asked_ == CacheVerb::kClaim;
   const bool has_turn = result.outcome == Outcome::kDone && !result.value && !result.absent;
-  may_have_turn_ = may_have_turn_ || has_turn || (claimed && result.may_have_run);
+  // A Redis that refuses writes has made no turn, and would answer that the loader has lost it.
+  const bool unanswered = result.outcome == Outcome::kInterrupted && result.may_have_run;
+  may_have_turn_ = may_have_turn_ || has_turn || (claimed && unanswered);
   if (queue_.lookups.empty()) return carry_on(now);
   if (is_fault(result.outcome)) return on_fault(result);
   if (result.outcome == Outcome::kGone) {

@@ -226,6 +226,17 @@ class TestWithoutRedis:
         eventually(stores)
 
 
+def test_callers_share_one_load_while_redis_refuses_writes(own, name):
+    redis = own(Redis(opened=True))
+    session = own(own(Broker(redis)).session())
+    redis.client.config_set("min-replicas-to-write", 1)
+    loader = session.get_or_load(name)
+    loader.expect("granted")
+    waiters = TestWithoutRedis.waiting(session, name, 3)
+    assert not loader.fill(value=b"v").expect("filled").stored
+    assert [waiter.expect("cached").value for waiter in waiters] == [b"v"] * 3
+
+
 def invalidate_in_three_ways(broker, name):
     broker.invalidate(f"{name}:invalidated")
     assert broker.put(f"{name}:put", b"new")
