@@ -78,7 +78,7 @@ Event::Body CacheCommand::answer_to(const store::CacheResult& result) {
     if (!done) {
       note_unstored(context_, op_.key,
                     result.outcome == Outcome::kGone
-                        ? "the key was invalidated during the load, or the loader lost its turn"
+                        ? "the key was changed during the load, or the loader lost its turn"
                         : result.detail);
     }
     return Filled{done};

@@ -162,8 +162,9 @@ end
 -- Own argument: the value, unless it is absent.
 function verbs.fill()
   if not owns_turn() then return 'gone' end
-  local refusal = wrong_type()
-  if refusal or redis.call('HEXISTS', turn, 'stale') == 1 then
+  local refusal, kind = wrong_type()
+  -- There was no value when the turn began, so one that other code has written since may be newer.
+  if kind ~= 'none' or redis.call('HEXISTS', turn, 'stale') == 1 then
     end_turn('U')
     return refusal or 'gone'
   end

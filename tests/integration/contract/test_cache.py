@@ -75,6 +75,15 @@ def test_a_value_written_by_other_code_is_a_hit(ask, direct, broker, name):
     assert direct(name).ttl(name) == -1
 
 
+@pytest.mark.parametrize("loaded", [{"value": b"old"}, {"absent": True}], ids=["value", "absent"])
+def test_a_load_leaves_what_other_code_wrote_meanwhile(ask, direct, rig, broker, name, loaded):
+    token = ask(broker, name).expect("granted").token
+    direct(name).set(name, "new")
+    assert not broker.fill(token, **loaded).stored
+    assert broker.get(name).value == b"new"
+    assert rig.keys(name) == {name}
+
+
 def test_an_empty_value_is_a_value(ask, direct, broker, other, name):
     assert broker.fill(ask(broker, name).expect("granted").token).stored
     assert ask(other, name).expect("cached") == pb.Cached(value=b"", absent=False)
