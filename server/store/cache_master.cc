@@ -51,6 +51,7 @@ void CacheMaster::identify() {
 void CacheMaster::read_identity(const redis::Response& response, Time sent) {
   identifying_ = false;
   if (!response.failure.empty()) {
+    context_.recent.note_outage(Clock::now());
     note_failure(response.failure, sent);
   } else if (response[0].is_error()) {
     note_failure(failure_of(response[0].text(), context_.deployment, *node_).detail, sent);
