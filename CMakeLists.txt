@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(lockbroker VERSION 0.1.0 DESCRIPTION "Distributed locks over gRPC, kept in Redis" LANGUAGES C CXX)
+project(lockbroker VERSION 0.2.0 DESCRIPTION "Distributed locks over gRPC, kept in Redis" LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -6,7 +6,7 @@
 
   <groupId>lockbroker</groupId>
   <artifactId>lockbroker-client</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>Distributed locks through a lockbroker daemon</description>
 
   <properties>

@@ -10,7 +10,7 @@ services:
       interval: 2s
 
   lockbroker:
-    image: lockbroker:0.1.0
+    image: lockbroker:0.2.0
     build:
       context: ../..
       dockerfile: deploy/image/Dockerfile
@@ -36,7 +36,7 @@ services:
 
   # Stands for your application: it starts once locks can be granted, and takes one.
   app:
-    image: lockbroker:0.1.0
+    image: lockbroker:0.2.0
     pull_policy: never
     entrypoint: [lockctl, acquire, demo]
     environment:

@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build -f deploy/image/Dockerfile -t lockbroker:0.1.0 .
+# From the top of the checkout: docker build -f deploy/image/Dockerfile -t lockbroker:0.2.0 .
 FROM debian:12-slim AS build
 WORKDIR /src
 COPY deploy/build-packages.txt deploy/build-packages.txt

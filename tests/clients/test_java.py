@@ -26,8 +26,8 @@ from tests.support import (
 
 pytestmark = needs("java")
 
-PLAIN = "lockbroker:lockbroker-client:0.1.0"
-SHADED = "lockbroker:lockbroker-client-shaded:0.1.0"
+PLAIN = "lockbroker:lockbroker-client:0.2.0"
+SHADED = "lockbroker:lockbroker-client-shaded:0.2.0"
 SPRING_GRPC = "org.springframework.grpc:spring-grpc-core:0.12.0"
 PROTOBUF = "com.google.protobuf:protobuf-java"
 

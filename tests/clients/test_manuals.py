@@ -15,7 +15,7 @@ from tests.support import ROOT, environment
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900), pytest.mark.toolchain("git")]
 
 JAVA_DEPENDENCIES = [
-    "lockbroker:lockbroker-client:0.1.0",
+    "lockbroker:lockbroker-client:0.2.0",
     "org.junit.platform:junit-platform-console-standalone:6.1.3",
     "io.opentelemetry:opentelemetry-sdk:1.49.0",
     "io.opentelemetry:opentelemetry-sdk-testing:1.49.0",

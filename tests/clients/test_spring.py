@@ -163,7 +163,7 @@ def test_the_manuals_test_runs_with_no_redis_library_and_a_grpc_of_its_own(tmp_p
     write_pom(
         tmp_path,
         "org.springframework.boot:spring-boot-starter-test:3.5.16",
-        "lockbroker:lockbroker-spring-boot-starter:0.1.0",
+        "lockbroker:lockbroker-spring-boot-starter:0.2.0",
         "org.springframework.grpc:spring-grpc-core:0.12.0",
         "com.google.protobuf:protobuf-java:3.21.12",
         "org.junit.platform:junit-platform-console:1.12.2",

@@ -6,7 +6,7 @@
 
   <groupId>lockbroker</groupId>
   <artifactId>lockbroker-client-shaded</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>lockbroker-client with a private gRPC and Protobuf, and no dependencies</description>
 
   <properties>

@@ -6,7 +6,7 @@
 
   <groupId>lockbroker</groupId>
   <artifactId>lockbroker-spring-boot-starter</artifactId>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>lockbroker for Spring Boot 3 and 4</description>
 
   <properties>

@@ -12,7 +12,7 @@ resources:
 images:
   - name: lockbroker
     newName: registry.example.com/lockbroker
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: lockbroker-config

@@ -18,7 +18,7 @@
     <dependency>
       <groupId>lockbroker</groupId>
       <artifactId>lockbroker-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>0.2.0</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>
