@@ -4,6 +4,8 @@ namespace lockbroker::core {
 namespace {
 
 constexpr size_t kMostRenewals = 4096;
+// Each has up to some thousands of locks.
+constexpr size_t kMostPages = 2;
 // So that a crowd of timers does not keep clients and Redis waiting for their turns.
 constexpr size_t kStepsPerTick = 4096;
 constexpr size_t kBytesPerWaking = size_t{4} << 20;
@@ -103,6 +105,22 @@ bool Context::begin_renewal(const Actor& actor, Urgency urgency) {
   }
   ++renewals_;
   return true;
+}
+
+bool Context::begin_page(const Actor& actor) {
+  if (pages_ == kMostPages) {
+    page_backlog_.push(actor.serial());
+    return false;
+  }
+  ++pages_;
+  return true;
+}
+
+void Context::end_page() {
+  --pages_;
+  while (pages_ < kMostPages && !page_backlog_.empty()) {
+    if (Actor* actor = find(page_backlog_.pop())) actor->step(Clock::now());
+  }
 }
 
 void Context::end_renewal(Time now) {

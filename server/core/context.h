@@ -89,6 +89,18 @@ class Context : public Environment {
     };
   }
 
+  // Whether a listing may fetch a page now. If not, it is stepped when its turn has come.
+  [[nodiscard]] bool begin_page(const Actor& actor);
+  // The page ends once all the callbacks that share `parts` have been called.
+  template <class Callback>
+  auto part_of_page(const std::shared_ptr<size_t>& parts, const Callback& callback) {
+    ++*parts;
+    return [this, parts, callback](auto&&... results) {
+      callback(std::forward<decltype(results)>(results)...);
+      if (--*parts == 0) end_page();
+    };
+  }
+
   Lines lines;
   Observer observer{settings};
   absl::flat_hash_map<store::Id, FixedLease*> fixed_leases;
@@ -111,6 +123,7 @@ class Context : public Environment {
   void retire(std::unique_ptr<Actor> actor);
   void bury(Actor& actor);
   void end_renewal(Time now);
+  void end_page();
 
   store::Serial last_serial_ = 0;
   absl::btree_map<std::pair<Time, store::Serial>, Actor*> agenda_;
@@ -118,6 +131,8 @@ class Context : public Environment {
   bool sweep_due_ = false;
   size_t renewals_ = 0;
   std::array<Fifo<store::Serial>, static_cast<size_t>(Urgency::kCount)> renewal_backlogs_;
+  size_t pages_ = 0;
+  Fifo<store::Serial> page_backlog_;
   // Last, since their destructors use the rest.
   absl::flat_hash_map<store::Serial, std::unique_ptr<Actor>> actors_;
   absl::flat_hash_map<Actor*, std::unique_ptr<Actor>> awaiting_redis_;

@@ -57,22 +57,26 @@ Listing::Listing(Context& context, store::Serial serial, Caller caller, std::str
     : Look(context, serial, caller), prefix_(std::move(prefix)), min_age_(min_age) {}
 
 void Listing::step(Time /*now*/) {
+  if (MemoryBudget* memory = stream()->memory; memory != nullptr && memory->is_full()) {
+    return finish(out_of_memory(*memory));
+  }
   if (awaits_redis() || stall(0)) return;
   if (last_page_) return finish(Done{});
-  context_.locks.scan(prefix_, cursor_, reply_to([this](store::ScanPage page, Time now) {
-                        on_page(std::move(page), now);
-                      }));
+  if (!context_.begin_page(*this)) return;
+  const auto parts = std::make_shared<size_t>();
+  const auto done = reply_to(
+      [this, parts](store::ScanPage page, Time now) { on_page(std::move(page), parts, now); });
+  context_.locks.scan(prefix_, cursor_, context_.part_of_page(parts, done));
 }
 
-void Listing::on_page(store::ScanPage page, Time now) {
+void Listing::on_page(store::ScanPage page, const std::shared_ptr<size_t>& parts, Time now) {
   if (!page.failure.empty()) return finish(Failed{Refusal::kUnavailable, std::move(page.failure)});
   cursor_ = std::move(page.next);
   last_page_ = page.last;
   for (const std::string& key : page.keys) {
+    const auto done = reply_to([this, key](const store::Result& result) { on_state(key, result); });
     context_.locks.submit(
-        {.background = true, .key = key, .done = reply_to([this, key](const store::Result& result) {
-                                           on_state(key, result);
-                                         })});
+        {.background = true, .key = key, .done = context_.part_of_page(parts, done)});
   }
   step(now);
 }

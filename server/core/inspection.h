@@ -43,7 +43,7 @@ class Listing final : public Look {
   void step(Time now) override;
 
  private:
-  void on_page(store::ScanPage page, Time now);
+  void on_page(store::ScanPage page, const std::shared_ptr<size_t>& parts, Time now);
   void on_state(const Key& key, const store::Result& result);
 
   std::string prefix_;

@@ -40,7 +40,8 @@ size_t Stream::size_of(const Event& event) {
   } else if (const auto* failure = std::get_if<Failed>(&event.body)) {
     size += failure->message.size();
   } else if (const auto* state = std::get_if<State>(&event.body); state && state->view) {
-    size += size_of_parties(state->view->holders) + size_of_parties(state->view->waiters);
+    size += state->name.size() + size_of_parties(state->view->holders) +
+            size_of_parties(state->view->waiters);
   } else if (const std::string* value = value_in(event)) {
     size += value->size();
   }

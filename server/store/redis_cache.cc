@@ -13,6 +13,8 @@ namespace {
 // A first try takes no more than this, since the value's size is not known.
 constexpr size_t kSmallValue = size_t{16} << 10;
 constexpr int kMostRedirects = 8;
+// Each keeps a page of keys in memory, and Redis busy with its scan.
+constexpr size_t kClearsAtOnce = 4;
 constexpr std::array kVerbNames{"read", "peek", "claim", "renew",      "yield", "fill",
                                 "fail", "put",  "add",   "invalidate", "drop"};
 
@@ -103,11 +105,29 @@ void RedisCache::submit(CacheOp op) {
     };
   }
   if (op.verb != CacheVerb::kClear) return enqueue({std::move(op)});
-  loop_.defer([this, op = std::move(op)] {
+  const auto [clears, is_new] = clears_.try_emplace(std::move(op.key));
+  clears->second.push_back(std::move(op.done));
+  if (is_new) clear_order_.push_back(clears);
+  flush_soon();
+}
+
+void RedisCache::start_clears() {
+  while (clears_under_way_ < kClearsAtOnce && !clear_order_.empty()) {
+    auto clears = clears_.extract(clear_order_.front());
+    clear_order_.pop_front();
+    ++clears_under_way_;
     // Or the clear would be repeated on a master that it has just run on.
     for (const auto& master : masters_) master->identify();
-    drop_prefix(context_.submit, deployment_, deployment_.topology().masters(), op.key, op.done);
-  });
+    drop_prefix(context_.submit, deployment_, deployment_.topology().masters(), clears.key(),
+                [this, callers = std::move(clears.mapped())](CacheResult result) {
+                  --clears_under_way_;
+                  flush_soon();
+                  for (const Dropped& done : callers) {
+                    done(result);
+                    result.dropped = 0;  // the first has left nothing for the others
+                  }
+                });
+  }
 }
 
 void RedisCache::release_held() {
@@ -133,6 +153,7 @@ void RedisCache::flush_soon() {
   if (std::exchange(flush_due_, true)) return;
   loop_.defer([this] {
     flush_due_ = false;
+    start_clears();
     for (Queue* queue : {&turns_, &small_, &large_}) flush(*queue);
   });
 }

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <vector>
 
+#include "server/store/cache_drops.h"
 #include "server/store/cache_master.h"
 
 namespace lockbroker::store {
@@ -31,7 +33,11 @@ class RedisCache final : public Cache {
     std::deque<Command> commands;
   };
 
+  // Clears of one prefix that have yet to start. One scan serves them all.
+  using Clears = std::map<std::string, std::vector<Dropped>>;
+
   void follow_topology();
+  void start_clears();
   [[nodiscard]] CacheMaster* master_for(const Command& command) const;
   void release_held();
   void enqueue(Command command);
@@ -55,6 +61,9 @@ class RedisCache final : public Cache {
   Queue small_{redis::Lane::kValues, 512};
   Queue large_{redis::Lane::kValues, 4};
   std::vector<Command> held_;  // until their master admits them
+  Clears clears_;
+  std::deque<Clears::iterator> clear_order_;
+  size_t clears_under_way_ = 0;
   bool flush_due_ = false;
   Subscription notices_;
   Subscription handouts_;
