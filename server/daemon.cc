@@ -20,6 +20,9 @@ constexpr Millis kLastReleases{1000};
 constexpr Millis kLoopPatience{5000};
 // What a hold or a waiter needs on top of its own memory when all are ended at once.
 constexpr size_t kBytesToEnd = 256;
+// A further name of a hold takes little memory at rest, but an operation and its result to take.
+// With this the budget admits about as many names as it would single holds, which Redis can renew.
+constexpr size_t kBytesPerExtraName = 1024;
 constexpr size_t kSparePages = size_t{8} << 20;
 
 size_t memory_budget_of(const config::Settings& settings) {
@@ -128,7 +131,8 @@ Snapshot Daemon::snapshot() const {
 
 size_t Daemon::memory_in_use() const {
   const size_t slack = (memory_.ceiling() - memory_.budget()) / 4;
-  return ops::heap_in_use(slack) + kBytesToEnd * (broker_->holds() + broker_->waiters());
+  return ops::heap_in_use(slack) + kBytesToEnd * (broker_->holds() + broker_->waiters()) +
+         kBytesPerExtraName * broker_->extra_names();
 }
 
 void Daemon::await_signal() {

@@ -1,8 +1,17 @@
 #include "server/core/actor.h"
 
 #include "server/core/context.h"
+#include "server/core/hold.h"
 
 namespace lockbroker::core {
+
+Actor::~Actor() { context_.extra_names -= extra_names_; }
+
+void Actor::count_names(const Hold& hold) {
+  if (hold.members.size() < 2) return;
+  extra_names_ = static_cast<uint16_t>(hold.members.size() - 1);
+  context_.extra_names += extra_names_;
+}
 
 void Actor::sweep() { context_.sweep(); }
 

@@ -15,7 +15,7 @@ class Actor {
   Actor(Context& context, store::Serial serial) : context_(context), serial_(serial) {}
   Actor(const Actor&) = delete;
   Actor& operator=(const Actor&) = delete;
-  virtual ~Actor() = default;
+  virtual ~Actor();
 
   [[nodiscard]] store::Serial serial() const { return serial_; }
 
@@ -28,6 +28,8 @@ class Actor {
   [[nodiscard]] virtual Time held_since() const { return Time::max(); }
 
  protected:
+  // It stands for that hold, whose every name takes an operation to renew or to release.
+  void count_names(const Hold& hold);
   void wake_at(Time due);
   // The same, unless it is to be woken sooner.
   void wake_by(Time due) {
@@ -59,6 +61,7 @@ class Actor {
   store::Serial serial_;
   Time due_ = Time::max();
   uint32_t calls_ = 0;
+  uint16_t extra_names_ = 0;
   bool ended_ = false;
 };
 

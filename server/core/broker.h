@@ -77,6 +77,7 @@ class Broker {
 
   [[nodiscard]] int64_t holds() const { return static_cast<int64_t>(context_.holds); }
   [[nodiscard]] int64_t waiters() const;
+  [[nodiscard]] size_t extra_names() const { return context_.extra_names; }
   // Takes time in proportion to the holds.
   [[nodiscard]] Duration oldest_hold(Time now) const;
   [[nodiscard]] Observer& observer() { return context_.observer; }

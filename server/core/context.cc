@@ -99,11 +99,11 @@ void Context::wake_stalled(Stream& stream, Time now) const {
 }
 
 bool Context::begin_renewal(const Actor& actor, Urgency urgency) {
-  if (renewals_ == kMostRenewals) {
+  if (renewals_ >= kMostRenewals) {
     renewal_backlogs_[static_cast<size_t>(urgency)].push(actor.serial());
     return false;
   }
-  ++renewals_;
+  renewals_ += names_of(actor);
   return true;
 }
 
@@ -123,8 +123,8 @@ void Context::end_page() {
   }
 }
 
-void Context::end_renewal(Time now) {
-  --renewals_;
+void Context::end_renewal(size_t names, Time now) {
+  renewals_ -= names;
   for (Fifo<store::Serial>& backlog : renewal_backlogs_) {
     while (renewals_ < kMostRenewals && !backlog.empty()) {
       if (Actor* actor = find(backlog.pop())) actor->step(now);

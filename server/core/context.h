@@ -82,10 +82,10 @@ class Context : public Environment {
   [[nodiscard]] bool begin_renewal(const Actor& actor, Urgency urgency = Urgency::kHold);
   // Wraps the callback of a renewal that has begun.
   template <class Callback>
-  auto ending_renewal(Callback callback) {
-    return [this, callback](const store::Result& result) {
+  auto ending_renewal(const Actor& actor, Callback callback) {
+    return [this, callback, names = names_of(actor)](const store::Result& result) {
       callback(result);
-      end_renewal(result.now);
+      end_renewal(names, result.now);
     };
   }
 
@@ -108,11 +108,12 @@ class Context : public Environment {
   absl::flat_hash_map<std::string_view, Watch*> watches;
   absl::flat_hash_map<std::string_view, Desk*> desks;
   Habits habits;
-  size_t holds = 0;      // watched, fixed, and loaders' turns
-  size_t acquires = 0;   // under way, waiting or not
-  size_t borrowers = 0;  // those of them that wait at a desk
-  size_t lookups = 0;    // get_or_load commands under way
-  size_t releases = 0;   // that Redis has yet to answer
+  size_t holds = 0;        // watched, fixed, and loaders' turns
+  size_t extra_names = 0;  // of holds and acquires, beyond the first of each
+  size_t acquires = 0;     // under way, waiting or not
+  size_t borrowers = 0;    // those of them that wait at a desk
+  size_t lookups = 0;      // get_or_load commands under way
+  size_t releases = 0;     // that Redis has yet to answer
 
  private:
   friend class Actor;
@@ -122,14 +123,15 @@ class Context : public Environment {
   void remove(Actor& actor);
   void retire(std::unique_ptr<Actor> actor);
   void bury(Actor& actor);
-  void end_renewal(Time now);
+  [[nodiscard]] static size_t names_of(const Actor& actor) { return 1 + actor.extra_names_; }
+  void end_renewal(size_t names, Time now);
   void end_page();
 
   store::Serial last_serial_ = 0;
   absl::btree_map<std::pair<Time, store::Serial>, Actor*> agenda_;
   Time alarm_ = Time::max();
   bool sweep_due_ = false;
-  size_t renewals_ = 0;
+  size_t renewals_ = 0;  // under way, counted by their names
   std::array<Fifo<store::Serial>, static_cast<size_t>(Urgency::kCount)> renewal_backlogs_;
   size_t pages_ = 0;
   Fifo<store::Serial> page_backlog_;

@@ -10,6 +10,7 @@ using store::Outcome;
 
 FixedLease::FixedLease(Context& context, store::Serial serial, Hold hold, Time expires, bool kept)
     : Actor(context, serial), hold_(std::move(hold)), expires_(expires), kept_(kept) {
+  count_names(hold_);
   hold_.party.watched = false;
   if (kept_) return;
   FixedLease*& listed = context_.fixed_leases[hold_.party.id];
@@ -75,7 +76,7 @@ void FixedLease::step(Time now) {
   };
   submit_all(context_.locks, hold_.members.size(), make_op,
              context_.ending_renewal(
-                 reply_to([this](const store::Result& result) { on_checked(result); })));
+                 *this, reply_to([this](const store::Result& result) { on_checked(result); })));
 }
 
 void FixedLease::on_checked(const store::Result& result) {

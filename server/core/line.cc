@@ -73,8 +73,9 @@ void Line::step(Time now) {
        .lease = kLife * slowing,
        .key = key_,
        .cursor = {bookmark_.data(), bookmark_.size()},
-       .done = context_.ending_renewal(reply_to(
-           [this, serial](const store::Result& result) { on_rechecked(serial, result); }))});
+       .done = context_.ending_renewal(*this, reply_to([this, serial](const store::Result& result) {
+         on_rechecked(serial, result);
+       }))});
 }
 
 void Line::on_rechecked(store::Serial first, const store::Result& result) {

@@ -28,7 +28,9 @@ Release::Terms Release::Terms::asked_for(const Parting& parting, bool repeated) 
 }
 
 Release::Release(Context& context, store::Serial serial, Caller caller, Hold&& hold, Terms terms)
-    : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {}
+    : Task(context, serial, caller), hold_(std::move(hold)), terms_(std::move(terms)) {
+  count_names(hold_);
+}
 
 Release::~Release() {
   if (has_started()) --context_.releases;
@@ -52,7 +54,7 @@ void Release::step(Time now) {
   const auto op_of = [&](size_t member) { return op(member, now); };
   const auto done = reply_to([this](const store::Result& result) { on_result(result); });
   if (takes_turn) {
-    submit_all(context_.locks, hold_.members.size(), op_of, context_.ending_renewal(done));
+    submit_all(context_.locks, hold_.members.size(), op_of, context_.ending_renewal(*this, done));
   } else {
     submit_all(context_.locks, hold_.members.size(), op_of, done);
   }

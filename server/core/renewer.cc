@@ -32,6 +32,7 @@ Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& h
       told_until_(hold_.promised),
       told_mark_(caller.stream->mark()) {
   ++context_.holds;
+  count_names(hold_);
 }
 
 Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time now)
@@ -42,6 +43,7 @@ Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& h
       told_until_(Time::min()),
       told_mark_(caller.stream->mark()) {
   ++context_.holds;
+  count_names(hold_);
   hold_.granted = now;
   // No earlier stream can have promised more.
   const Millis longest = std::min(hold_.lease, context_.timing.lease);
@@ -55,11 +57,12 @@ void Renewer::step(Time now) {
   tell_validity();
   if (now < renew_at_) return wake_at(std::min(renew_at_, limit()));
   wake_at(limit());
-  const Urgency urgency = stream()->tasks.size() < kFewTasks ? Urgency::kOneOfFew : Urgency::kHold;
+  const bool is_of_few = stream()->tasks.size() * hold_.members.size() < kFewTasks;
+  const Urgency urgency = is_of_few ? Urgency::kOneOfFew : Urgency::kHold;
   if (awaits_redis() || !context_.begin_renewal(*this, urgency)) return;
   renew_again_ = false;
   renew(context_.ending_renewal(
-            reply_to([this](const store::Result& result) { on_renewed(result); })),
+            *this, reply_to([this](const store::Result& result) { on_renewed(result); })),
         now);
 }
 

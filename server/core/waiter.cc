@@ -25,6 +25,7 @@ Waiter::Waiter(Context& context, store::Serial serial, Caller caller, Acquire&& 
       waits_since_(acquire_.arrived),
       waiting_(context.observer, *this) {
   ++context_.acquires;
+  count_names(hold());
 }
 
 Waiter::~Waiter() { --context_.acquires; }

@@ -85,7 +85,8 @@ def test_past_the_budget_only_new_work_is_refused(own, redis):
     assert metrics["lockbroker_memory_refusals_total"] > 5
     broker.wait_for_log("warning", "lack of memory")
 
-    greedy.half_close()
+    for stream in (greedy, *idle):
+        stream.half_close()
     eventually(lambda: broker.acquire("new"), ignoring=grpc.RpcError)
 
 
@@ -269,6 +270,23 @@ def empty_fields(own, broker, _redis):
         raw(broker, "unary_unary", "Acquire")(names)
 
 
+def clears(own, broker, redis):
+    redis.client.mset({f"k:{i}:".ljust(1000, "k"): "v" for i in range(5000)})
+    session = own(RawSession(own(Client(broker.address))))
+    commands = [{"id": id, "clear": {"prefix": "k:"}} for id in range(500)]
+    assert session.run(commands) == {"cleared": 500}
+    assert not redis.client.keys("k:*")
+
+
+def listings(own, broker, _redis):
+    client = own(Client(broker.address))
+    assert own(RawSession(client)).run(acquires(range(3000))) == {"granted": 3000}
+    calls = [client.admin.List(pb.ListRequest()) for _ in range(500)]
+    assert outcomes(calls[:20]) == {"OK": 20}
+    for call in calls:
+        call.cancel()
+
+
 def fill_of(size):
     return lambda: pb.FillRequest(token="none", value=b"v" * size).SerializeToString()
 
@@ -279,7 +297,10 @@ BURSTS = {
     "holds with 1 KiB names": holds(1024, least=50_000),
     "holds with short names": holds(8, least=100_000),
     "holds of many names": holds_of_many_names,
+    "sticky holds": holds(1024, least=20_000, sticky=True),
     "keep marks": keep_marks,
+    "500 clears": clears,
+    "500 listings": listings,
     "waiters": waiters,
     "20,000 Watch streams": watches,
     "15,000 connections": connections,
