@@ -8,6 +8,14 @@ namespace {
 // A whole view must fit in one gRPC message of 4 MiB, however many an eviction has gone through.
 constexpr size_t kMostBytes = 3'700'000;
 constexpr size_t kBytesBesideTexts = 48;
+constexpr Millis kPromptTrip{10};
+constexpr Millis kLongestPause{1000};
+
+// Redis serves its connections in turn, so hundreds of brokers that list without a pause would
+// leave renewals a hundredth of its time. A slow page shows that Redis is busy.
+Duration pause_after(Duration trip) {
+  return std::clamp<Duration>(8 * (trip - kPromptTrip), Duration(0), kLongestPause);
+}
 
 }  // namespace
 
@@ -51,8 +59,10 @@ void Pager::on_page(const std::shared_ptr<Job>& job, const Result& page) {
   }
   job->op.cursor = page.cursor;
   job->op.background = true;
-  if (page.retry_in == Millis(0)) return ask(job);
-  alarm_.ring_by(paused_.emplace(page.now + page.retry_in, job)->first);
+  Duration pause = page.retry_in;
+  if (job->op.verb == Verb::kInspect) pause = std::max(pause, pause_after(page.now - page.sent));
+  if (pause == Duration(0)) return ask(job);
+  alarm_.ring_by(paused_.emplace(page.now + pause, job)->first);
 }
 
 // A party that has moved between two pages may be on both.
