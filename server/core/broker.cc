@@ -218,7 +218,8 @@ void Broker::shut_down(Stream& stream, Time now) {
 bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.lookups > 0; }
 
 int64_t Broker::waiters() const {
-  return static_cast<int64_t>(context_.lines.waiters() + context_.borrowers + context_.lookups);
+  return static_cast<int64_t>(context_.lines.waiters() - context_.desks_in_line +
+                              context_.borrowers + context_.lookups);
 }
 
 Duration Broker::oldest_hold(Time now) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/core/context.h"
 #include "server/core/renewer.h"
 
 namespace lockbroker::core {
@@ -22,6 +23,8 @@ class Holder final : public Renewer {
   void free_after(Time deadline, Time now, bool may_be_resumed = false);
   void note_release(Time now);
   void note_end(Time now);
+
+  Reentries::Listed listed_{context_.reentries, hold_, serial()};
 };
 
 }  // namespace lockbroker::core

@@ -113,6 +113,11 @@ void Eviction::step(Time now) {
 }
 
 void Eviction::on_result(const store::Result& result) {
+  // The fence may be that of a loan that its lender has yet to settle.
+  if (result.lent && result.view && result.view->holders.empty() &&
+      result.now < started_ + Timing::kLenderWait) {
+    return wake_at(result.now + Timing::kLenderPoll);
+  }
   // A second try at all holders could evict the successors of those that the first one did.
   if (result.outcome == Outcome::kInterrupted && (!result.may_have_run || fence_ != 0) &&
       result.now < started_ + context_.timing.patience()) {

@@ -308,6 +308,7 @@ void Batch::write(const Layout& layout, const BatchHeader& header, redis::Reques
     takes_fences = takes_fences || lends || op.verb == Verb::kAcquire || op.verb == Verb::kSetFence;
     if (op.verb == Verb::kSetFence) fence_floor = std::max(fence_floor, op.fence);
   }
+  set_aside_ = std::ssize(ops_) - counts[kPlainReleases] - counts[kPlainRenewals] + kSpareFences;
   std::array<uint16_t, kSections> next{};
   for (size_t i = 1; i < kSections; ++i) next[i] = next[i - 1] + counts[i - 1];
   order_.resize(ops_.size());
@@ -411,7 +412,7 @@ Batch::Summary Batch::finish(redis::Reply reply, const Result& common, Millis op
   for (size_t i = 0; i < ops_.size(); ++i) {
     const Op& op = ops_[i];
     const auto [text, position] = results[i];
-    plain.last_fence = plain_fence > 0 && needs_spare_fences(op) ? plain_fence + kSpareFences : 0;
+    plain.last_fence = plain_fence > 0 && needs_spare_fences(op) ? plain_fence + set_aside_ : 0;
     summary.highest_fence = std::max(summary.highest_fence, plain.last_fence);
     if (text.empty()) {
       plain.lease = op.lease;

@@ -52,6 +52,7 @@ class Batch {
 
  private:
   std::vector<Op> ops_;
+  Fence set_aside_ = 0;          // above the first fence, if the batch has a lender
   std::vector<uint16_t> order_;  // script position -> index in ops_
   // The script positions of the plain acquires, if their owners' tasks were left out.
   std::pair<size_t, size_t> without_tasks_{0, 0};

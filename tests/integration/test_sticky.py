@@ -9,6 +9,7 @@ import pytest
 from tests.integration.claims import FOREVER, SHARED, assert_busy, assert_free, labels
 from tests.integration.losses import fences, sit_out_quiet_period
 from tests.support import RIGS, Broker, Proxy, eventually, pb, refused, throughout
+from tests.support.management import Management
 from tests.support.streams import take
 
 LEASE = 4
@@ -194,6 +195,89 @@ def test_a_key_reenters_across_kinds(own, one, name, first_is_sticky, second_is_
     assert_busy(one, name)
     assert second.release().expect("released").was_held
     assert_free(one, name)
+
+
+def test_two_waiters_with_one_key_enter_together(own, one, name):
+    session = own(one.greeted())
+    other = take(session, name)
+    first, second = (
+        session.acquire(name, sticky=True, wait_ms=FOREVER, reentry_key=name) for _ in range(2)
+    )
+    first.expect_nothing(0.2)
+    other.release()
+    assert first.expect("granted").fence == second.expect("granted").fence
+
+
+@pytest.mark.parametrize("through_another_broker", [False, True])
+def test_a_long_hold_is_reentered_with_its_fence(own, one, two, name, through_another_broker):
+    first = borrow(own(one.greeted()), name, reentry_key=name)
+    eventually(lambda: fences(one, name) == [first.grant.fence])
+    session = own((two if through_another_broker else one).greeted())
+    assert borrow(session, name, reentry_key=name, **SHARED).grant.fence == first.grant.fence
+
+
+def test_a_reader_keeps_its_fence_and_cannot_upgrade(own, one, name):
+    session = own(one.greeted())
+    first = borrow(session, name, reentry_key=name, **SHARED)
+    eventually(lambda: [holder.lender for holder in one.inspect(name).holders] == [False])
+    assert borrow(session, name, reentry_key=name, **SHARED).grant.fence == first.grant.fence
+    borrow(session, name, **SHARED)
+    with refused("FAILED_PRECONDITION"):
+        borrow(session, name, reentry_key=name, wait_ms=0)
+
+
+def test_a_try_does_not_share_a_refusal_from_before_it_began(own, redis, name):
+    proxy = own(Proxy(redis))
+    here = own(own(Broker(proxy, lease=LEASE)).greeted())
+    there = own(own(Broker(redis, lease=LEASE)).greeted())
+    cycle(here, "warm")
+    held = take(there, name)
+    proxy.delay(0.3, "down")
+    early = here.acquire(name, sticky=True)
+    time.sleep(0.1)
+    held.release().expect("released")
+    late = here.acquire(name, sticky=True)
+    assert early.next().HasField("granted") or late.next().HasField("granted")
+
+
+def test_a_lender_is_not_shown_as_one_of_its_callers(own, one, name):
+    session = own(one.greeted())
+    take(session, name)
+    session.acquire(name, sticky=True, wait_ms=FOREVER, label="caller")
+    eventually(lambda: one.inspect(name).waiter_count == 1)
+    assert [(party.lender, party.label) for party in one.inspect(name).waiters] == [(True, "")]
+
+
+def test_a_sticky_waiter_is_counted_once(own, broker, name):
+    session = own(broker.greeted())
+    take(session, name)
+    session.acquire(name, sticky=True, wait_ms=FOREVER)
+    eventually(lambda: broker.inspect(name).waiter_count == 1)
+    assert broker.status().waiters == 1
+
+
+def test_loans_are_counted_and_a_long_lease_is_not_lent(own, redis, name):
+    management = Management()
+    session = own(own(Broker(redis, management.settings)).greeted())
+    cycle(session, "warm")
+    before = management.metrics()["lockbroker_loans_total"]
+    cycle(session, name, 3)
+    cycle(session, name, 3, lease_ms=600_000)
+    assert management.metrics()["lockbroker_loans_total"] == before + 3
+
+
+def test_a_force_release_by_fence_evicts_only_that_loan(own, one, two, name):
+    session = own(one.greeted())
+    first = borrow(session, name)
+    second = session.acquire(name, sticky=True, wait_ms=FOREVER)
+    first.release().expect("released")
+    fence = second.expect("granted").fence
+    assert not two.force_release(name, fence=first.grant.fence).holders
+    second.release().expect("released")
+    third = borrow(session, name)
+    assert third.grant.fence > fence
+    assert two.force_release(name, fence=third.grant.fence).holders
+    third.expect("lost")
 
 
 def test_a_release_with_keep_is_in_redis_when_it_is_answered(own, one, two, name):

@@ -17,7 +17,8 @@ constexpr Millis kSuspiciousWait{60};
 
 void start_acquire(Context& context, store::Serial serial, Caller caller, Acquire&& acquire,
                    Time now) {
-  const bool reenters = Desk::settle_loans_under(context, acquire.hold, now);
+  const bool reenters = (acquire.sticky || !context.desks.empty()) &&
+                        Desk::prepare_reentry(context, acquire.hold, now);
   Desk* desk = acquire.sticky && !reenters ? Desk::open_for(context, acquire, now) : nullptr;
   desk == nullptr ? context.start<Waiter>(serial, now, caller, std::move(acquire))
                   : context.start<Borrower>(serial, now, caller, std::move(acquire), *desk);
@@ -46,7 +47,11 @@ void Borrower::step(Time now) {
     if (stream() == nullptr) return;  // it has been served
   }
   if (now >= acquire_.deadline) return desk_.on_overdue(*this, now);
-  if (now >= ask_at_) ask_if_it_reenters();
+  if (now >= ask_at_) {
+    // As in Redis's queue, a hold that its key gets later lets it in only once it is next.
+    if (!has_asked_ || desk_.is_next(*this)) ask_if_it_reenters();
+    ask_at_ = next_multiple(now, context_.timing.check_period());
+  }
   wake_at(std::min(acquire_.deadline, ask_at_));
 }
 
@@ -77,16 +82,13 @@ void Borrower::refuse(Event::Body refusal, Time now) {
 void Borrower::refuse_as_busy(Time now) { refuse(busy(acquire_.hold.members[0].key), now); }
 
 void Borrower::ask_if_it_reenters() {
-  ask_at_ = Time::max();
+  if (awaits_redis()) return;
   store::Op op = acquire_.hold.op(store::Verb::kAskReentry, serial(), 0);
   op.done = reply_to([this](const store::Result& result) {
-    if (result.outcome == store::Outcome::kDone) {
-      desk_.leave(*this, result.now);
-      return go_plain(result.now);
-    }
-    if (!is_fault(result.outcome)) return;
-    ask_at_ = next_multiple(result.now, context_.timing.check_period());
-    wake_by(ask_at_);
+    has_asked_ = has_asked_ || !is_fault(result.outcome);
+    if (result.outcome != store::Outcome::kDone) return;
+    desk_.leave(*this, result.now);
+    go_plain(result.now);
   });
   context_.locks.submit(std::move(op));
 }

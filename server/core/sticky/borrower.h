@@ -40,6 +40,7 @@ class Borrower final : public Task {
   Desk& desk_;
   Waiting waiting_;
   Time ask_at_;  // whether it re-enters
+  bool has_asked_ = false;
   bool has_joined_ = false;
 };
 

@@ -24,45 +24,47 @@ Duration turn_for(size_t callers, Duration trip) {
 
 }  // namespace
 
-Desk::Desk(Context& context, store::Serial serial, Key key, Millis lease, const Habit& habit)
-    : Actor(context, serial), key_(std::move(key)), lease_(lease), habit_(habit) {
+Desk::Desk(Context& context, store::Serial serial, Key key, const Habit& habit)
+    : Actor(context, serial), key_(std::move(key)), habit_(habit) {
   has_client = false;
   context_.desks[key_.text()] = this;
 }
 
 Desk* Desk::open_for(Context& context, const Acquire& acquire, Time now) {
   const Hold& hold = acquire.hold;
-  // A command that is sent again, or that has a request_id, may have a hold in Redis already.
-  if (hold.members.size() > 1 || hold.party.mode == Mode::kSemaphore || hold.generation > 0 ||
-      hold.party.repeatable || !context.settings.redlock_nodes.empty() ||
+  const bool is_ordinary = hold.members.size() == 1 && hold.party.mode != Mode::kSemaphore &&
+                           hold.lease == context.timing.lease;
+  const bool may_be_in_redis = hold.generation > 0 || hold.party.repeatable;
+  if (!is_ordinary || may_be_in_redis || !context.settings.redlock_nodes.empty() ||
       context.borrowers >= context.settings.limits.waiters) {
     return nullptr;
   }
   const Key& key = hold.members[0].key;
   if (const auto found = context.desks.find(key.text()); found != context.desks.end()) {
-    return found->second->lease_ == hold.lease ? found->second : nullptr;
+    return found->second;
   }
   const Habit habit = context.habits.of(key);
   if (now >= acquire.deadline && habit.is_contended(now)) return nullptr;
-  return &context.make<Desk>(context.new_serial(), key, hold.lease, habit);
+  return &context.make<Desk>(context.new_serial(), key, habit);
 }
 
-bool Desk::settle_loans_under(const Context& context, const Hold& hold, Time now) {
-  if (context.desks.empty() || hold.party.reentry == store::Id{}) return false;
-  bool settled = false;
+bool Desk::prepare_reentry(const Context& context, const Hold& hold, Time now) {
+  bool reenters = false;
   for (const Member& member : hold.members) {
-    const auto found = context.desks.find(member.key.text());
-    Lender* lender = found == context.desks.end() ? nullptr : found->second->lender_;
-    if (lender != nullptr && lender->settle_for(hold.party.reentry, now)) settled = true;
+    const store::Serial holder = context.reentries.first_holder(member.key, hold.party.reentry);
+    if (holder == 0) continue;
+    reenters = true;
+    const auto desk = context.desks.find(member.key.text());
+    if (desk != context.desks.end() && desk->second->lender_ != nullptr) {
+      desk->second->lender_->settle(holder, now);
+    }
   }
-  return settled;
+  return reenters;
 }
 
 void Desk::step(Time now) {
   if (has_events()) on_refused(std::get<Failed>(pop().body), now);
-  while (lender_ != nullptr && !borrowers_.empty() && lender_->prepare_loan(head().mode(), now)) {
-    borrowers_.extract(borrowers_.begin()).mapped()->borrow(*lender_, now);
-  }
+  serve(now);
   const bool lends = lender_ != nullptr && lender_->has_loans();
   if (!lends && borrowers_.empty() && !std::exchange(idle_, true)) habit_.idle_since = now;
   if (lender_ != nullptr && lender_->is_recalled()) habit_.contended_at = now;
@@ -117,17 +119,31 @@ void Desk::on_taken(store::Serial serial, Hold&& hold, const store::Result& resu
 
 bool Desk::excludes(Mode mode) const { return lender_ != nullptr && lender_->excludes(mode); }
 
+void Desk::serve(Time now) {
+  while (!borrowers_.empty()) {
+    Borrower& next = head();
+    const bool reenters = prepare_reentry(context_, next.acquire().hold, now);
+    if (!reenters && (lender_ == nullptr || !lender_->prepare_loan(next.mode(), now))) return;
+    borrowers_.erase(borrowers_.begin());
+    reenters ? next.go_plain(now) : next.borrow(*lender_, now);
+  }
+}
+
 // The broker keeps its place in Redis's queue while its callers come and go.
 void Desk::ask(Time now) {
   const Acquire& first = head().acquire();
   asking_ = now >= first.deadline ? Asking::kOnce : Asking::kUntilGranted;
   asked_as_ = head().mode();
   asked_at_ = now;
-  Acquire acquire{.hold = first.hold,
+  Acquire acquire{.hold = {.party = {.id = store::random_id(),
+                                     .mode = asked_as_,
+                                     .watched = true,
+                                     .lends = true},
+                           .owned = true,
+                           .members = {{key_}},
+                           .lease = first.hold.lease},
                   .arrived = first.arrived,
                   .deadline = asking_ == Asking::kOnce ? now : Time::max()};
-  acquire.hold.party = {
-      .id = store::random_id(), .mode = asked_as_, .watched = true, .lends = true};
   context_.start<Waiter>(context_.new_serial(), now, Caller{this, 0}, std::move(acquire));
 }
 
@@ -149,7 +165,8 @@ void Desk::on_refused(const Failed& refusal, Time now) {
     auto node = borrowers_.extract(late);
     if (node.empty()) continue;
     Borrower& borrower = *node.mapped();
-    const bool may_differ = borrower.may_reenter() || borrower.mode() != asked_as_;
+    const bool may_differ = borrower.may_reenter() || borrower.mode() != asked_as_ ||
+                            borrower.acquire().arrived > asked_at_;
     refusal.refusal == Refusal::kBusy&& may_differ ? borrower.go_plain(now)
                                                    : borrower.refuse(refusal, now);
   }

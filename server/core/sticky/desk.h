@@ -16,12 +16,13 @@ class Lender;
 // would, with a Waiter on a stream of its own, and decides for how long to keep it.
 class Desk final : public Actor, public Stream {
  public:
-  Desk(Context& context, store::Serial serial, Key key, Millis lease, const Habit& habit);
+  Desk(Context& context, store::Serial serial, Key key, const Habit& habit);
 
   // The desk that should serve a sticky acquire, or null if it is better off as a plain one.
   [[nodiscard]] static Desk* open_for(Context& context, const Acquire& acquire, Time now);
-  // Settles the loans that a hold would re-enter, so that Redis can let it in. False if none.
-  static bool settle_loans_under(const Context& context, const Hold& hold, Time now);
+  // Whether the hold's re-entry key has one of its names on this broker. Any loan among those is
+  // settled, so that Redis can let the hold in.
+  static bool prepare_reentry(const Context& context, const Hold& hold, Time now);
 
   void step(Time now) override;
 
@@ -33,6 +34,7 @@ class Desk final : public Actor, public Stream {
   // Its Waiter, which had this serial, has the lock.
   void on_taken(store::Serial serial, Hold&& hold, const store::Result& result);
 
+  [[nodiscard]] bool is_next(const Borrower& borrower) const { return &head() == &borrower; }
   // Whether a live loan is in the way.
   [[nodiscard]] bool excludes(Mode mode) const;
 
@@ -41,6 +43,7 @@ class Desk final : public Actor, public Stream {
 
   void on_event() override { wake_by(asked_at_); }
   [[nodiscard]] Borrower& head() const { return *borrowers_.begin()->second; }
+  void serve(Time now);
   void ask(Time now);
   void stop_asking(Time now);
   void on_refused(const Failed& refusal, Time now);
@@ -48,7 +51,6 @@ class Desk final : public Actor, public Stream {
   [[nodiscard]] Time keep_until(Time now) const;
 
   Key key_;
-  Millis lease_;
   Habit habit_;
   bool idle_ = true;
   Asking asking_ = Asking::kNo;

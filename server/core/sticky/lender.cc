@@ -59,7 +59,6 @@ void Lender::on_notice(store::Notice notice, Time now) {
   if (notice == store::Notice::kRecalled) recall();
   if (notice == store::Notice::kEvicted) {
     retire(now);
-    by_reentry_.clear();
     loans_.merge(settling_);
     for (const auto& [serial, loan] : std::exchange(loans_, {})) {
       if (Actor* holder = context_.find(serial)) holder->on_notice(notice, now);
@@ -75,9 +74,10 @@ void Lender::on_closed(Time now) {
   step(now);
 }
 
-// Readers who are let in together share a fence.
+// Readers who are let in together share a fence. A writer never gets the lender's own, so that
+// a force-release by that writer's fence spares those who come after it.
 bool Lender::needs_fence(Mode mode) const {
-  return lent_as_ && (mode == Mode::kExclusive || lent_as_ == Mode::kExclusive);
+  return is_exclusive() && (mode == Mode::kExclusive || lent_as_ != Mode::kShared);
 }
 
 bool Lender::prepare_loan(Mode mode, Time now) {
@@ -101,7 +101,6 @@ void Lender::lend(store::Serial serial, Caller caller, Acquire&& acquire, Time n
     hold.ends_at = confirmed_.granted_at +
                    (confirmed_.age + std::chrono::floor<Millis>(hold.ends - hold_.granted)).count();
   }
-  if (hold.party.reentry != store::Id{}) by_reentry_.try_emplace(hold.party.reentry, serial);
   loans_.try_emplace(serial, Loan{hold, now + kLongestLoan});
   wake_by(recalled_ ? std::min(turn_ends_, now + kLongestLoan) : now + kLongestLoan);
   ++context_.stats.loans;
@@ -110,9 +109,8 @@ void Lender::lend(store::Serial serial, Caller caller, Acquire&& acquire, Time n
 }
 
 bool Lender::take_back(store::Serial loan, Time now) {
-  const bool is_local = loans_.contains(loan);
-  Loans& from = is_local ? loans_ : settling_;
-  if (const auto found = from.find(loan); found != from.end()) drop(from, found);
+  const bool is_local = loans_.erase(loan) > 0;
+  settling_.erase(loan);
   // Otherwise the loan's release must reach Redis before the lender's.
   is_local ? owner_.step(now) : wake_by(now);
   return is_local;
@@ -123,13 +121,6 @@ void Lender::settle(store::Serial loan, Time now) {
   if (node.empty()) return;
   if (is_exclusive()) retire(now);
   send(loan, settling_.insert(std::move(node)).position->second, now);
-}
-
-bool Lender::settle_for(const store::Id& reentry, Time now) {
-  const auto found = by_reentry_.find(reentry);
-  if (found == by_reentry_.end()) return false;
-  settle(found->second, now);
-  return true;
 }
 
 void Lender::give_back(Time now) {
@@ -200,7 +191,7 @@ void Lender::on_settled(store::Serial serial, const store::Result& result) {
   const bool gone = result.outcome == Outcome::kGone;
   if (gone || result.outcome == Outcome::kDone || result.outcome == Outcome::kMoved ||
       now >= confirmed_.expires()) {
-    drop(settling_, loan);
+    settling_.erase(loan);
   } else {
     retry_at_ = loan->second.due = next_multiple(now, context_.timing.retry_period() / 2);
   }
@@ -209,12 +200,6 @@ void Lender::on_settled(store::Serial serial, const store::Result& result) {
     holder->on_notice(store::Notice::kRecalled, now);
   }
   step(now);
-}
-
-void Lender::drop(Loans& from, Loans::iterator loan) {
-  const auto keyed = by_reentry_.find(loan->second.hold.party.reentry);
-  if (keyed != by_reentry_.end() && keyed->second == loan->first) by_reentry_.erase(keyed);
-  from.erase(loan);
 }
 
 }  // namespace lockbroker::core

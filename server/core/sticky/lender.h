@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_map.h>
-
 #include <map>
 
 #include "server/core/grant.h"
@@ -38,8 +36,6 @@ class Lender final : public Actor {
   [[nodiscard]] bool take_back(store::Serial loan, Time now);
   // Does nothing if the loan has ended, or has begun to settle.
   void settle(store::Serial loan, Time now);
-  // The same for the loan with this re-entry key. False if there is none.
-  bool settle_for(const store::Id& reentry, Time now);
   // Releases the hold, which must have no loans, and ends.
   void give_back(Time now);
 
@@ -69,7 +65,6 @@ class Lender final : public Actor {
   void settle_all(Time now);
   void send(store::Serial serial, Loan& loan, Time now);
   void on_settled(store::Serial serial, const store::Result& result);
-  void drop(Loans& from, Loans::iterator loan);
 
   Actor& owner_;
   Hold hold_;
@@ -88,7 +83,6 @@ class Lender final : public Actor {
   bool renewing_ = false;
   Loans loans_;  // in the order of their grants
   Loans settling_;
-  absl::flat_hash_map<store::Id, store::Serial> by_reentry_;
 };
 
 }  // namespace lockbroker::core
