@@ -109,6 +109,7 @@ class Context : public Environment {
   absl::flat_hash_map<std::string_view, Watch*> watches;
   absl::flat_hash_map<std::string_view, Desk*> desks;
   Habits habits;
+  Reentries reentries;
   size_t holds = 0;          // watched, fixed, and loaders' turns
   size_t extra_names = 0;    // of holds and acquires, beyond the first of each
   size_t acquires = 0;       // under way, waiting or not
@@ -116,12 +117,6 @@ class Context : public Environment {
   size_t desks_in_line = 0;  // waiters in `lines` that are no client's
   size_t lookups = 0;        // get_or_load commands under way
   size_t releases = 0;       // that Redis has yet to answer
-  Reentries reentries;
-  size_t holds = 0;      // watched, fixed, and loaders' turns
-  size_t acquires = 0;   // under way, waiting or not
-  size_t borrowers = 0;  // those of them that wait at a desk
-  size_t lookups = 0;    // get_or_load commands under way
-  size_t releases = 0;   // that Redis has yet to answer
 
  private:
   friend class Actor;

@@ -15,11 +15,11 @@ constexpr Millis kLongestIdle{100};
 constexpr Millis kShortestTurn{1};
 constexpr Millis kLongestTurn{8};
 
-// Passing a lock on takes two trips. Served plainly, each of the callers would have cost the other
-// brokers that much, so a turn of this length makes nobody wait longer than they would have.
+// Served plainly, each further caller would have kept the other brokers waiting for a hand-over,
+// which takes a trip and a half or more. So a turn of this length lengthens nobody's wait.
 Duration turn_for(size_t callers, Duration trip) {
-  const auto saved = static_cast<int>(std::clamp<size_t>(callers, 2, 1000) - 1);
-  return std::clamp<Duration>(2 * trip * saved, kShortestTurn, kLongestTurn);
+  const auto saved = static_cast<int>(std::clamp<size_t>(callers, 1, 1000) - 1);
+  return std::clamp<Duration>(trip * saved * 5 / 4, kShortestTurn, kLongestTurn);
 }
 
 }  // namespace
