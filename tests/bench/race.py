@@ -97,7 +97,11 @@ class Runner:
             addresses = ",".join(job.addresses.split(",")[index::count])
             share = replace(job, first_caller=index * callers, addresses=addresses)
             worker.send(self._contender.verb, share)
-        answers = [worker.receive() for worker in self.workers]
+        try:
+            answers = [worker.receive() for worker in self.workers]
+        except Exception as error:
+            error.add_note(f"The contender was {self._contender.name}.")
+            raise
         if violations := sum(answer["violations"] for answer in answers):
             raise ExclusionError(f"{self._contender.name} let {violations} in while it was held")
         return answers

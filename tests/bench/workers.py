@@ -30,7 +30,7 @@ from typing import Any
 from tests.support import BIN, ROOT, Closing, spawn
 
 BUILD = ROOT / "build/bench"
-ANSWER_SECONDS = 300
+ANSWER_SECONDS = 120
 ENDLESS = 2**30  # so many names that none comes twice
 
 JVM = ["java", "-Xms1g", "-Xmx1g", "-XX:+UseParallelGC", "-XX:+AlwaysPreTouch"]

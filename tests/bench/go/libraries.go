@@ -178,11 +178,20 @@ func (l *library) openRueidislock(address string) {
 	l.closers = append(l.closers, locks.Close)
 	byName := func(name string) lock {
 		return func(bool) func() error {
-			_, release, err := locks.WithContext(background, name)
-			check(err)
-			return func() error {
-				release() // It returns once the key is deleted.
-				return nil
+			for {
+				// It can miss a release and wait for ever, so a wait that is too long begins again.
+				waiting, giveUp := context.WithCancel(background)
+				timer := time.AfterFunc(250*time.Millisecond, giveUp)
+				_, release, err := locks.WithContext(waiting, name)
+				if timer.Stop() {
+					check(err)
+					return func() error {
+						release() // It returns once the key is deleted.
+						giveUp()
+						return nil
+					}
+				}
+				release()
 			}
 		}
 	}
