@@ -116,10 +116,10 @@ bool Context::begin_page(const Actor& actor) {
   return true;
 }
 
-void Context::end_page() {
+void Context::end_page(Time now) {
   --pages_;
   while (pages_ < kMostPages && !page_backlog_.empty()) {
-    if (Actor* actor = find(page_backlog_.pop())) actor->step(Clock::now());
+    if (Actor* actor = find(page_backlog_.pop())) actor->step(now);
   }
 }
 

@@ -97,8 +97,9 @@ class Context : public Environment {
   auto part_of_page(const std::shared_ptr<size_t>& parts, const Callback& callback) {
     ++*parts;
     return [this, parts, callback](auto&&... results) {
+      const Time now = time_of(results...);
       callback(std::forward<decltype(results)>(results)...);
-      if (--*parts == 0) end_page();
+      if (--*parts == 0) end_page(now);
     };
   }
 
@@ -128,7 +129,9 @@ class Context : public Environment {
   void bury(Actor& actor);
   [[nodiscard]] static size_t names_of(const Actor& actor) { return 1 + actor.extra_names_; }
   void end_renewal(size_t names, Time now);
-  void end_page();
+  void end_page(Time now);
+  static Time time_of(const store::Result& result) { return result.now; }
+  static Time time_of(const store::ScanPage& /*page*/, Time now) { return now; }
 
   store::Serial last_serial_ = 0;
   absl::btree_map<std::pair<Time, store::Serial>, Actor*> agenda_;

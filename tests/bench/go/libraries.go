@@ -191,7 +191,9 @@ func (l *library) openRueidislock(address string) {
 						return nil
 					}
 				}
-				release()
+				if err == nil {
+					release()
+				}
 			}
 		}
 	}
