@@ -26,10 +26,12 @@ class MemoryBudget {
   void measure() {
     used_ = in_use_();
     unmeasured_ = 0;
+    // Measuring takes time, so it is done less often while there is much room.
+    step_ = std::max(kLeastStep, is_full() ? 0 : (budget_ - used_) / 32);
   }
   // About this much has just been taken.
   void note(size_t bytes) {
-    if ((unmeasured_ += bytes) >= kStep) measure();
+    if ((unmeasured_ += bytes) >= step_) measure();
   }
 
   [[nodiscard]] bool is_full() const { return used_ > budget_; }
@@ -44,7 +46,7 @@ class MemoryBudget {
   uint64_t refusals = 0;
 
  private:
-  static constexpr size_t kStep = size_t{512} << 10;
+  static constexpr size_t kLeastStep = size_t{512} << 10;
   static constexpr size_t kLeastReserve = size_t{16} << 20;
 
   size_t budget_;
@@ -52,6 +54,7 @@ class MemoryBudget {
   std::function<size_t()> in_use_;
   size_t used_ = 0;
   size_t unmeasured_ = 0;
+  size_t step_ = kLeastStep;
 };
 
 }  // namespace lockbroker

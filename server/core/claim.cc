@@ -82,7 +82,7 @@ Time Claim::next_poll(size_t ahead, Time now) const {
     return next_multiple(now + (in_redis_ ? kLineRecheck : kForeignPoll), kRecheckGrid);
   // It is asked again once it is first. Until then it can only join a hold of its own.
   const store::Party& party = waiter_.party();
-  if (party.reentry == store::Id{} && !party.repeatable) return Time::max();
+  if (store::is_blank(party.reentry) && !party.repeatable) return Time::max();
   return next_multiple(now + kLineRecheck * static_cast<int64_t>(1 + ahead / kPollsPerRecheck),
                        kRecheckGrid);
 }

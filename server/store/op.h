@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -16,6 +17,12 @@
 namespace lockbroker::store {
 
 using Id = std::array<char, 12>;
+
+[[nodiscard]] constexpr bool is_blank(const Id& id) {
+  const auto [first, second, third] = std::bit_cast<std::array<uint32_t, 3>>(id);
+  return (first | second | third) == 0;
+}
+
 // Names a hold or a load within one broker process, so that Redis can address notices to it.
 using Serial = uint64_t;
 using Fence = int64_t;
@@ -32,7 +39,7 @@ struct Party {
   bool repeatable = false;  // the id comes from a request_id, so other calls may share it
   bool lends = false;       // it is a broker's own, for its sticky callers
 
-  [[nodiscard]] bool is_loan() const { return lender != Id{}; }
+  [[nodiscard]] bool is_loan() const { return !is_blank(lender); }
 };
 
 // A holder or a waiter, as Inspect shows it.

@@ -31,7 +31,7 @@ class Borrower final : public Task {
 
   [[nodiscard]] const Acquire& acquire() const { return acquire_; }
   [[nodiscard]] Mode mode() const { return acquire_.hold.party.mode; }
-  [[nodiscard]] bool may_reenter() const { return acquire_.hold.party.reentry != store::Id{}; }
+  [[nodiscard]] bool may_reenter() const { return !store::is_blank(acquire_.hold.party.reentry); }
 
  private:
   void ask_if_it_reenters();

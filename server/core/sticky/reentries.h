@@ -16,7 +16,7 @@ class Reentries {
   class Listed {
    public:
     Listed(Reentries& list, const Hold& hold, store::Serial holder) : list_(list) {
-      if (hold.party.reentry == store::Id{}) return;
+      if (store::is_blank(hold.party.reentry)) return;
       for (const Member& member : hold.members) {
         hashes_.push_back(hash_of(member.key, hold.party.reentry));
         ++list_.groups_.try_emplace(hashes_.back(), Group{holder}).first->second.holds;
@@ -38,7 +38,7 @@ class Reentries {
 
   // The first holder of the name under this key, which alone can be a loan; 0 if it has no hold.
   [[nodiscard]] store::Serial first_holder(const Key& key, const store::Id& reentry) const {
-    if (groups_.empty() || reentry == store::Id{}) return 0;
+    if (groups_.empty() || store::is_blank(reentry)) return 0;
     const auto group = groups_.find(hash_of(key, reentry));
     return group == groups_.end() ? 0 : group->second.first;
   }
