@@ -30,7 +30,7 @@ class Options:
     ours_only: bool = False
     smoke: bool = False
     forever: str | None = None  # part of a contender's name
-    warm_up: float = 24  # the most seconds that a JVM gets with a new library
+    warm_up: float = 40  # the most seconds that a JVM gets with a new library
 
 
 class Etcd(Server):

@@ -57,8 +57,9 @@ def test_publishing_rewrites_only_the_tables_that_were_measured():
     assert pages.published(page, measured) == page
 
 
-def test_the_page_has_a_slot_for_each_section():
-    assert {slot[2] for slot in pages.SLOT.finditer(pages.PAGES[0].read_text())} >= set(SECTIONS)
+def test_the_docs_have_a_slot_for_each_section():
+    text = "".join(page.read_text() for page in pages.PAGES)
+    assert {slot[2] for slot in pages.SLOT.finditer(text)} >= set(SECTIONS)
 
 
 def test_rows_have_names_of_their_own():

@@ -16,34 +16,13 @@ from tests.integration.claims import (
 from tests.support import RIGS, Beacon, Broker, Client, Proxy, eventually, pb, refused, throughout
 from tests.support.streams import clock_ms, take
 
-LEASE = 4
+LEASE = 4  # also of the brokers `one` and `two`
 
 
 @pytest.fixture(scope="module", params=RIGS)
 def rig(request):
     with RIGS[request.param]() as rig:
         yield rig
-
-
-@pytest.fixture(scope="module")
-def brokers(rig):
-    with (
-        Broker(rig, lease=LEASE, wait="listening") as one,
-        Broker(rig, lease=LEASE, wait="listening") as two,
-    ):
-        one.wait_ready()
-        two.wait_ready()
-        yield one, two
-
-
-@pytest.fixture
-def one(brokers):
-    return brokers[0]
-
-
-@pytest.fixture
-def two(brokers):
-    return brokers[1]
 
 
 def holders(broker, name):

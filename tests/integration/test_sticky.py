@@ -12,29 +12,13 @@ from tests.support import RIGS, Broker, Proxy, eventually, pb, refused, througho
 from tests.support.management import Management
 from tests.support.streams import take
 
-LEASE = 4
+LEASE = 4  # also of the brokers `one` and `two`
 
 
 @pytest.fixture(scope="module", params=["standalone", "cluster"])
-def fleet(request):
-    with (
-        RIGS[request.param]() as rig,
-        Broker(rig, lease=LEASE, wait="listening") as one,
-        Broker(rig, lease=LEASE, wait="listening") as two,
-    ):
-        one.wait_ready()
-        two.wait_ready()
-        yield one, two
-
-
-@pytest.fixture
-def one(fleet):
-    return fleet[0]
-
-
-@pytest.fixture
-def two(fleet):
-    return fleet[1]
+def rig(request):
+    with RIGS[request.param]() as rig:
+        yield rig
 
 
 def borrow(session, name, **fields):

@@ -1,5 +1,4 @@
 // Drives seeded histories through the lock script and through model::Lock, and compares them.
-// MODEL_SEEDS=FIRST-LAST runs other seeds than the usual ones.
 
 #include "tests/unit/store/model.h"
 
@@ -7,7 +6,6 @@
 
 #include <algorithm>
 #include <catch2/catch.hpp>
-#include <cstdlib>
 #include <deque>
 #include <map>
 #include <random>
@@ -15,7 +13,7 @@
 #include <set>
 
 #include "server/store/ids.h"
-#include "tests/unit/store/model_redis.h"
+#include "tests/unit/store/model_seeds.h"
 
 namespace lockbroker::store::model {
 namespace {
@@ -33,8 +31,6 @@ constexpr std::array kVerdicts{"granted", "re-entered", "repeated", "queued",
 constexpr std::array kOutcomes{Outcome::kDone,   Outcome::kDone, Outcome::kDone,
                                Outcome::kQueued, Outcome::kBusy, Outcome::kImpossible,
                                Outcome::kFull};
-
-using Tally = std::map<std::string, int>;
 
 struct Tracked {
   std::string key;
@@ -454,23 +450,11 @@ class History {
 };
 
 TEST_CASE("The lock script grants what the model grants, in the same order") {
-  const char* chosen = std::getenv("MODEL_SEEDS");
-  const std::string seeds = chosen != nullptr ? chosen : "1-100";
-  const unsigned long last = std::stoul(seeds.substr(seeds.find('-') + 1));
-  ClockedRedis redis;
-  Tally tally;
-  for (unsigned seed = std::stoul(seeds); seed <= last; ++seed) History(redis, seed, tally).run();
-
-  if (chosen != nullptr) {
-    for (const auto& [event, count] : tally) fmt::print("{:>9} {}\n", count, event);
-    return;
-  }
-  for (const char* event :
-       {"granted", "re-entered", "repeated", "queued", "busy", "upgrade", "full", "renewed",
-        "released", "kept", "cancelled", "evicted", "expired", "died", "re-checked"}) {
-    INFO(event);
-    CHECK(tally[event] >= 20);
-  }
+  run_seeds<History>(
+      100,
+      {"granted", "re-entered", "repeated", "queued", "busy", "upgrade", "full", "renewed",
+       "released", "kept", "cancelled", "evicted", "expired", "died", "re-checked"},
+      20);
 }
 
 }  // namespace

@@ -1,14 +1,14 @@
 // Seeded histories of sticky and plain callers on three real brokers and the real lock script.
 // Batches, replies and notices are lost, streams are cut, brokers freeze and die, and Redis is
-// flushed. MODEL_SEEDS=FIRST-LAST runs other seeds than the usual ones.
+// flushed.
 
 #include <fmt/format.h>
 
 #include <catch2/catch.hpp>
-#include <map>
 
 #include "server/store/ids.h"
 #include "tests/unit/store/model_pod.h"
+#include "tests/unit/store/model_seeds.h"
 
 namespace lockbroker::store::model {
 namespace {
@@ -19,8 +19,6 @@ constexpr size_t kPods = 3;
 constexpr std::array kNames{"a", "b"};
 constexpr Millis kBusyTime{2500};
 constexpr Millis kTimeToFinish{12'000};
-
-using Tally = std::map<std::string, uint64_t>;
 
 struct Session final : core::Stream {
   void on_event() override {}
@@ -289,22 +287,8 @@ class History {
 };
 
 TEST_CASE("Sticky and plain callers exclude each other, with rising fences, and all are served") {
-  const char* chosen = std::getenv("MODEL_SEEDS");
-  const std::string seeds = chosen != nullptr ? chosen : "1-60";
-  const unsigned long last = std::stoul(seeds.substr(seeds.find('-') + 1));
-  ClockedRedis redis;
-  Tally tally;
-  for (unsigned seed = std::stoul(seeds); seed <= last; ++seed) History(redis, seed, tally).run();
-
-  if (chosen != nullptr) {
-    for (const auto& [event, count] : tally) fmt::print("{:>9} {}\n", count, event);
-    return;
-  }
-  for (const char* event :
-       {"loans", "recalls", "resumes", "busy", "cut", "frozen", "killed", "flushed"}) {
-    INFO(event);
-    CHECK(tally[event] >= 3);
-  }
+  run_seeds<History>(
+      60, {"loans", "recalls", "resumes", "busy", "cut", "frozen", "killed", "flushed"}, 3);
 }
 
 }  // namespace
