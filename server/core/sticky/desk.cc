@@ -167,18 +167,16 @@ void Desk::on_refused(const Failed& refusal, Time now) {
     Borrower& borrower = *node.mapped();
     const bool may_differ = borrower.may_reenter() || borrower.mode() != asked_as_ ||
                             borrower.acquire().arrived > asked_at_;
-    refusal.refusal == Refusal::kBusy&& may_differ ? borrower.go_plain(now)
-                                                   : borrower.refuse(refusal, now);
+    const bool asks_itself = may_differ && refusal.refusal == Refusal::kBusy;
+    asks_itself ? borrower.go_plain(now) : borrower.refuse(refusal, now);
   }
 }
 
-// It is kept only if the next caller is likely to come in less time than keeping it may cost
-// another.
+// It is kept only if the next caller is likely to come sooner than keeping it may delay others.
 Time Desk::keep_until(Time now) const {
-  const Duration patience = std::min<Duration>(lender_->is_recalled()     ? lender_->trip() / 2
-                                               : habit_.is_contended(now) ? lender_->trip() * 2
-                                                                          : kLongestIdle,
-                                               kLongestIdle);
+  Duration patience = kLongestIdle;
+  if (habit_.is_contended(now)) patience = std::min(patience, lender_->trip() * 2);
+  if (lender_->is_recalled()) patience = std::min(patience, lender_->trip() / 2);
   return habit_.gap < patience ? habit_.idle_since + patience : now;
 }
 
