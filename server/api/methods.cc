@@ -83,8 +83,8 @@ Method deferred(void (*ask)(const Service&, const Request&, const Respond<Respon
   return {.request = &Request::default_instance(),
           .response = &Response::default_instance(),
           .ask = [ask](const Service& service, const Method::Message& request,
-                       Respond<Method::Message> respond) {
-            ask(service, static_cast<const Request&>(request), std::move(respond));
+                       const Respond<Method::Message>& respond) {
+            ask(service, static_cast<const Request&>(request), respond);
           }};
 }
 

@@ -26,7 +26,7 @@ struct Method {
   // Or it needs no Redis. A stream then gets the answer again whenever that changes.
   std::function<grpc::Status(const Service&, const Message&, Message&)> answer;
   // Or its one response comes when it is ready, and the broker's core has no part in it.
-  std::function<void(const Service&, const Message&, Respond<Message>)> ask;
+  std::function<void(const Service&, const Message&, const Respond<Message>&)> ask;
 };
 
 // By path, such as /lockbroker.v1.Broker/Acquire.
