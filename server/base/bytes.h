@@ -35,7 +35,7 @@ void put_all(std::string& out, const Parts&... parts) {
   char* end = &out[start];
   const auto write = [&end](const auto& part) {
     if constexpr (requires { part.data(); }) {
-      std::memcpy(end, part.data(), part.size());
+      std::memcpy(end, part.data(), part.size());  // NOLINT(*-null-terminated-result)
     } else {
       part.write(end);
     }

@@ -80,6 +80,7 @@ TEST_CASE("A semaphore is in a cycle only if stuck holders leave too few permits
 
 TEST_CASE("The number of cycles is bounded") {
   std::vector<Blocked> many;
+  many.reserve(2 * kMostCycles);
   for (size_t i = 0; i < 2 * kMostCycles; ++i) {
     many.push_back(task("A", {share(std::to_string(i))}, wait_for(std::to_string(i))));
   }
