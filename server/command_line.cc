@@ -61,15 +61,16 @@ usage::Command program(CommandLine& line) {
       .name = "lockbroker",
       .summary = "Serve distributed locks over gRPC, and keep them in Redis",
       .options = options(line),
-      .paragraphs = {"On a Redis that has only just started, the first lock is granted after about "
-                     "11 seconds. With --dev there is no such wait.",
-                     "Every setting also has a variable, such as LOCKBROKER_LEASE=30s. Options beat "
-                     "variables, and variables beat the file. To keep a password out of your "
-                     "shell's history, put the URL in SPRING_DATA_REDIS_URL. An address beyond "
-                     "loopback needs LOCKBROKER_AUTH_TOKEN, or mutual TLS.",
-                     "Exit status: 64 for a bad command line, 78 for bad settings, 1 for any other "
-                     "failure.",
-                     "lockctl takes and inspects locks from a shell."},
+      .paragraphs =
+          {"On a Redis that has only just started, the first lock is granted after about "
+           "11 seconds. With --dev there is no such wait.",
+           "Every setting also has a variable, such as LOCKBROKER_LEASE=30s. Options beat "
+           "variables, and variables beat the file. To keep a password out of your "
+           "shell's history, put the URL in SPRING_DATA_REDIS_URL. An address beyond "
+           "loopback needs LOCKBROKER_AUTH_TOKEN, or mutual TLS.",
+           "Exit status: 64 for a bad command line, 78 for bad settings, 1 for any other "
+           "failure.",
+           "lockctl takes and inspects locks from a shell."},
       .examples = {"redis-server --daemonize yes                  # unless you have a Redis",
                    "lockbroker --redis redis://localhost:6379 &   # serve at 127.0.0.1:7379",
                    "lockctl run demo --wait 30s -- echo hello     # run a command under a lock"},

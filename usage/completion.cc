@@ -77,8 +77,8 @@ std::string values(const Option& option, const std::string& prefix, const std::s
 std::string completion_script(const std::string& program, const std::string& shell) {
   for (const auto& [name, script] : {std::pair{"bash", kBash}, {"zsh", kZsh}, {"fish", kFish}}) {
     if (shell != name) continue;
-    return absl::StrReplaceAll(
-        script, {{"PROGRAM", program}, {"COMPLETE", std::string(kCompleteWord)}});
+    return absl::StrReplaceAll(script,
+                               {{"PROGRAM", program}, {"COMPLETE", std::string(kCompleteWord)}});
   }
   throw Mistake("--completion: expected bash, zsh or fish");
 }

@@ -68,7 +68,8 @@ void choose(const Scan& line) {
   Words operands = line.operands;
   Words command;
   Words& tail = verb.takes_command() ? command : operands;
-  if (line.after_dashes) tail.insert(tail.end(), line.after_dashes->begin(), line.after_dashes->end());
+  if (line.after_dashes)
+    tail.insert(tail.end(), line.after_dashes->begin(), line.after_dashes->end());
   if (command.empty() && std::ranges::find(line.operands, kHelpVerb) != line.operands.end()) {
     throw Mistake(verb.takes_command() ? "help is a name only before -- COMMAND"
                                        : "if help is meant as a name, put -- before it");

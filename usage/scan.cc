@@ -71,8 +71,8 @@ struct Table {
     const auto found = by_code.find(code);
     if (found == by_code.end()) return nullptr;
     const auto is_spelt = [&](const auto& entry) { return entry.second->name == bare_name(word); };
-    const bool exact = word.starts_with("--") ? is_spelt(*found)
-                                              : std::ranges::none_of(by_code, is_spelt);
+    const bool exact =
+        word.starts_with("--") ? is_spelt(*found) : std::ranges::none_of(by_code, is_spelt);
     return exact ? found->second : nullptr;
   }
 

@@ -44,7 +44,8 @@ int main(int argc, char** argv) try {
   words.insert(words.end(), argv + 1, argv + argc + 1);
   execv(loader.c_str(), const_cast<char* const*>(words.data()));
   std::perror(loader.c_str());
-  std::fputs("Keep the archive's folders together, and link to this file from elsewhere.\n", stderr);
+  std::fputs("Keep the archive's folders together, and link to this file from elsewhere.\n",
+             stderr);
   return kCannotRun;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s; is /proc mounted?\n", error.what());

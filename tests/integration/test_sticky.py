@@ -10,7 +10,7 @@ from tests.integration.claims import FOREVER, SHARED, assert_busy, assert_free, 
 from tests.integration.losses import fences, sit_out_quiet_period
 from tests.support import RIGS, Broker, Proxy, eventually, pb, refused, throughout
 from tests.support.management import Management
-from tests.support.streams import take
+from tests.support.streams import StatusError, take
 
 LEASE = 4  # also of the brokers `one` and `two`
 
@@ -221,7 +221,10 @@ def test_a_try_does_not_share_a_refusal_from_before_it_began(own, redis, name):
     time.sleep(0.1)
     held.release().expect("released")
     late = here.acquire(name, sticky=True)
-    assert early.next().HasField("granted") or late.next().HasField("granted")
+    try:
+        early.expect("granted")  # only if a busy machine held it up until after the release
+    except StatusError:
+        late.expect("granted")
 
 
 def test_a_lender_is_not_shown_as_one_of_its_callers(own, one, name):

@@ -5,8 +5,7 @@ namespace lockbroker::config {
 using Catch::Contains;
 
 TEST_CASE("--redis needs no file, and says all about the server") {
-  const Redis redis =
-      *load({.redis = "rediss://me:p%40ss${x}@cache.test:6380/3"}).settings.redis;
+  const Redis redis = *load({.redis = "rediss://me:p%40ss${x}@cache.test:6380/3"}).settings.redis;
   CHECK(redis.server.address == Address{"cache.test", 6380});
   CHECK(redis.server.login == Login{"me", "p@ss${x}"});
   CHECK(redis.server.database == 3);
