@@ -1,6 +1,7 @@
 #pragma once
 
 #include <endian.h>
+#include <algorithm>
 
 #include <algorithm>
 #include <array>
@@ -35,7 +36,7 @@ void put_all(std::string& out, const Parts&... parts) {
   char* end = &out[start];
   const auto write = [&end](const auto& part) {
     if constexpr (requires { part.data(); }) {
-      std::memcpy(end, part.data(), part.size());  // NOLINT(*-null-terminated-result)
+      std::copy_n(part.data(), part.size(), end);
     } else {
       part.write(end);
     }

@@ -114,7 +114,8 @@ TEST_CASE("A Sentinel's replies are parsed") {
   CHECK(answer->master == config::Address{"::1", 6379});
   CHECK(answer->peers.at(0).id == "id-b");
   CHECK(answer->peers.at(0).address == at('b'));
-  CHECK_FALSE(parse_sentinel_answer(response_of("*-1\r\n-ERR No such master\r\n+id-a\r\n")));
+  CHECK_FALSE(parse_sentinel_answer(
+      response_of("*-1\r\n-ERR No such master\r\n+id-a\r\n-ERR No such master\r\n")));
 }
 
 }  // namespace
