@@ -1,7 +1,6 @@
 #pragma once
 
 #include <endian.h>
-#include <algorithm>
 
 #include <algorithm>
 #include <array>

@@ -32,7 +32,7 @@ bool Reply::is_nil() const { return raw_ == nullptr || raw_->type == REDIS_REPLY
 bool Reply::is_error() const { return raw_ != nullptr && raw_->type == REDIS_REPLY_ERROR; }
 
 std::string_view Reply::text() const {
-  if (raw_ == nullptr || raw_->str == nullptr) return {};
+  if (raw_ == nullptr || raw_->str == nullptr) return "";
   return {raw_->str, raw_->len};
 }
 
@@ -68,7 +68,7 @@ std::string_view info_field(std::string_view info, std::string_view field) {
       return rest.substr(1, rest.find_first_of("\r\n") - 1);
     }
   }
-  return {};
+  return "";
 }
 
 }  // namespace lockbroker::redis
