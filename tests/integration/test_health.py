@@ -8,7 +8,7 @@ import socket
 
 import pytest
 
-from tests.support import HOST, Broker, Client, Redis, eventually, refused, throughout
+from tests.support import BIN, HOST, Broker, Client, Redis, eventually, refused, throughout
 from tests.support.management import Management
 
 PTRACE_DETACH, PTRACE_SEIZE, PTRACE_INTERRUPT = 17, 0x4206, 0x4207
@@ -50,6 +50,7 @@ def test_liveness_fails_once_the_socket_is_deleted(own, redis):
 
 
 @pytest.mark.parametrize("lasting", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.skipif("asan" in BIN.parent.name, reason="UBSan needs descriptors of its own")
 def test_every_socket_comes_back_after_descriptors_have_run_out(own, redis, name, lasting):
     management = Management()
     broker = own(Broker(redis, management))

@@ -6,7 +6,7 @@ import socket
 import pytest
 
 from tests.integration.claims import LONG_LEASE_MS, assert_free, assert_frees
-from tests.support import HOST, Broker, Client
+from tests.support import BIN, HOST, Broker, Client
 
 
 def has_ipv6():
@@ -17,6 +17,7 @@ def has_ipv6():
     return True
 
 
+@pytest.mark.skipif("asan" in BIN.parent.name, reason="UBSan needs descriptors of its own")
 def test_it_accepts_again_after_its_descriptors_have_run_out(own, claims, broker, name):
     held = claims.take(broker, name)
     held.events.expect("renewed")
