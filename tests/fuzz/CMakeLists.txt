@@ -30,9 +30,10 @@ add_custom_command(
   OUTPUT ${messages}.cc ${messages}.h
   COMMAND protobuf::protoc -I ${top}/proto --cpp_out=${PROJECT_BINARY_DIR} lockbroker/v1/broker.proto
   DEPENDS ${top}/proto/lockbroker/v1/broker.proto)
-file(GLOB core_sources CONFIGURE_DEPENDS ${top}/server/core/*.cc)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS ${top}/server/core/*.cc)
 add_executable(session
-  session.cc ${messages}.cc ${core_sources} ${top}/server/api/commands.cc
+  session.cc ${messages}.cc ${core_sources}
+  ${top}/server/api/cache_commands.cc ${top}/server/api/commands.cc
   ${top}/server/api/events.cc ${top}/server/api/hold_ids.cc ${top}/server/api/session.cc
   ${top}/server/insight/recorder.cc ${top}/server/insight/records.cc ${top}/server/insight/tally.cc
   ${top}/server/store/ids.cc ${top}/server/store/quiet_period.cc)

@@ -101,6 +101,7 @@ class Run {
   void fill_in(v1::AcquireRequest& acquire) {
     acquire.set_name(text());
     acquire.set_wait_ms(number());
+    acquire.set_sticky(input_.ConsumeBool());
     if (!input_.ConsumeBool()) return;
     acquire.set_lease_ms(number());
     acquire.set_max_hold_ms(number());
@@ -125,16 +126,18 @@ class Run {
       command.mutable_resume()->set_token(std::move(resumed));
       command.mutable_resume()->set_deadline_ms(number());
     }
-    switch (input_.ConsumeIntegralInRange(0, 7)) {
+    switch (input_.ConsumeIntegralInRange(0, 11)) {
       case 0:
         command.mutable_release()->set_token(token());
         return command.mutable_release()->set_keep_ms(number());
       case 1:
         command.mutable_get_or_load()->set_key(text());
+        command.mutable_get_or_load()->set_stale_ms(number());
         return command.mutable_get_or_load()->set_wait_ms(number());
       case 2:
         command.mutable_fill()->set_token(token());
         command.mutable_fill()->set_value(text());
+        command.mutable_fill()->set_failure(text());
         command.mutable_fill()->set_absent(input_.ConsumeBool());
         return command.mutable_fill()->set_ttl_ms(number());
       case 3:
@@ -143,6 +146,11 @@ class Run {
         return command.mutable_abandon()->Clear();
       case 5:
         return fill_in(*command.mutable_acquire_fixed());
+      case 6:
+        return command.mutable_get()->set_key(text());
+      case 7:
+        command.mutable_put()->set_key(text());
+        return command.mutable_put()->set_value(text());
       default:
         return fill_in(*command.mutable_acquire());
     }
@@ -172,13 +180,15 @@ class Run {
       core::Event event = client.pop();
       if (std::holds_alternative<core::Cached>(event.body)) continue;  // slow to copy
       if (std::holds_alternative<core::Heartbeat>(event.body)) continue;
+      // Only a fixed lease's grant is its command's last event.
+      const Millis longest = event.last ? settings_.limits.lease : settings_.lease;
       v1::SessionEvent written;
       write(event, {now_, Time::max()}, written);
       check(written.kind_case() != v1::SessionEvent::KIND_NOT_SET, "every event has a kind");
       check(v1::SessionEvent().ParseFromString(written.SerializeAsString()),
             "a client can parse it");
       for (const int32_t valid_ms : {written.granted().valid_ms(), written.renewed().valid_ms()}) {
-        check(valid_ms >= 0 && Millis(valid_ms) <= settings_.lease, "validity is within a lease");
+        check(valid_ms >= 0 && Millis(valid_ms) <= longest, "validity is within a lease");
       }
       if (written.has_granted()) tokens_.push_back(written.granted().token());
     }

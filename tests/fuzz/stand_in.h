@@ -66,8 +66,9 @@ class StandIn final : public Locks, public Cache {
 
   void notify() {
     using enum Notice;
-    events_.notice(input_.PickValueInArray({kWake, kReleased, kEvicted, kStored, kUnstored}),
-                   last_serial_ - input_.ConsumeIntegralInRange(0, 7), now_);
+    events_.notice(
+        input_.PickValueInArray({kWake, kReleased, kEvicted, kRecalled, kStored, kUnstored}),
+        last_serial_ - input_.ConsumeIntegralInRange(0, 7), now_);
   }
 
   void close_or_open() {
@@ -87,15 +88,20 @@ class StandIn final : public Locks, public Cache {
       outcome = input_.PickValueInArray({outcome, Outcome::kUnavailable, Outcome::kImpossible});
     }
     const bool unsure = is_fault(outcome);
+    const Fence fence = fence_ + 1;
+    fence_ = fence + input_.PickValueInArray({0, 2, 100});
     return {.outcome = outcome,
             .may_have_run = unsure && input_.ConsumeBool(),
             .has_place = outcome == Outcome::kQueued,
             .undecided = outcome == Outcome::kBusy && input_.ConsumeBool(),
+            .lent = input_.ConsumeBool(),
+            .awaited = input_.ConsumeBool(),
             .now = now_,
             .sent = sent,
             .lease = lease,
             .retry_in = Millis(input_.ConsumeIntegral<uint8_t>()),
-            .fence = ++fence_,
+            .fence = fence,
+            .last_fence = fence_,
             .granted_at = 1};
   }
 

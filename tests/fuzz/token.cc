@@ -11,7 +11,7 @@ namespace lockbroker::core {
 namespace {
 
 std::string encode(const Token& token) {
-  return encode_token(token.kind, token.id, token.ends_at, token.members);
+  return encode_token(token.kind, token.id, token.ends_at, token.members, token.lender);
 }
 
 std::optional<Token> decode_checked(const std::string& text) {
