@@ -62,9 +62,22 @@ bool fits(const std::string& operands, size_t count) {
   return count >= least && count <= most;
 }
 
+// In `acquire x -- echo hi`, the last two words would be taken for more names.
+bool has_stray_command(const Command& verb, const Scan& line) {
+  if (verb.takes_command() || !verb.operands.ends_with("...") || line.operands.empty())
+    return false;
+  if (!line.after_dashes || line.after_dashes->empty()) return false;
+  const std::string& first = line.after_dashes->front();
+  return !first.starts_with('-') && first != kHelpVerb;
+}
+
 void choose(const Scan& line) {
   const Command& verb = *line.path.back();
   if (!verb.verbs.empty()) throw Mistake("a verb is missing");
+  if (has_stray_command(verb, line)) {
+    throw Mistake(verb.name +
+                  " runs no command; if those are names, put them all on one side of --");
+  }
   Words operands = line.operands;
   Words command;
   Words& tail = verb.takes_command() ? command : operands;

@@ -76,6 +76,11 @@ struct Table {
     return exact ? found->second : nullptr;
   }
 
+  [[nodiscard]] bool is_option(const std::string& word) const {
+    return word.starts_with("--") ||
+           (word.size() == 2 && word[0] == '-' && by_code.contains(word[1]));
+  }
+
   std::string letters = "+:";  // stop at an operand, and print nothing
   std::vector<option> names;
   std::map<int, const Option*> by_code;
@@ -102,9 +107,14 @@ size_t read_options(std::span<std::string> words, Scan& scan) {
     }
     const std::string value = option->value.empty() ? "" : optarg;
     // In `--reason --help`, the reason is missing: the second option is not its value.
-    if (optind == at + 2 && (value.starts_with("--") || value == "-h")) {
+    if (optind == at + 2 && table.is_option(value)) {
       throw Mistake(name + " needs a value; if that is " + stem(value) + ", write " + name + "=" +
                     stem(value));
+    }
+    // In `--shared false`, the second word would be taken for a name.
+    const std::string next = optind > at && optind < count ? argv[optind] : "";
+    if (option->value.empty() && (next == "true" || next == "false")) {
+      throw Mistake(name + " takes no value; a name such as " + next + " goes before it");
     }
     scan.options.emplace_back(option, value);
   }

@@ -47,8 +47,8 @@ class Keeper {
     job_.start(hold_.fence());
     while (!job_.status() && may_go_on()) supervise(kForever);
     const bool finished = job_.status().has_value();
+    const bool dismissed = finished && dismiss_leftovers();
     bool was_protected = hold_.held();
-    if (finished) dismiss_leftovers();
     // After a loss, others may be granted within a tenth of a lease: too soon for SIGTERM.
     job_.kill();
     if (!caller_alive_) say("lockctl was killed, so its command was too");
@@ -58,6 +58,7 @@ class Keeper {
     } catch (const lockbroker::Error& error) {
       say(error.what() + std::string(finished ? "" : "; the command was killed"));
     }
+    if (dismissed && !arguments_.quiet) say("the command left processes behind; they got SIGTERM");
     return finished && was_protected ? *job_.status() : kExitLost;
   }
 
@@ -113,11 +114,12 @@ class Keeper {
   }
 
   // They may be finishing the command's output, as tee does, or on their way to setsid.
-  void dismiss_leftovers() {
-    if (!leftovers_outlast_grace()) return;
-    if (!arguments_.quiet) say("the command left processes behind; sending them SIGTERM");
+  // Returns whether they had to be signalled. It prints nothing, since a write may block.
+  bool dismiss_leftovers() {
+    if (!leftovers_outlast_grace()) return false;
     job_.signal_all(SIGTERM);
     leftovers_outlast_grace();
+    return true;
   }
 
   // False as soon as they are gone, or must be killed at once.

@@ -110,6 +110,23 @@ def test_what_the_command_leaves_behind_dies_before_the_lock_is_freed(own, share
     assert "left processes behind" in running.err
 
 
+def test_leftovers_die_with_the_lock_though_nobody_reads_standard_error(own, shared, name):
+    script = "head -c 65536 /dev/zero >&2; trap '' TERM; sleep 60 & echo $!"
+    flags = "--grace", "100ms", "--", "sh", "-c", script
+    leftover = int(own(Lockctl(shared.address, "run", name, *flags)).stdout.line())
+    own(shared.hold(name, wait_ms=-1)).expect("granted")
+    assert not alive([leftover])
+
+
+def test_a_loss_that_kills_the_leftovers_is_no_success(own, shared, name):
+    flags = "--grace", "1m", "--", "sh", "-c", "sleep 60 & echo $$"
+    running = own(Lockctl(shared.address, "run", name, *flags))
+    command = int(running.stdout.line())
+    eventually(lambda: not alive([command]))
+    shared.force_release(name)
+    assert running.finish().code == LOST
+
+
 def test_what_the_command_leaves_behind_may_finish_its_output(shared, name):
     script = "exec > >(sleep 0.2; cat); echo done"
     done = lockctl(shared.address, "run", name, "--", "bash", "-c", script)

@@ -125,9 +125,19 @@ TEST_CASE("Mistakes are usage errors") {
       Words{"inspect", "a", "b"}, Words{"inspect", "\xff"}, Words{"acquire", "a", "--wait", "30"},
       Words{"acquire", "a", "--lease", "25d"}, Words{"acquire", "a", "--permits", "2"},
       Words{"acquire", "a", "--shared", "--capacity", "2"}, Words{"frobnicate"},
-      Words{"run", "a", "--wiat", "--", "true"});
+      Words{"run", "a", "--wiat", "--", "true"}, Words{"acquire", "a", "--", "echo", "hi"},
+      Words{"acquire", "a", "--shared", "false"}, Words{"force-release", "a", "--reason", "-q"});
   CAPTURE(words);
   CHECK(std::get<int>(parse_arguments(words)) == kExitUsage);
+}
+
+TEST_CASE("Odd names and values can still be given") {
+  const Words words =
+      GENERATE(Words{"acquire", "a", "--", "-b"}, Words{"acquire", "--shared", "--", "false", "a"},
+               Words{"acquire", "false", "--shared"}, Words{"force-release", "a", "--reason=-q"},
+               Words{"cache", "put", "key", "--", "value"});
+  CAPTURE(words);
+  CHECK(std::holds_alternative<Arguments>(parse_arguments(words)));
 }
 
 }  // namespace lockctl
