@@ -87,7 +87,6 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
   if (!watched && acquire.max_hold > Millis(0)) hold.lease = std::min(hold.lease, acquire.max_hold);
   hold.label = request.label();
   hold.owned = true;
-  acquire.sticky = request.sticky() && watched;
   hold.party.watched = watched;
   hold.party.repeatable = !request.request_id().empty();
   if (hold.party.repeatable) {
@@ -100,10 +99,17 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
 }
 
 // A call of its own has no greeting, so it can name only its task.
+// Only a Session's holds are lent.
+Command session_hold(const v1::AcquireRequest& request, const Reading& reading,
+                     const Sending* sending) {
+  Command command = acquire_command(request, reading, true, sending);
+  if (auto* acquire = std::get_if<core::Acquire>(&command)) acquire->sticky = request.sticky();
+  return command;
+}
+
 Command lone_acquire(const v1::AcquireRequest& request, const Reading& reading, bool watched) {
   Command command = acquire_command(request, reading, watched);
   if (auto* acquire = std::get_if<core::Acquire>(&command)) {
-    acquire->sticky = false;  // only a Session's holds are lent
     if (!request.task().empty()) acquire->hold.owner = Owners().of(request.task());
   }
   return command;
@@ -209,8 +215,8 @@ Command read_session_command(const v1::SessionCommand& command, const Reading& r
   };
   switch (command.kind_case()) {
     case v1::SessionCommand::kAcquire:
-      if (!resumes) return acquire_command(command.acquire(), reading, true, sending);
-      return as_resume(acquire_command(command.acquire(), reading, true, sending));
+      if (!resumes) return session_hold(command.acquire(), reading, sending);
+      return as_resume(session_hold(command.acquire(), reading, sending));
     case v1::SessionCommand::kAcquireFixed:
       return acquire_command(command.acquire_fixed(), reading, false, sending);
     case v1::SessionCommand::kRelease: {

@@ -17,6 +17,12 @@ void Actor::sweep() { context_.sweep(); }
 
 void Actor::wake_at(Time due) { context_.schedule(*this, due); }
 
+bool Actor::await_lender(Time started, Time now) {
+  if (now >= started + Timing::kLenderWait) return false;
+  wake_at(now + Timing::kLenderPoll);
+  return true;
+}
+
 void Actor::end() { context_.remove(*this); }
 
 void Actor::bury() { context_.bury(*this); }

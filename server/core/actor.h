@@ -35,6 +35,9 @@ class Actor {
   void wake_by(Time due) {
     if (due < due_) wake_at(due);
   }
+  // Arranges another step, unless a call that began at `started` has waited long enough for a
+  // lender.
+  [[nodiscard]] bool await_lender(Time started, Time now);
   // After this nothing calls the actor, and it is destroyed once it has returned.
   void end();
   [[nodiscard]] bool awaits_redis() const { return calls_ > 0; }
@@ -91,6 +94,7 @@ struct Stake {
   size_t taken = 0;            // it has that many of the hold's first members
   // Since when it has waited for the next; Time::max() if it does not.
   Time waits_since = Time::max();
+  bool is_refused = true;  // or else it waits only for Redis's answer
 
   [[nodiscard]] bool is_waiting() const { return waits_since != Time::max(); }
 };

@@ -37,6 +37,7 @@ class Claim {
   [[nodiscard]] uint16_t attempt() const { return attempt_; }
 
   void leave_line(const Key& key, Time now);
+  [[nodiscard]] bool is_in_line() const { return in_line_; }
   // The name is taken, and the next has nothing in Redis yet.
   void move_on() { in_redis_ = false; }
   // Whether Redis may have a place or a grant for the name, which giving up must free.

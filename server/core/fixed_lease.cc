@@ -156,9 +156,7 @@ void Renewal::on_result(const store::Result& result) {
     return;
   }
   // The token may be of a loan that its lender has yet to settle.
-  if (result.lent && hold_.party.is_loan() && now < started_ + Timing::kLenderWait) {
-    return wake_at(now + Timing::kLenderPoll);
-  }
+  if (result.lent && hold_.party.is_loan() && await_lender(started_, now)) return;
   // In a quiet period, the broker that granted the hold may be about to restore it.
   const bool passing = result.outcome == Outcome::kInterrupted ||
                        result.outcome == Outcome::kClosed || result.outcome == Outcome::kDone;

@@ -41,9 +41,7 @@ void Inspection::step(Time now) {
 
 void Inspection::on_result(const store::Result& result) {
   // A lender soon leaves a lock that is idle, or that one caller holds for long.
-  if (result.lent && result.now < started_ + Timing::kLenderWait) {
-    return wake_at(result.now + Timing::kLenderPoll);
-  }
+  if (result.lent && await_lender(started_, result.now)) return;
   if (result.outcome == Outcome::kDone) return finish(State{name_of(key_), result.view});
   if (result.outcome != Outcome::kInterrupted ||
       result.now > started_ + context_.timing.patience()) {
@@ -114,10 +112,8 @@ void Eviction::step(Time now) {
 
 void Eviction::on_result(const store::Result& result) {
   // The fence may be that of a loan that its lender has yet to settle.
-  if (result.lent && result.view && result.view->holders.empty() &&
-      result.now < started_ + Timing::kLenderWait) {
-    return wake_at(result.now + Timing::kLenderPoll);
-  }
+  const bool evicted_none = result.view && result.view->holders.empty();
+  if (result.lent && evicted_none && await_lender(started_, result.now)) return;
   // A second try at all holders could evict the successors of those that the first one did.
   if (result.outcome == Outcome::kInterrupted && (!result.may_have_run || fence_ != 0) &&
       result.now < started_ + context_.timing.patience()) {

@@ -143,8 +143,9 @@ insight::Survey Observer::survey(const store::Locks& locks, Time now) const {
     if (task.stream() == nullptr) continue;
     const Stake stake = task.stake();
     if (!stake.is_waiting() || now - stake.waits_since < insight::kNotable) continue;
-    // In a quiet period it waits for Redis, and not for a holder.
-    if (locks.is_closed(stake.hold->members[stake.taken].key.text(), now)) continue;
+    // It may be waiting for Redis, or for the end of a quiet period, and not for a holder.
+    const std::string_view key = stake.hold->members[stake.taken].key.text();
+    if (!stake.is_refused || locks.is_closed(key, now)) continue;
     const auto [place, is_new] =
         places.try_emplace({task.stream(), task_of(*stake.hold)}, callers.size());
     Stakes& caller = is_new ? callers.emplace_back() : callers[place->second];
@@ -169,6 +170,8 @@ insight::Survey Observer::survey(const store::Locks& locks, Time now) const {
     }
   }
 
+  // One caller with a great many holds must not take the room of all the others.
+  std::ranges::stable_sort(callers, {}, [](const Stakes& caller) { return caller.holds.size(); });
   for (const bool tasks : {true, false}) {
     for (const Stakes& caller : callers) {
       // With two waits at once, it is not what its client said.

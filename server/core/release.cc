@@ -122,10 +122,8 @@ void Release::on_result(const store::Result& result) {
                        result.outcome == Outcome::kMoved;
   if (!settled || result.may_have_run) return on_failure(result);
   // The token may be of a loan that its lender has yet to settle.
-  if (result.outcome == Outcome::kGone && result.lent && hold_.party.is_loan() && !hold_.owned &&
-      now < started_ + Timing::kLenderWait) {
-    return wake_at(now + Timing::kLenderPoll);
-  }
+  const bool is_lent = result.lent && hold_.party.is_loan() && !hold_.owned;
+  if (result.outcome == Outcome::kGone && is_lent && await_lender(started_, now)) return;
 
   const bool was_valid = started_ < std::exchange(hold_.valid_until, Time::min());
   // A try that got no answer may be what ended it.

@@ -71,7 +71,7 @@ void Waiter::orphan(Ending ending, Time now) {
 }
 
 Stake Waiter::stake() const {
-  return has_all() ? Stake{} : Stake{&acquire_.hold, taken_, waits_since_};
+  return has_all() ? Stake{} : Stake{&acquire_.hold, taken_, waits_since_, claim_.is_in_line()};
 }
 
 // Part of a hold is never left for longer than a broker's lease.

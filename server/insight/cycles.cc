@@ -139,6 +139,17 @@ class Graph {
   std::deque<Lock*> changed_;
 };
 
+// A producer takes a permit for each job, and hands it to the worker that will release it.
+bool may_hand_on_permits(const Blocked& blocked) {
+  const Share& wanted = blocked.waits.front().share;
+  return wanted.mode == Mode::kSemaphore &&
+         std::ranges::find(blocked.holds, wanted.lock, &Share::lock) != blocked.holds.end();
+}
+
+bool is_surely_blocked(const Blocked& blocked) {
+  return blocked.is_task && !blocked.waits.empty() && !may_hand_on_permits(blocked);
+}
+
 }  // namespace
 
 std::vector<Cycle> find_cycles(std::span<const Report> reports) {
@@ -148,7 +159,7 @@ std::vector<Cycle> find_cycles(std::span<const Report> reports) {
     Graph graph;
     for (const Report& report : reports) {
       for (const Blocked& blocked : report.blocked) {
-        if ((blocked.is_task || with_processes) && !shown.contains(&blocked)) {
+        if ((with_processes || is_surely_blocked(blocked)) && !shown.contains(&blocked)) {
           graph.add(report, blocked);
         }
       }

@@ -42,11 +42,10 @@ void History::write(Time now) {
   for (size_t shelf = 0; shelf < counts.size(); ++shelf) {
     counts[shelf] = std::min(recorder_.unwritten[shelf].size(), kMostWritten);
     for (size_t i = 0; i < counts[shelf]; ++i) {
-      const auto& [record, ended] = recorder_.unwritten[shelf][i];
-      // The moment, by this broker's clock, tells apart two waits that are otherwise the same.
+      const auto& [record, ended, mark] = recorder_.unwritten[shelf][i];
       put_all(arguments.emplace_back(), BigEndian<1>(shelf),
               BigEndian<6>((now - ended) / Millis(1)), std::string_view(record),
-              BigEndian<4>(ended.time_since_epoch().count()));
+              BigEndian<4>(mark));
     }
   }
   if (arguments.size() == 1) return;

@@ -53,7 +53,10 @@ bool Recorder::has_room(Ending ending) const {
 }
 
 void Recorder::remember(const PastHold& hold, Time ended) {
-  if (has_room(hold.ending)) unwritten[shelf_of(hold.ending)].push_back({encode(hold), ended});
+  if (!has_room(hold.ending)) return;
+  // By the clock, so that a restarted broker does not repeat them.
+  last_mark_ = std::max(last_mark_ + 1, ended.time_since_epoch().count());
+  unwritten[shelf_of(hold.ending)].push_back({encode(hold), ended, last_mark_});
 }
 
 }  // namespace lockbroker::insight

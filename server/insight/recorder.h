@@ -28,6 +28,7 @@ class Recorder {
   struct Unwritten {
     std::string record;  // a PastHold
     Time ended;
+    int64_t mark;  // tells it from another that is otherwise the same
   };
 
   void count_grant(std::string_view key) { grants_.add(key, 1); }
@@ -50,6 +51,7 @@ class Recorder {
  private:
   Tally grants_;
   Tally waits_;  // in µs
+  int64_t last_mark_ = 0;
   Time counted_since_ = Time::max();
   Time aged_ = Time::max();
 };

@@ -7,9 +7,9 @@ import time
 import pytest
 
 from tests.integration.test_redis_access import documented_rules
-from tests.support import RIGS, Broker, StatusError, eventually, pb, refused, throughout
+from tests.support import RIGS, Broker, ClusterRig, StatusError, eventually, pb, refused, throughout
 from tests.support.management import Management
-from tests.support.streams import take
+from tests.support.streams import ask_for, take
 
 LONG = 60_000  # a wait that no test outlasts, in ms
 NOTABLE = 1.1  # seconds
@@ -236,3 +236,36 @@ def test_every_topology_names_deadlocks_and_keeps_history(own, topology):
     (past,) = eventually(lambda: history(one, "a"))
     assert past.owner.program == "x"
     eventually(lambda: {each.id for each in fleet(two)} == {one.id, two.id})
+
+
+def test_a_caller_with_many_holds_hides_no_other_deadlock(own, redis):
+    broker = own(Broker(redis, lease=60))
+    batch = client(own, broker, "batch")
+    for held in ask_for(batch, [f"row:{n}" for n in range(10_000)], task="main"):
+        held.expect("granted")
+    broker.acquire("busy")
+    batch.acquire("busy", task="main", wait_ms=LONG)
+    cross(client(own, broker, "billing"), client(own, broker, "stock"), "a", "b", task="main")
+    broker.wait_for_log("deadlock: ", "billing", "stock")
+
+
+@pytest.mark.slow
+def test_a_reentry_that_waits_for_a_paused_master_is_no_deadlock(own):
+    rig = own(ClusterRig())
+    broker = own(Broker(rig, lease=30))
+    session, names = client(own, broker, "billing"), [f"n{n}" for n in range(8)]
+    for each in names:
+        take(session, each, task=each, reentry_key=each)
+    masters = [server.client for server in rig.servers]
+    paused = next(each for each in masters if each.keys("n?") and not each.keys("*{board}*"))
+    paused.execute_command("CLIENT", "PAUSE", 4000, "WRITE")
+    for again in [session.acquire(n, task=n, reentry_key=n, wait_ms=LONG) for n in names]:
+        again.expect("granted")
+    assert "deadlock: " not in broker.log
+
+
+def test_waits_that_are_alike_have_an_entry_each(own, broker, name):
+    session = client(own, broker, "shop")
+    take(session, name)
+    ask_for(session, [name] * 20, wait_ms=1100)
+    eventually(lambda: len(history(broker, name)) == 20)

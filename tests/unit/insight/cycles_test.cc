@@ -78,6 +78,15 @@ TEST_CASE("A semaphore is in a cycle only if stuck holders leave too few permits
   CHECK(with_capacity(3).empty());
 }
 
+TEST_CASE("A task that waits for more permits may have handed its own to workers") {
+  Wait wait = wait_for("s", Mode::kSemaphore);
+  wait.share.permits = wait.capacity = 1;
+  const Report report{"1", "one", 1, {task("P", {share("s", Mode::kSemaphore, 1)}, wait)}};
+  const std::vector<Cycle> cycles = find_cycles({&report, 1});
+  REQUIRE(cycles.size() == 1);
+  CHECK(cycles[0].only_possible);
+}
+
 TEST_CASE("The number of cycles is bounded") {
   std::vector<Blocked> many;
   many.reserve(2 * kMostCycles);
