@@ -115,7 +115,7 @@ struct Limits {
   size_t value_bytes = size_t{3} << 20;
   size_t batch = 65'536;  // commands in one SessionRequest
   size_t streams = 1'000'000'000;
-  size_t holds = 1'000'000'000;
+  size_t holds = 200'000;  // by their names; as many as a restarted Redis takes back in time
   size_t waiters = 1'000'000'000;    // on this broker
   size_t queue = 100'000;            // waiters for one lock, across brokers
   Millis lease{7 * 24 * 3'600'000};  // lease_ms and keep_ms

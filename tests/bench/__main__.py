@@ -32,6 +32,13 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SECONDS",
         help="the most that a JVM gets with each new library (default: %(default)s)",
     )
+    add(
+        "--crowd",
+        type=int,
+        default=Options.crowd,
+        metavar="TIMES",
+        help="multiply the crowds of the rows fleet and waiters; save none",
+    )
     add("--ours-only", action="store_true", help="compare with the peers' saved figures; save none")
     add("--smoke", action="store_true", help="only see that the rows work: tiny runs, none saved")
     add(
@@ -53,8 +60,8 @@ def parse_arguments() -> argparse.Namespace:
             parser.error(f"no row matches {pattern!r}; see --list")
     skipped = matching(arguments.skip)
     arguments.rows = [row for row in matching(arguments.only or ["*"]) if row not in skipped]
-    if arguments.rounds < 1 or not arguments.seconds > 0:
-        parser.error("--rounds and --seconds must be above zero")
+    if min(arguments.rounds, arguments.crowd) < 1 or not arguments.seconds > 0:
+        parser.error("--rounds, --crowd and --seconds must be above zero")
     if arguments.forever is not None and len(arguments.rows) != 1:
         parser.error("--forever needs --only with one row")
     return arguments
@@ -102,7 +109,7 @@ def measure_all(rows: Sequence[Row], options: Options, path: Path) -> None:
                 traceback.print_exc()
                 crew.close()
                 continue
-            if not (options.ours_only or options.smoke):
+            if not (options.ours_only or options.smoke or options.crowd > 1):
                 results.save(path, row.name, result)
             if options.ours_only and row.name in saved:
                 result = with_saved_peers(result, saved[row.name])
@@ -144,6 +151,7 @@ def main() -> None:
             arguments.smoke,
             arguments.forever,
             arguments.warm_up,
+            arguments.crowd,
         )
         measure_all(arguments.rows, options, arguments.results)
 

@@ -31,6 +31,7 @@ class Options:
     smoke: bool = False
     forever: str | None = None  # part of a contender's name
     warm_up: float = 40  # the most seconds that a JVM gets with a new library
+    crowd: int = 1  # multiplies the candidates, observers and waiters of the fleet's rows
 
 
 class Etcd(Server):

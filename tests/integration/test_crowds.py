@@ -1,14 +1,19 @@
 """Crowds of readers, watchers, waiters and holds cost nobody else a lock or a place."""
 
+import itertools
+import threading
 import time
 
 import pytest
 
 from tests.integration.claims import FOREVER, SHARED, labels
-from tests.support import PATIENCE, Broker, eventually, pb
+from tests.support import PATIENCE, Broker, Client, eventually, pb, refused
+from tests.support.memory import RawSession
 from tests.support.streams import ask_for
 
 LONG = 10 * PATIENCE
+MOST_LISTED = 10_000
+MOST_HOLDS = 200_000
 
 
 def sizes(quick, *full):
@@ -33,7 +38,7 @@ def waiting(broker):
     return broker.status().waiters
 
 
-@sizes((3, 2000), (200, 10_000))
+@sizes((3, 2000), (200, 10_000), (200, 100_000))
 def test_brokers_that_watch_a_crowded_lock_share_its_pages(own, claims, redis, name, size):
     brokers, readers = size
     home = own(Broker(redis, lease=10))
@@ -44,7 +49,7 @@ def test_brokers_that_watch_a_crowded_lock_share_its_pages(own, claims, redis, n
     for watch in watches:
         state = watch.next(LONG)
         assert state.holder_count == readers
-        assert len(state.holders) > readers / 2
+        assert len(state.holders) > min(readers, MOST_LISTED) / 2
     holds.pop().release().expect("released")
     for watch in watches:
         while watch.next(LONG).holder_count == readers:
@@ -130,7 +135,7 @@ def test_a_waiter_joins_the_hold_that_its_reentry_key_gets_elsewhere(claims, bro
     assert first.granted().grant.fence == second.granted().grant.fence
 
 
-@sizes((100, 2000), (100, 600_000), (200_000, 0))
+@sizes((100, 2000), (100, 600_000), (MOST_HOLDS, 0))
 def test_live_holds_outlast_a_restart_of_redis_beside_many_keeps(own, redis, name, size):
     live, keeps = size
     broker = own(Broker(redis, lease=10))
@@ -152,3 +157,72 @@ def test_live_holds_outlast_a_restart_of_redis_beside_many_keeps(own, redis, nam
     eventually(lambda: redis.client.exists(*names) == live, interval=1)
     for held in holds:
         held.expect_nothing()
+
+
+def test_each_name_of_a_hold_counts_towards_the_limit(own, redis, name):
+    broker = own(Broker(redis, {"lockbroker.limits.holds": 3}, lease=None))
+    held = broker.acquire(name, extra_names=[f"{name}:2", f"{name}:3"])
+    with refused("RESOURCE_EXHAUSTED", "limits.holds"):
+        broker.acquire(f"{name}:4")
+    assert broker.release(held.token).was_held
+    assert broker.acquire(f"{name}:4").fence > 0
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("shared", [False, True], ids=["names", "readers"])
+def test_by_default_no_more_holds_are_granted_than_can_be_restored(own, redis, name, shared):
+    broker = own(Broker(redis, lease=None))
+    session, granted = own(RawSession(broker)), 0
+    for first in itertools.count(1, 5000):
+        counts = session.run(
+            [
+                {"id": id, "acquire": {"name": name, **SHARED} if shared else {"name": str(id)}}
+                for id in range(first, first + 5000)
+            ]
+        )
+        granted += counts["granted"]
+        if counts["granted"] < 5000:
+            break
+    assert granted == MOST_HOLDS
+    with refused("RESOURCE_EXHAUSTED", "limits.holds"):
+        broker.acquire("one more")
+
+    redis.kill()
+    time.sleep(1)
+    redis.restart()
+    eventually(lambda: not broker.status().granting)
+    broker.wait_ready()
+    assert broker.status().holds == MOST_HOLDS
+    assert (broker.inspect(name).holder_count if shared else redis.client.dbsize()) >= MOST_HOLDS
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_on_a_starved_redis_a_flood_costs_a_quiet_client_nothing(own, claims, redis, name):
+    broker = own(Broker(redis, lease=None))
+    quiet = claims.take(own(Client(broker.address)), f"{name}:quiet")
+    take_all(own(broker.session()), [name] * 60_000, **SHARED)
+    stop = threading.Event()
+
+    def starve():
+        while not stop.wait(0.01):
+            redis.freeze()
+            time.sleep(0.04)
+            redis.thaw()
+
+    starver = threading.Thread(target=starve)
+    starver.start()
+    try:
+        for _ in range(30):
+            requests = [pb.InspectRequest(name=name, holders_only=n % 2 == 0) for n in range(200)]
+            calls = [broker.stub.Inspect.future(request) for request in requests]
+            time.sleep(1)
+            for call in calls:
+                call.cancel()
+    finally:
+        stop.set()
+        starver.join()
+    print(f"{broker.status().holds} holds are left")
+    quiet.events.expect_nothing()
+    assert quiet.release()

@@ -12,7 +12,17 @@ import pytest
 
 from tests.support import HOST, Broker, Client, eventually, pb, refused
 from tests.support.management import Management
-from tests.support.memory import MIB, OUT_OF_MEMORY, RawSession, batch, outcomes, raw, statuses
+from tests.support.memory import (
+    CGROUP,
+    MIB,
+    OUT_OF_MEMORY,
+    Cap,
+    RawSession,
+    batch,
+    outcomes,
+    raw,
+    statuses,
+)
 from tests.support.streams import take
 
 EXHAUSTED = grpc.StatusCode.RESOURCE_EXHAUSTED.value[0]
@@ -25,6 +35,15 @@ def start(own, redis, budget, *settings):
     broker = own(Broker(redis, {"lockbroker.limits.memory": budget}, *settings, lease=None))
     if broker.status().memory_used_bytes < MIB // 8:
         pytest.skip("a sanitizer's allocator is not measured")
+    return broker
+
+
+def start_capped(own, redis):
+    """Where no cgroup may be made, it only has the budget that such a cap would give it."""
+    if not CGROUP:
+        return start(own, redis, CAP * 3 // 5)
+    broker = own(Broker(redis, lease=None, launcher=own(Cap(CAP)).launcher))
+    assert broker.status().memory_budget_bytes == CAP // 5 * 3
     return broker
 
 
@@ -102,7 +121,7 @@ def read_one_value(own, broker, readers):
     "readers", [40, *(pytest.param(n, marks=pytest.mark.slow) for n in (300, 3000))]
 )
 def test_readers_of_one_value_share_it(own, redis, readers):
-    broker = start(own, redis, CAP * 3 // 5)
+    broker = start_capped(own, redis)
     redis.client.set("large", VALUE)
     read_one_value(own, broker, readers)
     assert peak(broker) < (100_000_000 if readers <= 300 else CAP)
@@ -319,7 +338,7 @@ BURSTS = {
 @pytest.mark.slow
 @pytest.mark.parametrize("burst", BURSTS)
 def test_no_burst_passes_the_cap_or_costs_a_quiet_client_its_hold(own, redis, burst):
-    broker = start(own, redis, CAP * 3 // 5)
+    broker = start_capped(own, redis)
     quiet = own(Client(broker.address))
     bare, greeted = own(quiet.hold("bare")), take(own(quiet.greeted()), "greeted")
     bare.expect("granted")

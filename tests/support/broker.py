@@ -121,6 +121,7 @@ class Broker(Server, Client):
     host         the address to listen on; `address` is on 127.0.0.1 regardless
     wait         "ready" (granting), "listening", or None
     program, arguments, env   what to run from $LOCKBROKER_BIN, and with what more
+    launcher                  a command that is to run the program
     token, credentials        for the Client; `token` does not configure the broker
     """
 
@@ -134,6 +135,7 @@ class Broker(Server, Client):
         program="lockbroker",
         arguments=(),
         env=None,
+        launcher=(),
         token=None,
         credentials=None,
     ):
@@ -151,7 +153,7 @@ class Broker(Server, Client):
             self.settings |= getattr(source, "settings", source)
         self.id = self.settings["lockbroker.id"]
         self.config = self.folder / "application.yml"
-        self._command = [BIN / program, "--config", self.config, *arguments]
+        self._command = [*launcher, BIN / program, "--config", self.config, *arguments]
         self._env = env
         self._login = {"token": token, "credentials": credentials}
         Client.__init__(self, self.address, **self._login)

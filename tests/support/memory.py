@@ -1,7 +1,10 @@
 """Loads that press on a broker's memory, sent as raw bytes so that they cost the test little."""
 
 import collections
+import os
 import queue
+import tempfile
+from pathlib import Path
 
 import grpc
 
@@ -12,6 +15,22 @@ from .waiting import PATIENCE
 
 MIB = 1 << 20
 OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "memory budget", "lockbroker.limits.memory")
+CGROUP = os.environ.get("MEMORY_CGROUP")
+
+
+class Cap(Closing):
+    """A group under $MEMORY_CGROUP with a limit that the kernel enforces, as on a container."""
+
+    def __init__(self, limit):
+        self._group = Path(tempfile.mkdtemp(dir=CGROUP))
+        (self._group / "memory.max").write_text(str(limit))
+        (self._group / "memory.swap.max").write_text("0")
+        self.launcher = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self._group / "cgroup.procs"]
+
+    def close(self):
+        peak = int((self._group / "memory.peak").read_text())
+        print(f"the group's peak, with the kernel's share, was {peak // MIB} MiB")
+        self._group.rmdir()
 
 
 def raw(client, kind, method):

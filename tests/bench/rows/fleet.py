@@ -54,7 +54,8 @@ def has_ended(held: Command) -> bool:
 def new_leader_ms(stage: Stage, redis: Store, fleet: Sequence[Broker], holders_only: bool) -> float:
     """Every broker observes the election, whose leader is then evicted."""
     request = pb.InspectRequest(name="bench:leader", holders_only=holders_only)
-    watches = [stage.own(Call(broker.stub.Watch(request))) for broker in fleet]
+    observers = [*fleet] * stage.options.crowd
+    watches = [stage.own(Call(broker.stub.Watch(request))) for broker in observers]
     (leader,) = {watch.next().holders[0].fence for watch in watches}
     stage.pause(1)
     _, before, _ = totals(redis)
@@ -93,9 +94,10 @@ def measure_fleet(stage: Stage) -> Figures:
     with per_broker(sample, "one hold", redis, len(fleet)):
         stage.pause(5)
 
+    each = 10 * stage.options.crowd
     for session in sessions:
-        ask_for(session, ["bench:leader"] * 10, wait_ms=FOREVER, label="10.0.0.1:8080")
-    eventually(lambda: fleet[0].inspect("bench:leader").waiter_count == 10 * len(fleet) - 1)
+        ask_for(session, ["bench:leader"] * each, wait_ms=FOREVER, label="10.0.0.1:8080")
+    eventually(lambda: fleet[0].inspect("bench:leader").waiter_count == each * len(fleet) - 1)
     with per_broker(sample, "election", redis, len(fleet)):
         stage.pause(5)
     sample[CARRIED] = 50 / sample["election: Redis % each"]
@@ -123,7 +125,7 @@ def measure_waiters(stage: Stage) -> Figures:
     names = [f"bench:{n}" for n in range(100)]
     for held in ask_for(session, names):
         granted(held)
-    waits = ask_for(session, names * stage.size(500), wait_ms=FOREVER)
+    waits = ask_for(session, names * stage.size(500 * stage.options.crowd), wait_ms=FOREVER)
     eventually(lambda: broker.status().waiters == len(waits), PATIENCE)
     started, before, _ = totals(redis)
     stage.pause(5)

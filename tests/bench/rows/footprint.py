@@ -60,7 +60,7 @@ def once(sample: dict[str, float]) -> Figures:
 
 def measure_holds(stage: Stage) -> Figures:
     redis = stage.redis()
-    broker = stage.broker(redis)
+    broker = stage.broker(redis, {"lockbroker.limits.holds": 2_000_000})
     job = Job("lockbroker", broker.address, **distinct(stage.size(1_000_000)))
     return once(park(stage, broker, redis, "cpp", job, leases=2))
 
