@@ -8,7 +8,6 @@
 
 #include "server/config/values.h"
 #include "server/ops/heap.h"
-#include "server/ops/memory_limit.h"
 
 namespace lockbroker {
 namespace {
@@ -131,7 +130,8 @@ Snapshot Daemon::snapshot() const {
 
 size_t Daemon::memory_in_use() const {
   const size_t slack = (memory_.ceiling() - memory_.budget()) / 4;
-  return ops::heap_in_use(slack) + kBytesToEnd * (broker_->holds() + broker_->waiters()) +
+  return ops::heap_in_use(slack) + socket_memory_.bytes(Clock::now()) +
+         kBytesToEnd * (broker_->holds() + broker_->waiters()) +
          kBytesPerExtraName * broker_->extra_names();
 }
 

@@ -10,6 +10,7 @@
 #include "server/core/broker.h"
 #include "server/insight/insight.h"
 #include "server/ops/management.h"
+#include "server/ops/memory_limit.h"
 #include "server/ops/socket_claim.h"
 #include "server/store/storage.h"
 
@@ -35,6 +36,7 @@ class Daemon {
 
   const config::Settings& settings_;
   Stats stats_;
+  mutable ops::SocketMemory socket_memory_;
   MemoryBudget memory_;
   Loop loop_;
   asio::signal_set signals_;

@@ -22,6 +22,14 @@ ino_t inode_of(int descriptor) {
   return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
+// In one read, so that gRPC cannot get later bytes without the earlier ones.
+void discard_backlog(int descriptor) {
+  int bytes = 0;
+  if (ioctl(descriptor, SIOCINQ, &bytes) != 0 || bytes == 0) return;
+  std::vector<char> backlog(static_cast<size_t>(bytes));
+  recv(descriptor, backlog.data(), backlog.size(), MSG_DONTWAIT);
+}
+
 }  // namespace
 
 bool Connections::Socket::is_open() const {
@@ -51,7 +59,7 @@ void Connections::Socket::shut_down() const {
   // Through a copy, which gRPC cannot close between the check and the act.
   const int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
   if (copy < 0) return;
-  if (inode_of(copy) == inode) shutdown(copy, SHUT_RDWR);
+  if (inode_of(copy) == inode && shutdown(copy, SHUT_RDWR) == 0) discard_backlog(copy);
   close(copy);
 }
 

@@ -30,7 +30,7 @@ class Connections {
     [[nodiscard]] Time last_heard(Time now);
     // How much has arrived that gRPC has yet to read.
     [[nodiscard]] int backlog() const;
-    // Makes gRPC end its calls.
+    // Makes gRPC end its calls, and begin none from what it has yet to read.
     void shut_down() const;
 
     Time seen_reading{};

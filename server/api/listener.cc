@@ -18,6 +18,10 @@ using asio::ip::tcp;
 
 constexpr Millis kAcceptPause{100};
 constexpr Millis kAcceptPatience{10'000};
+// The kernel would let a socket's buffers grow to megabytes, and charge them to the container. And
+// gRPC turns all that has arrived into calls at once, which take hundreds of times as much.
+constexpr int kReceiveBytes = 32 << 10;
+constexpr int kSendBytes = 128 << 10;
 
 // Whether the host lacks the address, or its whole family.
 bool is_absent(const std::system_error& error) {
@@ -81,6 +85,8 @@ void Listener::listen(const Protocol::endpoint& endpoint) {
   Acceptor acceptor(loop_.executor(), endpoint.protocol());
   fcntl(acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
   acceptor.set_option(asio::socket_base::reuse_address(true));
+  acceptor.set_option(asio::socket_base::receive_buffer_size(kReceiveBytes));
+  acceptor.set_option(asio::socket_base::send_buffer_size(kSendBytes));
   if (endpoint.protocol().family() == AF_INET6) acceptor.set_option(asio::ip::v6_only(false));
   acceptor.bind(endpoint);
   acceptor.listen();

@@ -32,11 +32,17 @@ constexpr int kFloodBytes = 8 << 10;
 // Only reflection is served by gRPC's own threads: one for each stream, and one that awaits the
 // next.
 constexpr int kReflectionThreads = 4;
+// Less than any open call takes, so that the budget refuses calls before their number holds them
+// up.
+constexpr size_t kLeastBytesPerCall = size_t{14} << 10;
 
-void configure(grpc::ServerBuilder& builder, const config::Settings& settings, bool local) {
+void configure(grpc::ServerBuilder& builder, const Service& service, bool local) {
+  const config::Settings& settings = service.settings;
   const int lease = static_cast<int>(settings.lease.count());
   // Pings find the silent clients of calls that have no heartbeat, once their validity is over.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, lease / 2);
+  // Or an idle connection whose peer has vanished would take memory for ever.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   // On a local listener a timeout of gRPC's would pass for a cancel: see Call::check_connection.
   const int timeout = local ? INT_MAX : lease;
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
@@ -47,6 +53,10 @@ void configure(grpc::ServerBuilder& builder, const config::Settings& settings, b
   builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
   // Probing would widen each stream's window to megabytes, which gRPC buffers unasked.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  // gRPC takes memory for each call that arrives, before the broker can refuse it. This makes a
+  // client that is faster than the broker keep the rest of its calls to itself.
+  const size_t most_calls = std::min<size_t>(service.memory.budget() / kLeastBytesPerCall, INT_MAX);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(most_calls));
   // gRPC inflates a message whole, and looks at its size only then.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
@@ -63,7 +73,7 @@ class Server::Listeners {
  public:
   Listeners(Service& service, bool local) : endpoint_{service, local} {
     grpc::ServerBuilder builder;
-    configure(builder, service.settings, local);
+    configure(builder, service, local);
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
         credentials_of(service.settings.tls));

@@ -14,6 +14,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kBudgetWithoutLimit = size_t{2} << 30;
+constexpr Millis kReadingPeriod{5};
 
 }  // namespace
 
@@ -45,6 +46,29 @@ size_t default_memory_budget(std::optional<size_t> limit, size_t host_memory) {
 
 size_t host_memory() {
   return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
+}
+
+SocketMemory::SocketMemory(const fs::path& root) {
+  constexpr std::string_view kV2 = "0::/";
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with(kV2)) continue;
+    const fs::path group = root / "sys/fs/cgroup" / line.substr(kV2.size());
+    if (size_t limit = 0; std::ifstream(group / "memory.max") >> limit) {
+      statistics_ = group / "memory.stat";
+    }
+  }
+}
+
+size_t SocketMemory::bytes(Time now) {
+  if (statistics_.empty() || now < stale_at_) return bytes_;
+  stale_at_ = now + kReadingPeriod;
+  std::ifstream lines(statistics_);
+  std::string name;
+  for (size_t value = 0; lines >> name >> value;) {
+    if (name == "sock") return bytes_ = value;
+  }
+  return bytes_ = 0;
 }
 
 }  // namespace lockbroker::ops

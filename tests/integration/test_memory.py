@@ -10,6 +10,7 @@ from pathlib import Path
 import grpc
 import pytest
 
+from tests.integration.lockctl import Lockctl
 from tests.support import HOST, Broker, Client, eventually, pb, refused
 from tests.support.management import Management
 from tests.support.memory import (
@@ -143,6 +144,17 @@ def hold_streams(count):
             call.cancel()
 
     return burst
+
+
+def hold_streams_on_many_connections(own, broker, _redis):
+    holds = [raw(own(Client(broker.address)), "unary_stream", "Hold") for _ in range(8)]
+    requests = [pb.AcquireRequest(name=f"{i}").SerializeToString() for i in range(80_000)]
+    calls = [holds[i % len(holds)](request) for i, request in enumerate(requests)]
+    counts = outcomes(calls)
+    assert set(counts) <= {"OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
+    assert counts["OK"] < 20_000
+    for call in calls:
+        call.cancel()
 
 
 def holds(length, least, **fields):
@@ -313,6 +325,7 @@ def fill_of(size):
 BURSTS = {
     "20,000 Hold streams": hold_streams(20_000),
     "200,000 Hold streams": hold_streams(200_000),
+    "Hold streams on 8 connections": hold_streams_on_many_connections,
     "holds with 1 KiB names": holds(1024, least=50_000),
     "holds with short names": holds(8, least=100_000),
     "holds of many names": holds_of_many_names,
@@ -326,6 +339,7 @@ BURSTS = {
     "20 deaf Sessions of reads": deaf_sessions(20, reads),
     "200 deaf Sessions of reads": deaf_sessions(200, reads),
     "200 deaf Sessions of faults": deaf_sessions(200, lambda _: [BAD_COMMANDS] * 3),
+    "800 deaf Sessions of faults": deaf_sessions(800, lambda _: [BAD_COMMANDS] * 3),
     "deaf readers of distinct values": deaf_readers_of_distinct_values,
     "300 fills at once": uploads("Fill", fill_of(3 * MIB), 300),
     "one fill of 600 MiB": uploads("Fill", fill_of(600 * MIB), 1),
@@ -340,8 +354,11 @@ BURSTS = {
 def test_no_burst_passes_the_cap_or_costs_a_quiet_client_its_hold(own, redis, burst):
     broker = start_capped(own, redis)
     quiet = own(Client(broker.address))
-    bare, greeted = own(quiet.hold("bare")), take(own(quiet.greeted()), "greeted")
+    bare = own(quiet.hold("bare"))
     bare.expect("granted")
+    # In a process of its own, since making the burst can keep this one from sending heartbeats.
+    job = own(Lockctl(broker.address, "run", "job", "--", "sh", "-c", "echo held; read line"))
+    job.stdout.until("held")
 
     with contextlib.ExitStack() as stack:
         BURSTS[burst](stack.enter_context, broker, redis)
@@ -349,5 +366,5 @@ def test_no_burst_passes_the_cap_or_costs_a_quiet_client_its_hold(own, redis, bu
     print(f"peak {peak(broker) // MIB} MiB, then {broker.memory() // MIB} MiB")
     assert peak(broker) < CAP
     bare.expect_nothing()
-    assert greeted.release().expect("released").was_held
+    assert job.finish(b"\n").code == 0
     assert quiet.acquire("afterwards").fence > 0

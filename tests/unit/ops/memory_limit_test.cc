@@ -13,8 +13,9 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMiB = size_t{1} << 20;
 
-std::optional<size_t> limit_with(const std::string& groups,
-                                 const std::map<std::string, std::string>& files) {
+using Files = std::map<std::string, std::string>;
+
+auto read_with(const std::string& groups, const Files& files, const auto& read) {
   std::string folder = fs::temp_directory_path() / "cgroup-XXXXXX";
   const fs::path root = mkdtemp(folder.data());
   const auto write = [](const fs::path& path, const std::string& text) {
@@ -23,9 +24,23 @@ std::optional<size_t> limit_with(const std::string& groups,
   };
   write(root / "proc/self/cgroup", groups);
   for (const auto& [path, text] : files) write(root / "sys/fs/cgroup" / path, text);
-  const std::optional<size_t> limit = cgroup_memory_limit(root);
+  const auto found = read(root);
   fs::remove_all(root);
-  return limit;
+  return found;
+}
+
+std::optional<size_t> limit_with(const std::string& groups, const Files& files) {
+  return read_with(groups, files, [](const fs::path& root) { return cgroup_memory_limit(root); });
+}
+
+TEST_CASE("Socket buffers count only in a group of cgroup v2 that has a limit") {
+  const auto sockets_with = [](const std::string& limit) {
+    return read_with("0::/box",
+                     {{"box/memory.max", limit}, {"box/memory.stat", "anon 1\nsock 4096\nfile 2"}},
+                     [](const fs::path& root) { return SocketMemory(root).bytes(Clock::now()); });
+  };
+  CHECK(sockets_with("268435456") == 4096);
+  CHECK(sockets_with("max") == 0);
 }
 
 TEST_CASE("The limit of cgroup v2 is the lowest on the way to the top") {
