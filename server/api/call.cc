@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "server/api/session.h"
 
@@ -10,8 +11,14 @@ namespace lockbroker::api {
 namespace {
 
 constexpr size_t kBytesPerCall = size_t{16} << 10;
+// Less than a call that is at work takes, so that the budget refuses those first.
+constexpr size_t kLeastBytesPerCall = size_t{14} << 10;
 
 }  // namespace
+
+int Service::most_calls() const {
+  return static_cast<int>(std::min<size_t>(memory.budget() / kLeastBytesPerCall, INT_MAX));
+}
 
 Call::Call(Endpoint& endpoint) : endpoint_(endpoint), service_(endpoint.service) {
   memory = &service_.memory;
@@ -114,6 +121,10 @@ void Call::begin_stream(Time now) {
   if (service_.streams >= service_.settings.limits.streams) {
     ++service_.stats.refusals[static_cast<size_t>(Refusal::kLimit)];
     return end_with({grpc::RESOURCE_EXHAUSTED, core::too_many("streams").message});
+  }
+  // Idle streams must not take all of a connection's calls, or its releases would wait for ever.
+  if (std::cmp_greater_equal(service_.streams, service_.most_calls() / 16 * 15)) {
+    return refuse_for_memory();
   }
   counted_ = true;
   ++service_.streams;

@@ -39,6 +39,9 @@ struct Service {
   bool draining = false;
   // The broker is ending the streams, so their clients may still be at work.
   bool stopping = false;
+
+  // How many calls one connection may have open. Its client holds back any more.
+  [[nodiscard]] int most_calls() const;
 };
 
 // The listeners of one gRPC server: the local ones, or the others.

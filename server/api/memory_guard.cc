@@ -12,7 +12,7 @@ constexpr size_t kMostBytesPerMilli = size_t{2} << 20;
 constexpr Millis kShortestPause{5};
 constexpr Millis kLongestPause{1000};
 constexpr Millis kReportPeriod{10'000};
-// Less growth than this between two looks is no flood.
+// Less growth than this is no flood.
 constexpr size_t kGrowth = size_t{64} << 10;
 
 }  // namespace
@@ -30,8 +30,10 @@ void MemoryGuard::look(Time now) {
   MemoryBudget& memory = service_.memory;
   memory.measure();
   const size_t used = memory.used();
-  const size_t before = std::exchange(used_before_, used);
+  // Since its last low, and not since the last look, or a slow broker would never see it grow.
+  const size_t before = std::exchange(low_, std::min(low_, used));
   const bool grows = used > before + kGrowth;
+  if (grows) low_ = used;
   const bool is_round = now >= trimmed_at_ + kLongestPause;
   if (is_round) trimmed_at_ = now;
   if (is_round || used > memory.budget() / 2) trim_();

@@ -22,7 +22,7 @@ class MemoryGuard {
   std::function<void()> cut_floods_;
   std::function<void()> trim_;
   redis::Alarm alarm_;
-  size_t used_before_ = 0;
+  size_t low_ = 0;
   Time trimmed_at_;
   Time reported_at_ = Time::min();
   uint64_t refusals_reported_ = 0;

@@ -32,9 +32,6 @@ constexpr int kFloodBytes = 8 << 10;
 // Only reflection is served by gRPC's own threads: one for each stream, and one that awaits the
 // next.
 constexpr int kReflectionThreads = 4;
-// Less than any open call takes, so that the budget refuses calls before their number holds them
-// up.
-constexpr size_t kLeastBytesPerCall = size_t{14} << 10;
 
 void configure(grpc::ServerBuilder& builder, const Service& service, bool local) {
   const config::Settings& settings = service.settings;
@@ -55,8 +52,7 @@ void configure(grpc::ServerBuilder& builder, const Service& service, bool local)
   builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
   // gRPC takes memory for each call that arrives, before the broker can refuse it. This makes a
   // client that is faster than the broker keep the rest of its calls to itself.
-  const size_t most_calls = std::min<size_t>(service.memory.budget() / kLeastBytesPerCall, INT_MAX);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, static_cast<int>(most_calls));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, service.most_calls());
   // gRPC inflates a message whole, and looks at its size only then.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);

@@ -30,6 +30,7 @@ class Actor {
  protected:
   // It stands for that hold, whose every name takes an operation to renew or to release.
   void count_names(const Hold& hold);
+  [[nodiscard]] size_t names() const { return 1 + extra_names_; }
   void wake_at(Time due);
   // The same, unless it is to be woken sooner.
   void wake_by(Time due) {

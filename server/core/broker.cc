@@ -110,8 +110,7 @@ bool Broker::address(Task& task, Caller caller, Command& command, Time now) {
 std::optional<Failed> Broker::refusal_of(const Command& command) const {
   const config::Limits& limits = context_.settings.limits;
   const size_t asking = context_.acquires - context_.lines.waiters() - context_.borrowers;
-  if (std::holds_alternative<Acquire>(command) &&
-      context_.holds + asking + context_.extra_names >= limits.holds) {
+  if (std::holds_alternative<Acquire>(command) && context_.held_names + asking >= limits.holds) {
     return too_many("holds");
   }
   if (uses_cache(command) && context_.cache == nullptr) {

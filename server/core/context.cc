@@ -103,7 +103,7 @@ bool Context::begin_renewal(const Actor& actor, Urgency urgency) {
     renewal_backlogs_[static_cast<size_t>(urgency)].push(actor.serial());
     return false;
   }
-  renewals_ += names_of(actor);
+  renewals_ += actor.names();
   return true;
 }
 

@@ -84,7 +84,7 @@ class Context : public Environment {
   // Wraps the callback of a renewal that has begun.
   template <class Callback>
   auto ending_renewal(const Actor& actor, Callback callback) {
-    return [this, callback, names = names_of(actor)](const store::Result& result) {
+    return [this, callback, names = actor.names()](const store::Result& result) {
       callback(result);
       end_renewal(names, result.now);
     };
@@ -112,6 +112,7 @@ class Context : public Environment {
   Habits habits;
   Reentries reentries;
   size_t holds = 0;          // watched, fixed, and loaders' turns
+  size_t held_names = 0;     // the same, each counted by its names
   size_t extra_names = 0;    // of holds and acquires, beyond the first of each
   size_t acquires = 0;       // under way, waiting or not
   size_t borrowers = 0;      // those of them that wait at a desk
@@ -127,7 +128,6 @@ class Context : public Environment {
   void remove(Actor& actor);
   void retire(std::unique_ptr<Actor> actor);
   void bury(Actor& actor);
-  [[nodiscard]] static size_t names_of(const Actor& actor) { return 1 + actor.extra_names_; }
   void end_renewal(size_t names, Time now);
   void end_page(Time now);
   static Time time_of(const store::Result& result) { return result.now; }

@@ -16,10 +16,12 @@ FixedLease::FixedLease(Context& context, store::Serial serial, Hold hold, Time e
   FixedLease*& listed = context_.fixed_leases[hold_.party.id];
   if (listed != nullptr) {
     listed->listed_ = false;
+    context_.held_names -= listed->names();
     listed->end();
   } else {
     ++context_.holds;
   }
+  context_.held_names += names();
   listed = this;
   listed_ = true;
 }
@@ -108,6 +110,7 @@ void FixedLease::unlist() {
   if (!std::exchange(listed_, false)) return;
   context_.fixed_leases.erase(hold_.party.id);
   --context_.holds;
+  context_.held_names -= names();
 }
 
 void FixedLease::forget() {

@@ -204,7 +204,7 @@ void Load::on_fault(const store::Result& result) {
 // Redis knows the turn by this serial, so the other lookups wait on under a new one.
 void Load::pass_turn(const store::CacheResult& result, bool is_in_redis) {
   const Time now = result.now;
-  if (context_.holds >= context_.settings.limits.holds) {
+  if (context_.held_names >= context_.settings.limits.holds) {
     while (Lookup* lookup = take_first(queue_.last_place)) lookup->finish(too_many("holds"), now);
     return carry_on(now);
   }

@@ -33,6 +33,7 @@ Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& h
       told_mark_(caller.stream->mark()) {
   ++context_.holds;
   count_names(hold_);
+  context_.held_names += names();
 }
 
 Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& hold, Time now)
@@ -44,13 +45,17 @@ Renewer::Renewer(Context& context, store::Serial serial, Caller caller, Hold&& h
       told_mark_(caller.stream->mark()) {
   ++context_.holds;
   count_names(hold_);
+  context_.held_names += names();
   hold_.granted = now;
   // No earlier stream can have promised more.
   const Millis longest = std::min(hold_.lease, context_.timing.lease);
   hold_.promised = now + longest - context_.timing.allowance(longest);
 }
 
-Renewer::~Renewer() { --context_.holds; }
+Renewer::~Renewer() {
+  --context_.holds;
+  context_.held_names -= names();
+}
 
 void Renewer::step(Time now) {
   if (now >= limit()) return lose(now >= hold_.ends ? Loss::kMaxHold : Loss::kUnreachable, now);

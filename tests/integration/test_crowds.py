@@ -164,7 +164,11 @@ def test_each_name_of_a_hold_counts_towards_the_limit(own, redis, name):
     held = broker.acquire(name, extra_names=[f"{name}:2", f"{name}:3"])
     with refused("RESOURCE_EXHAUSTED", "limits.holds"):
         broker.acquire(f"{name}:4")
-    assert broker.release(held.token).was_held
+    assert broker.release(held.token, keep_ms=60_000).was_held
+
+    # Neither what is kept closed counts, nor what is awaited.
+    own(broker.hold(name, extra_names=[f"{name}:{n}" for n in "abc"], wait_ms=FOREVER))
+    eventually(lambda: waiting(broker) == 1)
     assert broker.acquire(f"{name}:4").fence > 0
 
 

@@ -110,6 +110,15 @@ def test_past_the_budget_only_new_work_is_refused(own, redis):
     eventually(lambda: broker.acquire("new"), ignoring=grpc.RpcError)
 
 
+def test_idle_sessions_leave_their_connection_room_for_a_release(own, redis):
+    broker = start(own, redis, "16MB")
+    held = broker.acquire("fixed", lease_ms=60_000)
+    sessions = [own(RawSession(broker)) for _ in range(1200)]
+    with refused(*OUT_OF_MEMORY):
+        next(sessions[-1].call)
+    assert broker.release(held.token).was_held
+
+
 def read_one_value(own, broker, readers):
     client = own(Client(broker.address))
     request = pb.GetOrLoadRequest(key="large").SerializeToString()
@@ -366,5 +375,5 @@ def test_no_burst_passes_the_cap_or_costs_a_quiet_client_its_hold(own, redis, bu
     print(f"peak {peak(broker) // MIB} MiB, then {broker.memory() // MIB} MiB")
     assert peak(broker) < CAP
     bare.expect_nothing()
-    assert job.finish(b"\n").code == 0
+    assert job.finish(b"\n").code == 0, job.err
     assert quiet.acquire("afterwards").fence > 0
