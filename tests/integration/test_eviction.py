@@ -11,8 +11,9 @@ from tests.faults.rigs import ClusterRig
 from tests.integration.claims import SHARED, Unary, assert_busy, assert_free, semaphore
 from tests.integration.facade import Facade
 from tests.integration.losses import HOUR_MS, assert_kept, fences, quiet_periods
-from tests.integration.redis_helpers import Load
+from tests.integration.redis_helpers import Load, calls
 from tests.support import RIGS, Broker, Closing, Redis, eventually, refused
+from tests.support.streams import ask_for
 
 VOLATILE = ["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"]
 
@@ -169,3 +170,22 @@ def test_a_register_that_is_evicted_after_its_slot_has_moved_is_a_loss(own, name
     assert target.client.delete(name, register) == 2
     with pytest.raises(Exception, match=r"ABORTED|quiet period"):
         broker.acquire(name)
+
+
+def test_a_lock_that_expires_while_it_is_rebuilt_is_rebuilt_once(own, name):
+    server = own(Redis(*evicting("volatile-lru")))
+    broker = own(Broker(server, lease=3))
+    broker.acquire(name, wait_ms=-1)
+    raw, session = own(server.connect(decode_responses=False)), own(broker.session())
+    (register,) = raw.keys("lockbroker:1:register:*")
+    entry = raw.hget(register, name)
+    for round in range(10):
+        # Evicted locks that expire a millisecond apart, so that some do so while the batch runs.
+        now = time.time_ns() // 1_000_000
+        ends = {f"{name}:{round}:{n}": now + n % 50 for n in range(128)}
+        raw.hset(register, mapping={key: end.to_bytes(6) + entry[6:] for key, end in ends.items()})
+        before = calls(server, "pexpireat")
+        for command in ask_for(session, list(ends), wait_ms=-1):
+            command.expect("granted")
+            command.release()
+        assert calls(server, "pexpireat") - before < 50 * len(ends)

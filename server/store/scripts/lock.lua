@@ -220,7 +220,7 @@ local function lock_module(fields, expiries, record, lives, backup)
   end
 
   -- The lock at `key` as it is now. If the key is not ours it has `foreign` or `newer` set.
-  local function open(key)
+  local function open(key, is_rebuilt)
     local lock = record.blank_lock(key)
     local found = try('HMGET', key, 'mode', 'state', 'sole', 'note', 'owner', 'lives', 'restored', 'lenders')
     if found.err and not string.find(found.err, 'WRONGTYPE', 1, true) then error(found.err, 0) end
@@ -228,7 +228,9 @@ local function lock_module(fields, expiries, record, lives, backup)
     if layout ~= LAYOUT then
       lock.newer = layout and string.find(layout, '^lockbroker:%d+$') and layout
       lock.foreign = found.err or call('EXISTS', key) == 1
-      return backup and not lock.foreign and backup.rebuild(key) and open(key) or lock
+      -- Only once: a key whose time has run out since `now` is gone again as soon as it is rebuilt.
+      local rebuilds = backup and not lock.foreign and not is_rebuilt
+      return rebuilds and backup.rebuild(key) and open(key, true) or lock
     end
     local backed_up = backup and backup.is_current(key, found[2], found[3], found[4])
     if found[2] then
