@@ -64,10 +64,13 @@ void LongHolds::on_release(const Op& op, const Result& result) {
   const Id id = HoldIndex::id_of(op.key, op.party.id, false);
   const auto known = mirror_.find(id);
   const Fence fence = done ? result.fence : op.fence;
-  // A release that finds nothing may be repeating one whose answer was lost.
+  // A release that finds nothing may be repeating one whose answer was lost, or have come during
+  // a loss. A token does not say how long its hold was, and older data may yet bring that back.
+  const bool is_by_token = !op.only_checks && result.kept_for == Millis(0);
   const Time expires = done                     ? result.expires()
                        : known != mirror_.end() ? known->second.hold.expires
                        : op.owned               ? result.now + op.lease
+                       : is_by_token            ? result.now + ends_.memory()
                                                 : result.now;
   const bool was_long = expires > result.now + threshold_;
   if (was_long && fence != 0) {

@@ -101,6 +101,19 @@ def test_releases_are_repeated_on_a_snapshot_from_before_them(claims, redis, bro
     assert_free(broker, f"{name}:stream")
 
 
+def test_a_release_that_found_nothing_is_repeated_when_older_data_returns(own, redis, name):
+    with Broker(redis) as job:
+        grant = job.acquire(name, lease_ms=HOUR_MS)
+    snapshot = redis.snapshot()
+    redis.restart()
+    newcomer = own(Broker(redis))
+    assert not newcomer.release(grant.token).was_held
+    before = quiet_periods(newcomer)
+    redis.restart(snapshot)
+    await_quiet_period(newcomer, before)
+    assert_free(newcomer, name)
+
+
 def test_releases_that_a_failover_undid_are_repeated(own, name):
     rig = own(NETWORKED["sentinel"]())
     broker = own(Broker(rig, lease=3))
