@@ -26,12 +26,14 @@ def pytest_configure():
             signal.signal(number, signal.default_int_handler)
 
 
+def _is_slow(item):
+    return item.get_closest_marker("slow") or item.get_closest_marker("heavy")
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--slow"):
-        config.hook.pytest_deselected(
-            items=[item for item in items if item.get_closest_marker("slow")]
-        )
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=[item for item in items if _is_slow(item)])
+        items[:] = [item for item in items if not _is_slow(item)]
 
 
 @pytest.hookimpl(tryfirst=True)

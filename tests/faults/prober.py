@@ -103,7 +103,10 @@ class Prober:
                 return got
             name = unanswered.pop(0)
             try:
-                got.append(self._record(self._acquire(broker, name).claim))
+                claim = self._record(self._acquire(broker, name).claim)
+                got.append(claim)
+                if until_granted and claim.end <= claim.start:  # it ran out on its way here
+                    unanswered.append(name)
             except grpc.RpcError as error:
                 if until_granted or error.code() != grpc.StatusCode.ABORTED:
                     unanswered.append(name)

@@ -17,7 +17,7 @@ MOST_HOLDS = 200_000
 
 
 def sizes(quick, *full):
-    slow = [pytest.mark.slow, pytest.mark.timeout(900)]
+    slow = [pytest.mark.heavy, pytest.mark.timeout(900)]
     return pytest.mark.parametrize(
         "size", [quick, *(pytest.param(size, marks=slow) for size in full)], ids=str
     )
@@ -172,7 +172,7 @@ def test_each_name_of_a_hold_counts_towards_the_limit(own, redis, name):
     assert broker.acquire(f"{name}:4").fence > 0
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("shared", [False, True], ids=["names", "readers"])
 def test_by_default_no_more_holds_are_granted_than_can_be_restored(own, redis, name, shared):
@@ -201,7 +201,7 @@ def test_by_default_no_more_holds_are_granted_than_can_be_restored(own, redis, n
     assert (broker.inspect(name).holder_count if shared else redis.client.dbsize()) >= MOST_HOLDS
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.timeout(900)
 def test_on_a_starved_redis_a_flood_costs_a_quiet_client_nothing(own, claims, redis, name):
     broker = own(Broker(redis, lease=None))

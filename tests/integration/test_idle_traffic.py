@@ -14,7 +14,7 @@ def traffic(rig):
     return sum(each["total_net_input_bytes"] + each["total_net_output_bytes"] for each in stats)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("masters", [3, 10, 30, 300])
 def test_idle_traffic_is_linear_in_masters(own, masters):
     rig = own(type("Rig", (ClusterRig,), {"shards": masters})(failure_ms=None))

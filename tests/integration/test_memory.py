@@ -128,7 +128,7 @@ def read_one_value(own, broker, readers):
 
 
 @pytest.mark.parametrize(
-    "readers", [40, *(pytest.param(n, marks=pytest.mark.slow) for n in (300, 3000))]
+    "readers", [40, *(pytest.param(n, marks=pytest.mark.heavy) for n in (300, 3000))]
 )
 def test_readers_of_one_value_share_it(own, redis, readers):
     broker = start_capped(own, redis)
@@ -358,7 +358,7 @@ BURSTS = {
 }
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("burst", BURSTS)
 def test_no_burst_passes_the_cap_or_costs_a_quiet_client_its_hold(own, redis, burst):
     broker = start_capped(own, redis)
