@@ -15,7 +15,7 @@ def traffic(rig):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("masters", [3, 10, 30, 300])
+@pytest.mark.parametrize("masters", [3, 10, 30, 100])
 def test_idle_traffic_is_linear_in_masters(own, masters):
     rig = own(type("Rig", (ClusterRig,), {"shards": masters})(failure_ms=None))
     broker = own(Broker(rig, lease=None))

@@ -5,7 +5,7 @@ import redis
 from .ports import HOST
 from .process import Closing
 from .redis_server import Redis, Sentinel
-from .waiting import eventually
+from .waiting import PATIENCE, eventually
 
 SLOTS = 16_384
 _SYNC_AT_ONCE = "repl-diskless-sync-delay 0"
@@ -138,7 +138,7 @@ class ClusterRig(Rig):
                 self.command(server, "MEET", HOST, other.port)
         for master, replica in zip(masters, replicas, strict=False):
             self._replicate(master, replica)
-        eventually(self.is_settled)
+        eventually(self.is_settled, PATIENCE * max(self.shards // 20, 1))
         nodes = [master.address for master in masters]
         self.settings = self._login() | {"spring.data.redis.cluster.nodes": nodes}
 

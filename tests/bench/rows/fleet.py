@@ -125,8 +125,11 @@ def measure_waiters(stage: Stage) -> Figures:
     names = [f"bench:{n}" for n in range(100)]
     for held in ask_for(session, names):
         granted(held)
-    waits = ask_for(session, names * stage.size(500 * stage.options.crowd), wait_ms=FOREVER)
-    eventually(lambda: broker.status().waiters == len(waits), PATIENCE)
+    waits: list[Command] = []
+    # In parts, since acquires that Redis has yet to answer count towards the limit on holds.
+    for _ in range(stage.options.crowd):
+        waits += ask_for(session, names * stage.size(500), wait_ms=FOREVER)
+        eventually(lambda: broker.status().waiters == len(waits), PATIENCE)
     started, before, _ = totals(redis)
     stage.pause(5)
     ended, after, _ = totals(redis)
