@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import repeat
 
 from tests.bench.model import Figures, Headline, Row
@@ -125,11 +126,15 @@ def measure_waiters(stage: Stage) -> Figures:
     names = [f"bench:{n}" for n in range(100)]
     for held in ask_for(session, names):
         granted(held)
-    waits: list[Command] = []
+    part = names * stage.size(500)
+
+    def have_queued(count: int) -> bool:
+        return bool(broker.status().waiters == count)
+
     # In parts, since acquires that Redis has yet to answer count towards the limit on holds.
-    for _ in range(stage.options.crowd):
-        waits += ask_for(session, names * stage.size(500), wait_ms=FOREVER)
-        eventually(lambda: broker.status().waiters == len(waits), PATIENCE)
+    for parts in range(1, stage.options.crowd + 1):
+        ask_for(session, part, wait_ms=FOREVER)
+        eventually(partial(have_queued, parts * len(part)), PATIENCE, what="the waiters")
     started, before, _ = totals(redis)
     stage.pause(5)
     ended, after, _ = totals(redis)
