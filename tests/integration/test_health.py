@@ -50,7 +50,7 @@ def test_liveness_fails_once_the_socket_is_deleted(own, redis):
 
 
 @pytest.mark.parametrize("lasting", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.skipif("asan" in BIN.parent.name, reason="UBSan needs descriptors of its own")
+@pytest.mark.skipif("san" in BIN.parent.name, reason="a sanitizer needs descriptors of its own")
 def test_every_socket_comes_back_after_descriptors_have_run_out(own, redis, name, lasting):
     management = Management()
     broker = own(Broker(redis, management))

@@ -17,7 +17,7 @@ def has_ipv6():
     return True
 
 
-@pytest.mark.skipif("asan" in BIN.parent.name, reason="UBSan needs descriptors of its own")
+@pytest.mark.skipif("san" in BIN.parent.name, reason="a sanitizer needs descriptors of its own")
 def test_it_accepts_again_after_its_descriptors_have_run_out(own, claims, broker, name):
     held = claims.take(broker, name)
     held.events.expect("renewed")
