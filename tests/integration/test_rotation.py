@@ -143,12 +143,14 @@ def test_a_busy_connection_logs_in_again_between_its_commands(own, redis, tmp_pa
             command.release()
         assert all(command.expect("released").was_held for command in commands)
 
-    cycle_many()
-    busy = {entry["id"] for entry in connections(redis) if entry["cmd"] == "evalsha"}
+    def busy_connections():
+        cycle_many()
+        return {entry["id"] for entry in connections(redis) if entry["cmd"] == "evalsha"}
+
+    busy = eventually(busy_connections)  # a check of the master may have come last
     add_user("second", redis)
     write_volume(tmp_path, login("second"))
     eventually(lambda: cycle_many() or users(redis) == {"second"}, interval=0)
-    assert busy
     assert busy <= {entry["id"] for entry in connections(redis)}
 
 

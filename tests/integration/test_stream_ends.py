@@ -239,7 +239,7 @@ def test_a_silent_client_behind_a_proxy_that_answers_pings_loses_its_lock_only_w
 
 
 def test_a_proxys_cancel_frees_nothing_after_a_greeting(own, patient, name):
-    session = own(own(Client(own(GrpcProxy(patient)).address)).greeted())
+    session = own(own(Client(own(GrpcProxy(patient, half_closes=False)).address)).greeted())
     take(session, name)
     session.close()
     eventually(lambda: patient.status().streams == 0)

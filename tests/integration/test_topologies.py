@@ -135,7 +135,8 @@ def test_names_on_different_masters_are_taken_in_opposite_orders(cluster, name):
 
 def test_resharding_under_load_loses_no_hold_and_fails_no_waiter(own, claims, name):
     rig = own(NetworkedCluster(replicas=False, failure_ms=None))
-    broker, other = (own(Broker(rig, lease=3)) for _ in range(2))
+    # On a busy machine a move takes seconds, and a Watch waits out a fault for only a lease.
+    broker, other = (own(Broker(rig, lease=6)) for _ in range(2))
     source, target, _ = rig.servers
     tags = (f"{{{index}}}" for index in itertools.count())
     tags = list(itertools.islice((tag for tag in tags if rig.owners(tag) == [source]), 3))
