@@ -252,13 +252,13 @@ def test_a_caller_with_many_holds_hides_no_other_deadlock(own, redis):
 @pytest.mark.slow
 def test_a_reentry_that_waits_for_a_paused_master_is_no_deadlock(own):
     rig = own(ClusterRig())
-    broker = own(Broker(rig, lease=30))
+    broker = own(Broker(rig, lease=10))
     session, names = client(own, broker, "billing"), [f"n{n}" for n in range(8)]
     for each in names:
         take(session, each, task=each, reentry_key=each)
     masters = [server.client for server in rig.servers]
     paused = next(each for each in masters if each.keys("n?") and not each.keys("*{board}*"))
-    paused.execute_command("CLIENT", "PAUSE", 4000, "WRITE")
+    paused.execute_command("CLIENT", "PAUSE", 3000, "WRITE")
     for again in [session.acquire(n, task=n, reentry_key=n, wait_ms=LONG) for n in names]:
         again.expect("granted")
     assert "deadlock: " not in broker.log

@@ -22,7 +22,7 @@ DOUBLE_GRANT = "valid==0"
 # Leases are in ticks. A further fault, or finer ticks, makes about ten times as many states.
 TWO_FAULTS = {"FAULTS": 2, "SHORT": 1, "LONG": 2}
 FINE_TICKS = {"FAULTS": 1, "SHORT": 2, "LONG": 4}
-SLOW = [pytest.mark.slow, pytest.mark.timeout(900)]
+SLOW = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
 
 @dataclass
