@@ -98,7 +98,6 @@ Command acquire_command(const v1::AcquireRequest& request, const Reading& readin
   return command;
 }
 
-// A call of its own has no greeting, so it can name only its task.
 // Only a Session's holds are lent.
 Command session_hold(const v1::AcquireRequest& request, const Reading& reading,
                      const Sending* sending) {
@@ -107,6 +106,7 @@ Command session_hold(const v1::AcquireRequest& request, const Reading& reading,
   return command;
 }
 
+// A call of its own has no greeting, so it can name only its task.
 Command lone_acquire(const v1::AcquireRequest& request, const Reading& reading, bool watched) {
   Command command = acquire_command(request, reading, watched);
   if (auto* acquire = std::get_if<core::Acquire>(&command)) {
