@@ -22,12 +22,15 @@ ino_t inode_of(int descriptor) {
   return fstat(descriptor, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
+int backlog_of(int descriptor) {
+  int bytes = 0;
+  return ioctl(descriptor, SIOCINQ, &bytes) == 0 ? bytes : 0;
+}
+
 // In one read, so that gRPC cannot get later bytes without the earlier ones.
 void discard_backlog(int descriptor) {
-  int bytes = 0;
-  if (ioctl(descriptor, SIOCINQ, &bytes) != 0 || bytes == 0) return;
-  std::vector<char> backlog(static_cast<size_t>(bytes));
-  recv(descriptor, backlog.data(), backlog.size(), MSG_DONTWAIT);
+  std::vector<char> backlog(static_cast<size_t>(backlog_of(descriptor)));
+  if (!backlog.empty()) recv(descriptor, backlog.data(), backlog.size(), MSG_DONTWAIT);
 }
 
 }  // namespace
@@ -51,8 +54,8 @@ Time Connections::Socket::last_heard(Time now) {
 }
 
 int Connections::Socket::backlog() const {
-  int bytes = 0;
-  return ioctl(descriptor, SIOCINQ, &bytes) == 0 && is_open() ? bytes : 0;
+  const int bytes = backlog_of(descriptor);
+  return is_open() ? bytes : 0;
 }
 
 void Connections::Socket::shut_down() const {

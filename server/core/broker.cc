@@ -198,7 +198,7 @@ void Broker::close(Stream& stream, Ending ending, Time now) {
 }
 
 void Broker::forget(Stream& stream) {
-  for_each_task(stream, [](Task& task) { task.leave_stream(); });
+  for (const auto& [id, task] : std::exchange(stream.tasks, {})) task->leave_stream();
 }
 
 void Broker::hear(Stream& stream, Time horizon, Time now) {
@@ -217,7 +217,7 @@ void Broker::shut_down(Stream& stream, Time now) {
 bool Broker::is_in_use() const { return context_.holds + context_.acquires + context_.lookups > 0; }
 
 int64_t Broker::waiters() const {
-  return static_cast<int64_t>(context_.lines.waiters() - context_.desks_in_line +
+  return static_cast<int64_t>(context_.lines.waiters() - context_.lines.desks() +
                               context_.borrowers + context_.lookups);
 }
 

@@ -57,7 +57,7 @@ Claim::Next Claim::after_refusal(const Key& key, const Result& result) {
   if (!in_line_ && context_.lines.waiters() >= context_.settings.limits.waiters) {
     return too_many("waiters");
   }
-  if (!std::exchange(in_line_, true) && waiter_.party().lends) ++context_.desks_in_line;
+  in_line_ = true;
   faults_ = 0;
   const size_t ahead = context_.lines.join(key, waiter_, result);
   const bool parked = !result.has_place;
@@ -100,9 +100,7 @@ Claim::Next Claim::after_fault(const Result& result) {
 bool Claim::next_attempt() { return ++attempt_ < kMostAttempts; }
 
 void Claim::leave_line(const Key& key, Time now) {
-  if (!std::exchange(in_line_, false)) return;
-  if (waiter_.party().lends) --context_.desks_in_line;
-  context_.lines.leave(key, waiter_, now);
+  if (std::exchange(in_line_, false)) context_.lines.leave(key, waiter_, now);
 }
 
 }  // namespace lockbroker::core

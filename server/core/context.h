@@ -116,7 +116,6 @@ class Context : public Environment {
   size_t extra_names = 0;    // of holds and acquires, beyond the first of each
   size_t acquires = 0;       // under way, waiting or not
   size_t borrowers = 0;      // those of them that wait at a desk
-  size_t desks_in_line = 0;  // waiters in `lines` that are no client's
   size_t lookups = 0;        // get_or_load commands under way
   size_t releases = 0;       // that Redis has yet to answer
 

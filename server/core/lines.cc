@@ -12,7 +12,10 @@ size_t Lines::join(const Key& key, Waiter& waiter, const store::Result& refusal)
     found = lines_.emplace(fresh.key().text(), &fresh).first;
   }
   Line& line = *found->second;
-  waiters_ += line.join(waiter, refusal) ? 1 : 0;
+  if (line.join(waiter, refusal)) {
+    ++waiters_;
+    if (waiter.party().lends) ++desks_;
+  }
   return &line.first() == &waiter ? 0 : line.waiters().size() - 1;
 }
 
@@ -21,6 +24,7 @@ void Lines::leave(const Key& key, const Waiter& waiter, Time now) {
   Line& line = *found->second;
   if (line.waiters().size() == 1) lines_.erase(found);
   --waiters_;
+  if (waiter.party().lends) --desks_;
   line.leave(waiter, now);
 }
 

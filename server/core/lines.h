@@ -37,12 +37,15 @@ class Lines {
   // For when wake-ups may have been lost.
   void recheck_all(Time now);
   [[nodiscard]] size_t waiters() const { return waiters_; }
+  // The waiters that are no client's, but ask for a lock in order to lend it.
+  [[nodiscard]] size_t desks() const { return desks_; }
   [[nodiscard]] size_t size() const { return lines_.size(); }
 
  private:
   Context& context_;
   absl::flat_hash_map<std::string_view, Line*> lines_;
   size_t waiters_ = 0;
+  size_t desks_ = 0;
 };
 
 }  // namespace lockbroker::core

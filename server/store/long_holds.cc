@@ -62,16 +62,8 @@ void LongHolds::on_result(const Op& op, const Result& result) {
 void LongHolds::on_release(const Op& op, const Result& result) {
   const bool done = result.outcome == Outcome::kDone;
   const Id id = HoldIndex::id_of(op.key, op.party.id, false);
-  const auto known = mirror_.find(id);
   const Fence fence = done ? result.fence : op.fence;
-  // A release that finds nothing may be repeating one whose answer was lost, or have come during
-  // a loss. A token does not say how long its hold was, and older data may yet bring that back.
-  const bool is_by_token = !op.only_checks && result.kept_for == Millis(0);
-  const Time expires = done                     ? result.expires()
-                       : known != mirror_.end() ? known->second.hold.expires
-                       : op.owned               ? result.now + op.lease
-                       : is_by_token            ? result.now + ends_.memory()
-                                                : result.now;
+  const Time expires = done ? result.expires() : latest_expiry_of_missing(id, op, result);
   const bool was_long = expires > result.now + threshold_;
   if (was_long && fence != 0) {
     remember(own_endings_, {op.key, op.party, fence, false, result.now + op.keep, expires},
@@ -85,6 +77,18 @@ void LongHolds::on_release(const Op& op, const Result& result) {
   } else if (op.only_checks) {
     note_missing(HoldIndex::id_of(op.key, op.party.id, true), op.fence, result.now);
   }
+}
+
+// A release that finds nothing may be repeating one whose answer was lost, or have come during a
+// loss. Older data may yet bring its hold back, until this time.
+Time LongHolds::latest_expiry_of_missing(const Id& id, const Op& op, const Result& result) const {
+  if (const auto known = mirror_.find(id); known != mirror_.end()) {
+    return known->second.hold.expires;
+  }
+  if (op.owned) return result.now + op.lease;
+  // A token does not say how long its hold was.
+  const bool is_by_token = !op.only_checks && result.kept_for == Millis(0);
+  return is_by_token ? result.now + ends_.memory() : result.now;
 }
 
 void LongHolds::on_eviction(const Op& op, const Result& result) {

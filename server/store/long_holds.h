@@ -52,6 +52,8 @@ class LongHolds {
   void follow(Op& op);
   void on_result(const Op& op, const Result& result);
   void on_release(const Op& op, const Result& result);
+  [[nodiscard]] Time latest_expiry_of_missing(const Id& id, const Op& op,
+                                              const Result& result) const;
   void on_eviction(const Op& op, const Result& result);
   void note_held(const Op& op, const Result& result, Millis left, bool kept);
   void note_ended(const Id& id, Fence fence, bool was_long, Time now);
