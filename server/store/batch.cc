@@ -131,8 +131,8 @@ void append_op(std::string& out, const Layout& layout, const Op& op, Section sec
   if (section >= kGeneral) {
     put_all(out, BigEndian<1>(op.verb), Flag(op.waits), Flag(op.only_reenters), Flag(op.silent),
             Flag(op.restorable), Flag(op.only_checks), Flag(party.repeatable), Flag(op.adopts),
-            Flag(op.owned), BigEndian<5>(op.lease.count()), BigEndian<5>(op.keep.count()),
-            BigEndian<6>(op.ends_at), BigEndian<7>(op.fence));
+            Flag(op.owned), Flag(op.repeats), BigEndian<5>(op.lease.count()),
+            BigEndian<5>(op.keep.count()), BigEndian<6>(op.ends_at), BigEndian<7>(op.fence));
   }
   put_all(out, party.id, layout.instance(), BigEndian<kSerialBytes>(op.serial),
           BigEndian<1>(static_cast<int>(party.mode) + (party.watched ? kWatched : 0)),

@@ -74,7 +74,7 @@ void HoldIndex::end(const Id& id, Fence fence) { change(id, {fence}); }
 
 void HoldIndex::change(const Id& id, Change change) {
   if (change.hold && unsent_.size() >= kMostUnsent) return note_refused(1);
-  unsent_[id] = std::move(change);
+  if (Change& unsent = unsent_[id]; change.replaces(unsent)) unsent = std::move(change);
   if (std::exchange(write_due_, true)) return;
   context_.loop.defer([this] {
     write_due_ = false;
@@ -167,7 +167,11 @@ void HoldIndex::on_reply(redis::Reply reply, bool wanted_turn) {
 
 // In Cluster, another master's holds must not wait for the index's.
 void HoldIndex::on_failure(Changes unsent, bool wanted_turn) {
-  unsent_.merge(unsent);
+  for (auto& [id, earlier] : unsent) {
+    const auto later = unsent_.find(id);
+    if (later == unsent_.end() || !later->second.replaces(earlier))
+      unsent_[id] = std::move(earlier);
+  }
   if (wanted_turn && context_.deployment.is_cluster()) events_.on_turn(true);
   alarm_.ring_by(Clock::now() + context_.timing().retry_period());
 }

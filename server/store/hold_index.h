@@ -54,6 +54,11 @@ class HoldIndex {
   struct Change {
     Fence fence = 0;
     std::optional<LongHold> hold;  // nothing if it has ended
+
+    // A stale token's release says nothing of a later hold with its id.
+    [[nodiscard]] bool replaces(const Change& earlier) const {
+      return hold || fence >= earlier.fence;
+    }
   };
   using Changes = absl::flat_hash_map<Id, Change>;
 

@@ -5,7 +5,6 @@ namespace {
 
 // Redis gets on with renewals between slices of this size.
 constexpr size_t kMostRepairing = 256;
-constexpr size_t kMostEndings = 16'384;
 // For holds that ended unheard: by a DEL from outside, or through an older broker.
 constexpr int kLeasesBetweenChecks = 6;
 
@@ -34,7 +33,7 @@ void LongHolds::follow(Op& op) {
   // Whoever still remembers it may not have heard that it was ended through another broker.
   const bool restores_keep = op.verb == Verb::kRelease && op.only_checks;
   if (op.restorable &&
-      ends_.contains(HoldIndex::id_of(op.key, op.party.id, restores_keep), op.fence)) {
+      has_ended(HoldIndex::id_of(op.key, op.party.id, restores_keep), op.party, op.fence)) {
     op.restorable = false;
   }
   auto done = std::exchange(op.done, nullptr);
@@ -66,8 +65,8 @@ void LongHolds::on_release(const Op& op, const Result& result) {
   const Time expires = done ? result.expires() : latest_expiry_of_missing(id, op, result);
   const bool was_long = expires > result.now + threshold_;
   if (was_long && fence != 0) {
-    remember(own_endings_, {op.key, op.party, fence, false, result.now + op.keep, expires},
-             result.now);
+    remember(done || op.owned || mirror_.contains(id) ? own_endings_ : unsure_endings_,
+             {op.key, op.party, fence, false, result.now + op.keep, expires}, result.now);
   }
   note_ended(id, fence, was_long && (!op.party.watched || !op.owned), result.now);
 
@@ -126,24 +125,30 @@ void LongHolds::on_heard_end(const Id& id, Fence fence) {
   mirror_.erase(found);
 }
 
-void LongHolds::remember(std::deque<Ending>& endings, Ending ending, Time now) const {
-  while (!endings.empty() && (endings.size() >= kMostEndings || endings.front().until < now)) {
-    endings.pop_front();
+bool LongHolds::has_ended(const Id& id, const Party& party, Fence fence) const {
+  return !party.may_recur() && ends_.contains(id, fence);
+}
+
+void LongHolds::remember(Endings& endings, Ending ending, Time now) const {
+  std::deque<Ending>& latest = endings.latest;
+  while (!latest.empty() && (latest.size() >= endings.most || latest.front().until < now)) {
+    latest.pop_front();
   }
   ending.until = std::min(ending.until, now + ends_.memory());
-  ending.party.repeatable = true;  // so that even on a Redlock node it spares a higher fence
-  endings.push_back(std::move(ending));
+  latest.push_back(std::move(ending));
 }
 
 // Ahead of any restore.
-void LongHolds::repeat(const std::deque<Ending>& endings, Time now) {
-  for (const Ending& end : endings) {
-    if (now < end.not_before || now >= end.until) continue;
+void LongHolds::repeat(const Endings& endings, Time now) {
+  for (const Ending& end : endings.latest) {
+    if (now >= end.until) continue;
     if (!end.kept && mirror_.contains(HoldIndex::id_of(end.key, end.party.id, true))) continue;
     repairs_.emplace_front([end](Time at) -> std::optional<Op> {
       if (at >= end.until) return std::nullopt;
       return Op{.verb = end.kept ? Verb::kEvict : Verb::kRelease,
+                .repeats = true,
                 .party = end.party,
+                .keep = std::chrono::ceil<Millis>(std::max(end.keep_until, at) - at),
                 .fence = end.fence,
                 .key = end.key};
     });
@@ -183,7 +188,7 @@ void LongHolds::note_missing(const Id& id, Fence fence, Time now) {
 }
 
 bool LongHolds::mirror(const Id& id, const LongHold& hold, Time now) {
-  if (ends_.contains(id, hold.fence)) return false;
+  if (has_ended(id, hold.party, hold.fence)) return false;
   if (mirror_.size() >= 2 * HoldIndex::kLimit && !mirror_.contains(id)) return true;
   const auto [entry, fresh] = mirror_.try_emplace(id);
   entry->second.hold = hold;
@@ -200,7 +205,7 @@ void LongHolds::tidy() {
   const Time now = Clock::now();
   absl::erase_if(mirror_, [&](const auto& entry) {
     const LongHold& hold = entry.second.hold;
-    return hold.expires <= now || ends_.contains(entry.first, hold.fence);
+    return hold.expires <= now || has_ended(entry.first, hold.party, hold.fence);
   });
   gates_.context().has_long_holds = !mirror_.empty();
   if (mirror_.empty()) return;
@@ -225,10 +230,11 @@ void LongHolds::on_slots_moved() {
 void LongHolds::on_new_era(Time now) {
   for (auto& [id, entry] : mirror_)
     entry.to_restore |= gates_.is_closed(entry.hold.key.text(), now);
-  if (!heard_endings_.empty()) repeat_heard_until_ = now + threshold_;
+  if (!heard_endings_.latest.empty()) repeat_heard_until_ = now + threshold_;
   check_all();
   index_.read_soon();
   // Even if this broker has come too late for the quiet period.
+  repeat(unsure_endings_, now);
   repeat(own_endings_, now);
   send_repairs();
 }

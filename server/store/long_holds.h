@@ -43,8 +43,12 @@ class LongHolds {
     Party party;
     Fence fence = 0;
     bool kept = false;
-    Time not_before;  // until then a keep stands in its place, and is restored instead
+    Time keep_until;
     Time until;
+  };
+  struct Endings {
+    size_t most;
+    std::deque<Ending> latest;
   };
   // A restore or a repeated end, made when it is sent. It gives nothing once there is no need.
   using Repair = std::function<std::optional<Op>(Time)>;
@@ -62,8 +66,9 @@ class LongHolds {
   bool mirror(const Id& id, const LongHold& hold, Time now);
 
   void on_heard_end(const Id& id, Fence fence);
-  void remember(std::deque<Ending>& endings, Ending ending, Time now) const;
-  void repeat(const std::deque<Ending>& endings, Time now);
+  [[nodiscard]] bool has_ended(const Id& id, const Party& party, Fence fence) const;
+  void remember(Endings& endings, Ending ending, Time now) const;
+  void repeat(const Endings& endings, Time now);
 
   void check_all();
   [[nodiscard]] bool needs_turn(Time now);
@@ -78,8 +83,9 @@ class LongHolds {
   absl::flat_hash_map<Id, Mirrored> mirror_;
   bool any_flagged_ = false;
   RecentEnds& ends_;
-  std::deque<Ending> own_endings_;
-  std::deque<Ending> heard_endings_;  // every broker has these, so they are repeated in turns
+  Endings own_endings_{16'384};
+  Endings unsure_endings_{4096};   // by tokens that found nothing, most of which are merely stale
+  Endings heard_endings_{16'384};  // every broker has these, so they are repeated in turns
   Time repeat_heard_until_ = Time::min();
   Time check_at_ = Time::max();
   std::deque<Repair> repairs_;

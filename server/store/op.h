@@ -40,6 +40,9 @@ struct Party {
   bool lends = false;       // it is a broker's own, for its sticky callers
 
   [[nodiscard]] bool is_loan() const { return !is_blank(lender); }
+  // Once it has ended, a re-entry may have its id and its fence. No record of that end can tell
+  // the two holds apart.
+  [[nodiscard]] bool may_recur() const { return repeatable && !is_blank(reentry); }
 };
 
 // A holder or a waiter, as Inspect shows it.
@@ -143,6 +146,7 @@ struct Op {
   bool only_checks = false;  // it may restore the hold, for `lease` or `keep`, but extends nothing
   bool adopts = false;       // a restorable hold is put where it is missing, if there is room
   bool owned = false;        // this serial took or resumed the hold, with this lease
+  bool repeats = false;      // kRelease: it ended the hold before, and must spare any later one
   bool background = false;   // it must not delay locking
   bool names_task = false;   // kRenew: Redis may know only the process of `owner` so far
   uint8_t redirects = 0;

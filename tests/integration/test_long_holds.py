@@ -101,17 +101,79 @@ def test_releases_are_repeated_on_a_snapshot_from_before_them(claims, redis, bro
     assert_free(broker, f"{name}:stream")
 
 
-def test_a_release_that_found_nothing_is_repeated_when_older_data_returns(own, redis, name):
+@pytest.mark.parametrize("keep_ms", [0, 8000])
+def test_a_release_that_found_nothing_is_repeated_when_older_data_returns(
+    own, redis, name, keep_ms
+):
     with Broker(redis) as job:
         grant = job.acquire(name, lease_ms=HOUR_MS)
     snapshot = redis.snapshot()
     redis.restart()
     newcomer = own(Broker(redis))
-    assert not newcomer.release(grant.token).was_held
+    assert not newcomer.release(grant.token, keep_ms=keep_ms).was_held
     before = quiet_periods(newcomer)
     redis.restart(snapshot)
     await_quiet_period(newcomer, before)
-    assert_free(newcomer, name)
+    assert all(holder.kept for holder in newcomer.inspect(name).holders)
+    assert newcomer.acquire(name, wait_ms=2 * keep_ms).fence > grant.fence
+
+
+def test_stale_tokens_do_not_crowd_out_a_real_release(own, redis, name):
+    broker = own(Broker(redis, lease=4))
+    grant = broker.acquire(name, lease_ms=HOUR_MS)
+    snapshot = redis.snapshot()
+    assert broker.release(grant.token).was_held
+    for part in range(17):
+        first, *others = (f"{name}:{part}:{index}" for index in range(1000))
+        token = broker.acquire(first, extra_names=others, lease_ms=4000).token
+        broker.release(token)
+        assert not broker.release(token).was_held
+    redis.restart(snapshot)
+    await_quiet_period(broker, 0)
+    assert_free(broker, name)
+
+
+@pytest.mark.parametrize("data", ["kept", "lost"])
+@pytest.mark.parametrize(("lease_ms", "releases"), [(HOUR_MS, 1), (1500, 2)])
+def test_a_repeated_release_spares_a_reentry_with_the_same_request_id(
+    own, redis, name, lease_ms, releases, data
+):
+    granter, other = own(Broker(redis)), own(Broker(redis))
+    outer = granter.acquire(name, lease_ms=HOUR_MS, reentry_key="me")
+    step = {"reentry_key": "me", "request_id": "step"}
+    first = granter.acquire(name, lease_ms=lease_ms, **step)
+    for _ in range(releases):
+        other.release(first.token)
+    second = granter.acquire(name, lease_ms=HOUR_MS, **step)
+    assert granter.release(outer.token).was_held
+    await_mirroring([redis])
+    granter.kill()
+    redis.restart(redis.snapshot() if data == "kept" else None)
+    await_quiet_period(other, 0)
+    assert_busy(other, name)
+    assert other.release(second.token).was_held
+
+
+@pytest.mark.parametrize("order", ["stale token last", "two ends at once"])
+def test_the_fleet_hears_of_each_end_of_a_reused_request_id(own, name, order):
+    rig = own(RIGS["standalone"]())
+    granter, other = (own(Broker(rig, lease=4)) for _ in range(2))
+    fields = {"lease_ms": HOUR_MS, "request_id": "nightly"}
+    tokens = {
+        key: [granter.acquire(key, **fields).token] for key in (f"{name}:{i}" for i in range(20))
+    }
+    if order == "stale token last":
+        for key, (stale,) in tokens.items():
+            granter.release(stale)
+            tokens[key] = [granter.acquire(key, **fields).token, stale]
+    await_mirroring(rig.servers)
+    for key, (live, *stale) in tokens.items():
+        assert other.release(live).was_held
+        other.release(stale[0] if stale else other.acquire(key, **fields).token)
+    await_mirroring(rig.servers)
+    other.kill()
+    lose_everything(rig, granter)
+    assert granter.list(name) == []
 
 
 def test_releases_that_a_failover_undid_are_repeated(own, name):

@@ -2,7 +2,7 @@
 -- faster than the full form, and so are its later renewals. The field `restored` says what the full
 -- form would. It is part of general.lua, and returns nothing if the operation needs more.
 function restore_alone(key, text)
-  local verb, _, _, _, restorable, only_checks, repeatable, _, owned, lease, _, ends_at, fence, offset =
+  local verb, _, _, _, restorable, only_checks, repeatable, _, owned, _, lease, _, ends_at, fence, offset =
     struct.unpack(OPERATION, text)
   if verb ~= 'N' or restorable + owned < 2 or only_checks + repeatable + ends_at > 0 then return end
   local party, note = sub(text, offset, offset + PARTY_SIZE - 1), sub(text, offset + PARTY_SIZE)

@@ -24,8 +24,8 @@ local ID_AND_TICKET, PARTY_SIZE = 26, 51
 -- Added to the mode: the hold lives on a stream; a Redlock vote has fixed its fence.
 local WATCHED, AGREED = 4, 8
 local STAMP = '>I7I6' -- fence, time of the grant
-local OPERATION = '>c1BBBBBBBBI5I5I6I7' -- before the party and its note; see apply in general.lua
-local PLAIN = '>c1BxxxxxxBI5xxxxxxxxxxxI7' -- the same, with only verb, waits, owned, lease and fence
+local OPERATION = '>c1BBBBBBBBBI5I5I6I7' -- before the party and its note; see apply in general.lua
+local PLAIN = '>c1BxxxxxxBxI5xxxxxxxxxxxI7' -- the same: only verb, waits, owned, lease and fence
 local ENTRY = '>I6c8' -- in the register: expiry, era
 
 local keys, argv, call, try, pack, sub, format =

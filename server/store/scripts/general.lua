@@ -70,8 +70,8 @@ end
 local opened = {} -- by key, and in order
 local op = { -- each in turn; the fields are those of Op in store/op.h
   waits = false, only_reenters = false, silent = false, restorable = false, only_checks = false,
-  repeatable = false, adopts = false, owned = false, lease = 0, keep = 0, ends_at = 0, fence = 0,
-  party = false,
+  repeatable = false, adopts = false, owned = false, repeats = false, lease = 0, keep = 0, ends_at = 0,
+  fence = 0, party = false,
 }
 
 -- Redis may know less of a party's owner than its own stream's operation says: only the process,
@@ -94,15 +94,16 @@ local function apply(key, text, lender_id)
     lock = locks.open(key)
     opened[key], opened[#opened + 1] = lock, lock
   end
-  local verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, offset
-  verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, op.lease,
-    op.keep, op.ends_at, op.fence, offset = struct.unpack(OPERATION, text)
+  local verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, repeats
+  local offset
+  verb, waits, only_reenters, silent, restorable, only_checks, repeatable, adopts, owned, repeats,
+    op.lease, op.keep, op.ends_at, op.fence, offset = struct.unpack(OPERATION, text)
   if lock.foreign then return not_ours(lock, verb) end
   local party, note_offset = record.read_party(text, offset)
   party.note = note_offset > #text and broker_name or sub(text, note_offset)
   op.party, op.waits, op.only_reenters, op.silent = party, waits == 1, only_reenters == 1, silent == 1
   op.restorable, op.only_checks = restorable == 1, only_checks == 1
-  op.repeatable, op.adopts, op.owned = repeatable == 1, adopts == 1, owned == 1
+  op.repeatable, op.adopts, op.owned, op.repeats = repeatable == 1, adopts == 1, owned == 1, repeats == 1
   local own = lock.unfinished and record.find(lock, party.id)
   if own and own.state ~= locks.WAITING and own.expires <= now then locks.lapses().drop(lock, own) end
   local concerns_lender = lender_id or lock.lenders or record.lends(party)

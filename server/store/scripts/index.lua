@@ -87,7 +87,8 @@ local function put(id, fence, left, entry)
   end
   local value = struct.pack('>I6c7I6', now + left, fence, left) .. entry
   state.count = state.count + write('HSET', index, 'h' .. id, value)
-  call('HSET', unpublished, id, NOT_ENDED .. (before and '' or instance))
+  local is_new = not before and not call('HGET', unpublished, id)
+  call('HSET', unpublished, id, NOT_ENDED .. (is_new and instance or ''))
 end
 
 local function remove(id, fence)
@@ -95,9 +96,10 @@ local function remove(id, fence)
   -- A request_id may have given the id to a later hold.
   if before and struct.unpack('>I7', before, 7) > struct.unpack('>I7', fence) then return end
   state.count = state.count - call('HDEL', index, 'h' .. id)
-  if call('HGET', unpublished, id) == NOT_ENDED .. instance then
+  local change = call('HGET', unpublished, id) or NOT_ENDED
+  if change == NOT_ENDED .. instance then
     call('HDEL', unpublished, id)
-  else
+  elseif struct.unpack('>I7', change) < struct.unpack('>I7', fence) then
     call('HSET', unpublished, id, fence)
   end
 end

@@ -118,6 +118,7 @@ local function listing_module(verbs, expiries, record, locks)
         rows[#rows + 1] = listed(party, party.expires)
         locks.remove(lock, party)
         batch.notices[party.ticket] = 'E'
+        party.repeated = 0 -- so that the tombstone bars re-entries too
         if restoring then locks.enter(lock, party, locks.ENDED, opens_at) end
         position, again = math.min(position, lock.entries), 1
       else

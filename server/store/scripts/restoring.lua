@@ -4,12 +4,17 @@ local function restoring_module(record, locks, take_over, extend)
   local find, HELD, ENDED = record.find, locks.HELD, locks.ENDED
   local restorer = {}
 
+  -- A request_id can give the id to a later hold, which an earlier one's tombstone must not bar.
+  -- That hold has a higher fence, unless it is a re-entry.
+  local function bars(tombstone, op)
+    return tombstone.fence == op.fence and (tombstone.repeated == 0 or op.party.reentry == record.NONE)
+  end
+
   -- It never refuses, and evicts nobody.
   local function restore(lock, op)
     local party = find(lock, op.party.id)
-    -- A request_id can give the id to a later hold, which an earlier one's tombstone must not bar.
-    if party and (party.fence > op.fence or party.state == ENDED and party.fence == op.fence) then return end
-    if party and party.fence < op.fence then
+    if party and (party.fence > op.fence or party.state == ENDED and bars(party, op)) then return end
+    if party and (party.fence < op.fence or party.state == ENDED) then
       locks.remove(lock, party)
       party = false
     end
@@ -38,11 +43,12 @@ local function restoring_module(record, locks, take_over, extend)
   end
 
   -- Leaves a tombstone, unless a later hold or wait has the id.
-  function restorer.bury(lock, party, fence)
+  function restorer.bury(lock, op, fence)
+    local party = op.party
     local other = find(lock, party.id)
     if other and (other.state ~= ENDED or other.fence >= fence) then return end
     if other then locks.remove(lock, other) end
-    party.fence = fence
+    party.fence, party.repeated = fence, op.repeats and op.repeatable and 1 or 0
     locks.enter(lock, party, ENDED, opens_at)
   end
 

@@ -59,7 +59,7 @@ local function verbs_module(expiries, record, lives, locks)
     local party = find(lock, op.party.id)
     if not party or op.fence == 0 or op.fence == party.fence then return party end
     -- A Redlock node may have missed the fence that the others agreed on.
-    local same_hold = not op.repeatable or party.fence < op.fence
+    local same_hold = not (op.repeatable or op.repeats) or party.fence < op.fence
       or op.owned and party.ticket == op.party.ticket
     return quorum == 1 and same_hold and party
   end
@@ -107,6 +107,8 @@ local function verbs_module(expiries, record, lives, locks)
         if restoring and op.restorable then extend(lock, party, now + op.keep) end
         return result(STILL_KEPT, party.expires - now, party.fence)
       end
+      -- See Party::may_recur.
+      if party and op.repeats and op.repeatable and party.reentry ~= NONE then return result(GONE) end
       local held = party and party.state == HELD
       if party then locks.remove(lock, party) end
       if held and party.watched and party.ticket ~= op.party.ticket then
@@ -117,8 +119,10 @@ local function verbs_module(expiries, record, lives, locks)
       if held and op.keep > 0 then
         party.ticket, party.watched = op.party.ticket, false
         locks.enter(lock, party, KEPT, now + op.keep)
+      elseif op.repeats and op.keep > 0 then
+        return result(GONE) -- a tombstone would bar the keep, which some broker may yet restore
       elseif restoring and (held or op.fence > 0) then
-        restorer.bury(lock, op.party, math.max(op.fence, held and party.fence or 0))
+        restorer.bury(lock, op, math.max(op.fence, held and party.fence or 0))
       end
       return ended or result(GONE)
     end
