@@ -1,7 +1,7 @@
 """What a fleet of brokers, and a crowd of waiters, cost one Redis."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
@@ -11,7 +11,7 @@ from tests.bench.model import Figures, Headline, Row
 from tests.bench.rows.footprint import LOST, broker_connections, once
 from tests.bench.stage import Stage, Store
 from tests.support import Broker, Session, eventually, pb
-from tests.support.streams import Call, Command, ask_for
+from tests.support.streams import Command, ask_for
 
 FOREVER = -1
 PATIENCE = 300
@@ -52,21 +52,27 @@ def has_ended(held: Command) -> bool:
     return True
 
 
+def await_successor(watches: Iterable[Iterator[pb.LockState]], leader: int) -> None:
+    for watch in watches:
+        while [holder.fence for holder in next(watch).holders] in ([], [leader]):
+            pass
+
+
 def new_leader_ms(stage: Stage, redis: Store, fleet: Sequence[Broker], holders_only: bool) -> float:
     """Every broker observes the election, whose leader is then evicted."""
     request = pb.InspectRequest(name="bench:leader", holders_only=holders_only)
     observers = [*fleet] * stage.options.crowd
-    watches = [stage.own(Call(broker.stub.Watch(request))) for broker in observers]
-    (leader,) = {watch.next().holders[0].fence for watch in watches}
+    watches = [broker.stub.Watch(request, timeout=PATIENCE) for broker in observers]
+    (leader,) = {next(watch).holders[0].fence for watch in watches}
     stage.pause(1)
     _, before, _ = totals(redis)
     fleet[0].force_release(request.name)
-    for watch in watches:
-        while [holder.fence for holder in watch.next().holders] in ([], [leader]):
-            pass
+    # A broker tells its observers in order, so Redis's part is over once each has told its last.
+    await_successor(watches[-len(fleet) :], leader)
     _, after, _ = totals(redis)
+    await_successor(watches[: -len(fleet)], leader)
     for watch in watches:
-        watch.close()
+        watch.cancel()
     return 1000 * (after - before)
 
 
