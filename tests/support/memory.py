@@ -23,12 +23,18 @@ class Cap(Closing):
 
     def __init__(self, limit):
         self._group = Path(tempfile.mkdtemp(dir=CGROUP))
-        (self._group / "memory.max").write_text(str(limit))
-        (self._group / "memory.swap.max").write_text("0")
+        if (self._group / "memory.max").exists():
+            self._peak = "memory.peak"
+            limits = {"memory.max": limit, "memory.swap.max": 0}
+        else:  # cgroup v1
+            self._peak = "memory.max_usage_in_bytes"
+            limits = {"memory.limit_in_bytes": limit, "memory.swappiness": 0}
+        for file, value in limits.items():
+            (self._group / file).write_text(str(value))
         self.launcher = ["sh", "-c", 'echo $$ >"$0" && exec "$@"', self._group / "cgroup.procs"]
 
     def close(self):
-        peak = int((self._group / "memory.peak").read_text())
+        peak = int((self._group / self._peak).read_text())
         print(f"the group's peak, with the kernel's share, was {peak // MIB} MiB")
         self._group.rmdir()
 
