@@ -8,7 +8,7 @@ import secrets
 import sys
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -95,23 +95,27 @@ def print_table(outcomes, topologies):
     row("violations", lambda column: sum(len(outcome.violations) for outcome in column))
 
 
+def run_all(plans, jobs):
+    """Prints a rig's trouble as soon as that rig ends, since the others may go on for an hour."""
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        runs = [pool.submit(run_quietly, plan) for plan in plans]
+        for outcome in (run.result() for run in as_completed(runs)):
+            if trouble := outcome.describe_trouble():
+                print(f"{outcome.plan.logs}:\n{trouble}\n", flush=True)
+    return [run.result() for run in runs]
+
+
 def main():
     arguments = parse_arguments()
     print(f"seed {arguments.seed}", flush=True)
     plans, started = make_plans(arguments), time.monotonic()
-    jobs = arguments.jobs or len(plans)
-    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
-        outcomes = list(pool.map(run_quietly, plans))
+    outcomes = run_all(plans, arguments.jobs or len(plans))
     print_table(outcomes, arguments.topology)
     slowest = max(outcomes, key=lambda outcome: outcome.slowest_recovery)
     seconds, kind = slowest.slowest_recovery
     print(f"slowest recovery {seconds:.1f} s, from {kind} on {slowest.plan.topology}")
     print(f"took {time.monotonic() - started:.0f} s")
-
-    troubled = [outcome for outcome in outcomes if outcome.describe_trouble()]
-    for outcome in troubled:
-        print(f"\n{outcome.plan.logs}:\n{outcome.describe_trouble()}")
-    return 1 if troubled else 0
+    return 1 if any(outcome.describe_trouble() for outcome in outcomes) else 0
 
 
 if __name__ == "__main__":
