@@ -212,7 +212,9 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
   result.fence = reader.number<7>();
   result.granted_at = reader.number<6>();
   result.age = Millis(std::max<int64_t>(redis_now - result.granted_at, 0));
-  result.old_fence = reader.number<1>() != 0;
+  const int64_t fence_flags = reader.number<1>();
+  result.old_fence = (fence_flags & 1) != 0;
+  result.fence_lives = (fence_flags & 2) != 0;
   const auto fail = [&](Outcome outcome, std::string detail) {
     result.outcome = outcome;
     result.detail = std::move(detail);

@@ -66,11 +66,11 @@ Id HoldIndex::id_of(const Key& key, const Id& party, bool kept) {
 }
 
 void HoldIndex::put(const Id& id, LongHold hold) {
-  const Fence fence = hold.fence;
-  change(id, {fence, std::move(hold)});
+  const End end{hold.fence};
+  change(id, {end, std::move(hold)});
 }
 
-void HoldIndex::end(const Id& id, Fence fence) { change(id, {fence}); }
+void HoldIndex::end(const Id& id, End end) { change(id, {end}); }
 
 void HoldIndex::change(const Id& id, Change change) {
   if (change.hold && unsent_.size() >= kMostUnsent) return note_refused(1);
@@ -110,8 +110,10 @@ void HoldIndex::exchange() {
   auto sent = std::make_shared<Changes>();
   while (!unsent_.empty() && sent->size() < kSlice) {
     const auto& [id, change] = *sent->insert(unsent_.extract(unsent_.begin())).position;
-    put_all(call.arguments.emplace_back(), id, BigEndian<7>(change.fence));
-    if (change.hold) write_entry(call.arguments.back(), *change.hold, now);
+    std::string& argument = call.arguments.emplace_back();
+    put_all(argument, id, BigEndian<7>(change.end.fence));
+    change.hold ? write_entry(argument, *change.hold, now)
+                : put_all(argument, BigEndian<1>(change.end.is_final));
   }
 
   ++exchanges_;
@@ -141,8 +143,8 @@ void HoldIndex::on_reply(redis::Reply reply, bool wanted_turn) {
   }
   for (ByteReader pages(reply[2].text()); pages.left() > 0;) {
     const Id id = read_id(pages);
-    const Fence ended = pages.number<7>();
-    ended != 0 ? events_.ended(id, ended) : void(wanted_.insert(id));
+    const End end{pages.number<7>(), pages.number<1>() != 0};
+    end.fence != 0 ? events_.ended(id, end) : void(wanted_.insert(id));
   }
   if (reply[2].is_nil()) {
     wanted_.clear();

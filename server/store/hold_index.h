@@ -9,6 +9,7 @@
 
 #include "server/redis/alarm.h"
 #include "server/store/gates.h"
+#include "server/store/recent_ends.h"
 
 namespace lockbroker::store {
 
@@ -30,7 +31,7 @@ class HoldIndex {
 
   struct Events {
     std::function<void(const Id&, LongHold)> put;
-    std::function<void(const Id&, Fence)> ended;
+    std::function<void(const Id&, End)> ended;
     // Changes may have been missed, and these are all that the index has. They are put anew.
     std::function<void(const absl::flat_hash_set<Id>&)> listed;
     // Whether the broker would like the turn to restore, which one has at a time.
@@ -45,20 +46,18 @@ class HoldIndex {
 
   // These leave as this turn of the loop ends, and so before the client hears of them.
   void put(const Id& id, LongHold hold);
-  void end(const Id& id, Fence fence);
+  void end(const Id& id, End end);
   void read_soon();
   // It grows with the size of the fleet, from 1 to 50.
   [[nodiscard]] int64_t crowding() const { return std::max<int64_t>(gap_ / Millis(20), 1); }
 
  private:
   struct Change {
-    Fence fence = 0;
+    End end;                       // of a hold that has not ended, only the fence
     std::optional<LongHold> hold;  // nothing if it has ended
 
     // A stale token's release says nothing of a later hold with its id.
-    [[nodiscard]] bool replaces(const Change& earlier) const {
-      return hold || fence >= earlier.fence;
-    }
+    [[nodiscard]] bool replaces(const Change& earlier) const { return hold || end >= earlier.end; }
   };
   using Changes = absl::flat_hash_map<Id, Change>;
 

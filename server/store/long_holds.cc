@@ -19,7 +19,7 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
       tidy_alarm_(gates.context().loop, [this] { tidy(); }),
       index_(gates,
              {.put = [this](const Id& id, const LongHold& hold) { mirror(id, hold, Clock::now()); },
-              .ended = [this](const Id& id, Fence fence) { on_heard_end(id, fence); },
+              .ended = [this](const Id& id, End end) { on_heard_end(id, end); },
               .listed =
                   [this](const absl::flat_hash_set<Id>& ids) {
                     for (auto& [id, entry] : mirror_) entry.unlisted = !ids.contains(id);
@@ -51,7 +51,7 @@ void LongHolds::on_result(const Op& op, const Result& result) {
   if (result.outcome == Outcome::kGone) {
     if (renews(op.verb)) note_missing(id, op.fence, result.now);
   } else if (op.verb == Verb::kUndo) {
-    note_ended(id, op.fence, false, result.now);
+    note_ended(id, {op.fence}, false, result.now);
   } else if (op.verb != Verb::kAcquire || result.old_fence || !gates_.context().options.quorum) {
     // On a Redlock node an acquire is only a vote, and the hold begins when its fence is set.
     note_held(op, result, result.lease, false);
@@ -61,14 +61,16 @@ void LongHolds::on_result(const Op& op, const Result& result) {
 void LongHolds::on_release(const Op& op, const Result& result) {
   const bool done = result.outcome == Outcome::kDone;
   const Id id = HoldIndex::id_of(op.key, op.party.id, false);
-  const Fence fence = done ? result.fence : op.fence;
+  const End end{done ? result.fence : op.fence,
+                !op.party.repeatable || (done && !result.fence_lives)};
   const Time expires = done ? result.expires() : latest_expiry_of_missing(id, op, result);
   const bool was_long = expires > result.now + threshold_;
-  if (was_long && fence != 0) {
-    remember(done || op.owned || mirror_.contains(id) ? own_endings_ : unsure_endings_,
-             {op.key, op.party, fence, false, result.now + op.keep, expires}, result.now);
+  const bool is_sure = done || op.owned || mirror_.contains(id);
+  if (was_long && end.fence != 0 && (is_sure || !ends_.contains(id, end))) {
+    remember(is_sure ? own_endings_ : unsure_endings_,
+             {op.key, op.party.id, end, false, result.now + op.keep, expires}, result.now);
   }
-  note_ended(id, fence, was_long && (!op.party.watched || !op.owned), result.now);
+  note_ended(id, end, was_long && (!op.party.watched || !op.owned), result.now);
 
   if (const Millis kept_for = done ? op.keep : result.kept_for; kept_for > Millis(0)) {
     // Without the party, what is put back would be another kind of hold.
@@ -94,16 +96,11 @@ void LongHolds::on_eviction(const Op& op, const Result& result) {
   if (!result.view) return;
   for (const Listed& holder : result.view->holders) {
     const bool was_long = holder.expires_in > threshold_;
-    note_ended(HoldIndex::id_of(op.key, holder.id, holder.kept), holder.fence, was_long,
-               result.now);
+    const End end{holder.fence, true};
+    note_ended(HoldIndex::id_of(op.key, holder.id, holder.kept), end, was_long, result.now);
     if (!was_long) continue;
     remember(own_endings_,
-             {op.key,
-              {.id = holder.id},
-              holder.fence,
-              holder.kept,
-              result.now,
-              result.now + holder.expires_in},
+             {op.key, holder.id, end, holder.kept, result.now, result.now + holder.expires_in},
              result.now);
   }
   // Someone may have deleted the key by hand first.
@@ -112,21 +109,22 @@ void LongHolds::on_eviction(const Op& op, const Result& result) {
     const bool meant = entry.hold.key == op.key && (op.fence == 0 || op.fence == entry.hold.fence);
     if (meant && entry.mirrored_at < result.sent) others.push_back(id);
   }
-  for (const Id& id : others) note_ended(id, 0, true, result.now);
+  for (const Id& id : others) note_ended(id, {0, true}, true, result.now);
 }
 
-void LongHolds::on_heard_end(const Id& id, Fence fence) {
+void LongHolds::on_heard_end(const Id& id, End end) {
   const Time now = Clock::now();
-  ends_.add(id, fence, now);
+  ends_.add(id, end, now);
   const auto found = mirror_.find(id);
-  if (found == mirror_.end() || found->second.hold.fence > fence) return;
+  if (found == mirror_.end() || found->second.hold.fence > end.fence) return;
   const LongHold& hold = found->second.hold;
-  remember(heard_endings_, {hold.key, hold.party, hold.fence, hold.kept, now, hold.expires}, now);
+  const End its_end{hold.fence, end.is_final || hold.fence < end.fence};
+  remember(heard_endings_, {hold.key, hold.party.id, its_end, hold.kept, now, hold.expires}, now);
   mirror_.erase(found);
 }
 
 bool LongHolds::has_ended(const Id& id, const Party& party, Fence fence) const {
-  return !party.may_recur() && ends_.contains(id, fence);
+  return ends_.contains(id, {fence, party.may_recur()});
 }
 
 void LongHolds::remember(Endings& endings, Ending ending, Time now) const {
@@ -140,19 +138,25 @@ void LongHolds::remember(Endings& endings, Ending ending, Time now) const {
 
 // Ahead of any restore.
 void LongHolds::repeat(const Endings& endings, Time now) {
-  for (const Ending& end : endings.latest) {
-    if (now >= end.until) continue;
-    if (!end.kept && mirror_.contains(HoldIndex::id_of(end.key, end.party.id, true))) continue;
-    repairs_.emplace_front([end](Time at) -> std::optional<Op> {
-      if (at >= end.until) return std::nullopt;
-      return Op{.verb = end.kept ? Verb::kEvict : Verb::kRelease,
-                .repeats = true,
-                .party = end.party,
-                .keep = std::chrono::ceil<Millis>(std::max(end.keep_until, at) - at),
-                .fence = end.fence,
-                .key = end.key};
-    });
+  for (const Ending& ending : endings.latest) {
+    if (now >= ending.until) continue;
+    repairs_.emplace_front([this, ending](Time at) { return repeating_op(ending, at); });
   }
+}
+
+std::optional<Op> LongHolds::repeating_op(const Ending& ending, Time now) const {
+  if (now >= ending.until) return std::nullopt;
+  Time keep_until = std::max(ending.keep_until, now);
+  const auto keep = mirror_.find(HoldIndex::id_of(ending.key, ending.party, true));
+  if (keep != mirror_.end() && keep->second.hold.fence == ending.end.fence) {
+    keep_until = std::max(keep_until, keep->second.hold.expires);
+  }
+  return Op{.verb = ending.kept ? Verb::kEvict : Verb::kRelease,
+            .repeats = true,
+            .party = {.id = ending.party, .repeatable = !ending.end.is_final},
+            .keep = std::chrono::ceil<Millis>(keep_until - now),
+            .fence = ending.end.fence,
+            .key = ending.key};
 }
 
 void LongHolds::note_held(const Op& op, const Result& result, Millis left, bool kept) {
@@ -167,24 +171,24 @@ void LongHolds::note_held(const Op& op, const Result& result, Millis left, bool 
   if (mirror(id, hold, result.now)) index_.put(id, std::move(hold));
 }
 
-void LongHolds::note_ended(const Id& id, Fence fence, bool was_long, Time now) {
+void LongHolds::note_ended(const Id& id, End end, bool was_long, Time now) {
   const auto found = mirror_.find(id);
   if (found != mirror_.end()) {
     const LongHold& hold = found->second.hold;
-    if (fence != 0 && fence < hold.fence && hold.party.repeatable) return;  // a later hold
+    if (end.fence != 0 && end.fence < hold.fence && hold.party.repeatable) return;  // a later hold
     // A Redlock node may have given it a fence of its own.
-    fence = std::max(fence, hold.fence);
+    end.fence = std::max(end.fence, hold.fence);
     mirror_.erase(found);
-  } else if (!was_long || fence == 0) {
+  } else if (!was_long || end.fence == 0) {
     return;
   }
-  ends_.add(id, fence, now);
-  index_.end(id, fence);
+  ends_.add(id, end, now);
+  index_.end(id, end);
 }
 
 void LongHolds::note_missing(const Id& id, Fence fence, Time now) {
   // The other nodes of a Redlock may still have it.
-  gates_.context().options.quorum ? void(mirror_.erase(id)) : note_ended(id, fence, false, now);
+  gates_.context().options.quorum ? void(mirror_.erase(id)) : note_ended(id, {fence}, false, now);
 }
 
 bool LongHolds::mirror(const Id& id, const LongHold& hold, Time now) {

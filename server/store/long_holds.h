@@ -40,8 +40,8 @@ class LongHolds {
   // A long hold that has lately ended, to be ended again if Redis forgets that.
   struct Ending {
     Key key;
-    Party party;
-    Fence fence = 0;
+    Id party;
+    End end;
     bool kept = false;
     Time keep_until;
     Time until;
@@ -60,15 +60,16 @@ class LongHolds {
                                               const Result& result) const;
   void on_eviction(const Op& op, const Result& result);
   void note_held(const Op& op, const Result& result, Millis left, bool kept);
-  void note_ended(const Id& id, Fence fence, bool was_long, Time now);
+  void note_ended(const Id& id, End end, bool was_long, Time now);
   void note_missing(const Id& id, Fence fence, Time now);
   // Returns false if the hold has ended, or there is no room for it.
   bool mirror(const Id& id, const LongHold& hold, Time now);
 
-  void on_heard_end(const Id& id, Fence fence);
+  void on_heard_end(const Id& id, End end);
   [[nodiscard]] bool has_ended(const Id& id, const Party& party, Fence fence) const;
   void remember(Endings& endings, Ending ending, Time now) const;
   void repeat(const Endings& endings, Time now);
+  [[nodiscard]] std::optional<Op> repeating_op(const Ending& ending, Time now) const;
 
   void check_all();
   [[nodiscard]] bool needs_turn(Time now);

@@ -40,8 +40,8 @@ struct Party {
   bool lends = false;       // it is a broker's own, for its sticky callers
 
   [[nodiscard]] bool is_loan() const { return !is_blank(lender); }
-  // Once it has ended, a re-entry may have its id and its fence. No record of that end can tell
-  // the two holds apart.
+  // Once it has ended, a re-entry may have its id and its fence, for as long as another hold keeps
+  // that fence alive. No record of the end can tell the two apart.
   [[nodiscard]] bool may_recur() const { return repeatable && !is_blank(reentry); }
 };
 
@@ -76,6 +76,7 @@ struct Result {
   Outcome outcome = Outcome::kDone;
   bool may_have_run = false;  // on a fault: the operation ran, or may yet run
   bool old_fence = false;     // the grant re-entered or repeated an earlier hold
+  bool fence_lives = false;   // after a release: other holds may have its re-entry key and fence
   bool has_place = false;     // the refused acquire is in Redis's queue, and will be woken
   bool undecided = false;     // the refusal may have no holder behind it: ask again after retry_in
   bool lacks_task = false;    // Redis was told only the process of the acquire's owner

@@ -11,6 +11,7 @@ from tests.integration.claims import SHARED, assert_busy, assert_free, semaphore
 from tests.integration.losses import HOUR_MS, await_quiet_period, fences, quiet_periods
 from tests.support import RIGS, Broker, Proxy, Redis, RedlockRig, eventually, refused
 from tests.support.management import Management
+from tests.support.streams import take
 
 INDEX = "lockbroker:1:{index}"
 
@@ -152,6 +153,48 @@ def test_a_repeated_release_spares_a_reentry_with_the_same_request_id(
     await_quiet_period(other, 0)
     assert_busy(other, name)
     assert other.release(second.token).was_held
+
+
+@pytest.mark.parametrize("how", ["release", "force"])
+def test_the_last_hold_of_a_fence_is_not_spared(own, redis, name, how):
+    granter, other = own(Broker(redis)), own(Broker(redis))
+    fields = {"lease_ms": HOUR_MS, "reentry_key": "me", "request_id": "job"}
+    grant = granter.acquire(name, **fields)
+    await_mirroring([redis])
+    snapshot = redis.snapshot()
+    other.release(grant.token) if how == "release" else other.force_release(name)
+    await_mirroring([redis])
+    other.kill()
+    redis.restart(snapshot)
+    await_quiet_period(granter, 0)
+    assert granter.acquire(name, **fields).fence > grant.fence
+
+
+def test_a_hold_that_old_data_brings_back_is_not_entered_beside_a_later_one(own, name):
+    rig = own(RIGS["redlock"]())
+    with Broker(rig) as job:
+        grant = job.acquire(name, lease_ms=HOUR_MS, reentry_key="me")
+        snapshots = [server.snapshot() for server in rig.servers]
+        job.release(grant.token)
+        await_mirroring(rig.servers)
+    broker = own(Broker(rig, lease=4))
+    take(own(broker.greeted()), name)
+    before = quiet_periods(broker)
+    for server, snapshot in zip(rig.servers, snapshots, strict=True):
+        server.restart(snapshot)
+    await_quiet_period(broker, before + len(snapshots) - 1)
+    assert_busy(broker, name, reentry_key="me")
+
+
+def test_a_hold_stays_ended_when_its_keep_has_just_run_out(own, redis, name):
+    broker = own(Broker(redis, lease=3))
+    grant = broker.acquire(name, lease_ms=HOUR_MS)
+    snapshot = redis.snapshot()
+    broker.release(grant.token, keep_ms=3500)
+    eventually(lambda: not redis.client.exists(name))
+    redis.restart(snapshot)
+    await_quiet_period(broker, 0)
+    assert_free(broker, name)
 
 
 @pytest.mark.parametrize("order", ["stale token last", "two ends at once"])

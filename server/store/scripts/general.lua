@@ -24,9 +24,9 @@ for position = 2, #rest, 2 do
 end
 
 -- `ms` is what the hold has left if the outcome is DONE or STILL_KEPT, and else when to ask again.
-local function result(outcome, ms, fence, since, old_fence, text)
-  return pack('>BI6I7I6B', outcome, ms or 0, fence or 0, since or 0, old_fence and 1 or 0)
-    .. (text or '')
+local function result(outcome, ms, fence, since, old_fence, text, fence_lives)
+  return pack('>BI6I7I6B', outcome, ms or 0, fence or 0, since or 0,
+    (old_fence and 1 or 0) + (fence_lives and 2 or 0)) .. (text or '')
 end
 
 --include notices

@@ -9,14 +9,14 @@
 --   refused; the ms until the turn to restore is free, or 0 if the broker has it; the ms to leave
 --   between reads; and 1 if there are changes still to publish.
 --
--- A change is id(12) fence(7), and for a hold that has not ended ms(6) and its entry. The index has
--- `h<id>`: the expiry(6), the fence(7), the ms(6) and the entry; and its last pages, `p<number>`: for
--- each hold that changed, its id and 0, or the fence with which it ended. A hold that one broker
+-- A change is id(12) fence(7), and then either is_final(1) for an end, or ms(6) and the hold's entry.
+-- The index has `h<id>`: the expiry(6), the fence(7), the ms(6) and the entry; and its last pages,
+-- `p<number>`: for each hold that changed, its id and its end, or zeros. A hold that one broker
 -- begins and ends between two pages is on neither, so short holds cost the other brokers nothing.
 local index, unpublished = KEYS[1], KEYS[2]
 local instance, read_edition, read_page, limit = ARGV[1], ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[5])
 local turn_wanted, wanted = tonumber(ARGV[8]), ARGV[9]
-local PAGES, SWEEP_PERIOD, LINGER, NOT_ENDED = 128, 10000, 10000, struct.pack('>I7', 0)
+local PAGES, SWEEP_PERIOD, LINGER, NOT_ENDED = 128, 10000, 10000, struct.pack('>I7B', 0, 0)
 local SLICE = 2000 -- of entries swept, and of changes published, by one call
 local call, sub = redis.call, string.sub
 
@@ -70,7 +70,7 @@ local announced, refused = call('EXISTS', unpublished) == 1, 0
 if announced and (since(state.published_at) >= gap
   or (tonumber(redis.pcall('HLEN', unpublished)) or 0) >= SLICE) then
   local changes = call('HKEYS', unpublished)
-  for i, id in ipairs(changes) do changes[i] = id .. sub(call('HGET', unpublished, id), 1, 7) end
+  for i, id in ipairs(changes) do changes[i] = id .. sub(call('HGET', unpublished, id), 1, #NOT_ENDED) end
   call('DEL', unpublished)
   state.page, state.published_at, announced = state.page + 1, now, false
   call('HSET', index, 'p' .. state.page, table.concat(changes))
@@ -91,26 +91,28 @@ local function put(id, fence, left, entry)
   call('HSET', unpublished, id, NOT_ENDED .. (is_new and instance or ''))
 end
 
-local function remove(id, fence)
+local function remove(id, ending)
   local before = call('HGET', index, 'h' .. id)
+  local fence, is_final = struct.unpack('>I7B', ending)
   -- A request_id may have given the id to a later hold.
-  if before and struct.unpack('>I7', before, 7) > struct.unpack('>I7', fence) then return end
+  if before and struct.unpack('>I7', before, 7) > fence then return end
   state.count = state.count - call('HDEL', index, 'h' .. id)
   local change = call('HGET', unpublished, id) or NOT_ENDED
+  local ended = struct.unpack('>I7', change)
   if change == NOT_ENDED .. instance then
     call('HDEL', unpublished, id)
-  elseif struct.unpack('>I7', change) < struct.unpack('>I7', fence) then
-    call('HSET', unpublished, id, fence)
+  elseif fence > ended or fence == ended and is_final == 1 then
+    call('HSET', unpublished, id, ending)
   end
 end
 
 for i = 10, #ARGV do
   local change = ARGV[i]
-  local id, fence = sub(change, 1, 12), sub(change, 13, 19)
-  if #change > 19 then
-    put(id, fence, (struct.unpack('>I6', change, 20)), sub(change, 26))
+  local id = sub(change, 1, 12)
+  if #change > 20 then
+    put(id, sub(change, 13, 19), (struct.unpack('>I6', change, 20)), sub(change, 26))
   else
-    remove(id, fence)
+    remove(id, sub(change, 13))
   end
 end
 local pending = call('EXISTS', unpublished) == 1

@@ -86,20 +86,21 @@ local function lock_module(fields, expiries, record, lives, backup)
     return fit
   end
 
-  -- Whether a conflicting hold with a higher fence was restored, which proves that this one had
-  -- ended. Permits prove nothing about each other, nor does one Redlock node.
-  local function superseded(lock, mode, fence)
-    if quorum == 1 then return false end
+  -- Whether a conflicting hold with a higher fence was restored. Permits never conflict.
+  local function outranked(lock, mode, fence)
     for other = EXCLUSIVE, SEMAPHORE do
       if (other ~= mode or mode == EXCLUSIVE) and lock.restored[other + 1] > fence then return true end
     end
     return false
   end
 
+  -- That proves that a hold had ended, except on one Redlock node.
+  local function superseded(lock, mode, fence) return quorum == 0 and outranked(lock, mode, fence) end
+
   -- The fence with which the party re-enters, if it may; and whether it asks for an upgrade.
   local function reentry(lock, party)
     local fence, exclusive = group_of(lock, party)
-    if fence == 0 or superseded(lock, exclusive > 0 and EXCLUSIVE or SHARED, fence) then return nil end
+    if fence == 0 or outranked(lock, exclusive > 0 and EXCLUSIVE or SHARED, fence) then return nil end
     if party.mode == EXCLUSIVE and exclusive == 0 then return nil, true end
     return fence
   end
@@ -110,7 +111,7 @@ local function lock_module(fields, expiries, record, lives, backup)
     count(lock, party, -1)
     local fit = fits(lock, party) or group_of(lock, party) == party.fence
     count(lock, party, 1)
-    return fit and not superseded(lock, party.mode, party.fence)
+    return fit and not outranked(lock, party.mode, party.fence)
   end
 
   -- A `reserved` party keeps its entry in the heap, unless that would be too late.
@@ -288,7 +289,7 @@ local function lock_module(fields, expiries, record, lives, backup)
   return {
     WAITING = WAITING, RESERVED = RESERVED, HELD = HELD, KEPT = KEPT, ENDED = ENDED,
     WAITER_LIFE = WAITER_LIFE, has_time = has_time, capacity = least_capacity, fits = fits_now,
-    superseded = superseded, reentry = reentry, still_fits = still_fits, enter = enter,
+    superseded = superseded, group_of = group_of, reentry = reentry, still_fits = still_fits, enter = enter,
     enqueue = enqueue, remove = remove, waiter_expiry = waiter_expiry, wake = wake, advance = advance,
     lapses = lapses, next_lapse_in = next_lapse_in, open = open, close = close,
   }

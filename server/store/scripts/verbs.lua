@@ -11,8 +11,8 @@ local function verbs_module(expiries, record, lives, locks)
     return op.ends_at > 0 and math.min(now + op.lease, op.ends_at) or now + op.lease
   end
 
-  local function holding(party, old_fence, text)
-    return result(DONE, party.expires - now, party.fence, party.since, old_fence, text)
+  local function holding(party, old_fence, text, fence_lives)
+    return result(DONE, party.expires - now, party.fence, party.since, old_fence, text, fence_lives)
   end
 
   local function extend(lock, party, expires)
@@ -114,8 +114,9 @@ local function verbs_module(expiries, record, lives, locks)
       if held and party.watched and party.ticket ~= op.party.ticket then
         batch.notices[party.ticket] = 'R'
       end
-      local ended = held
-        and holding(party, true, op.keep > 0 and record.party_text(party) .. party.note or nil)
+      -- In a quiet period, the other holds may be yet to be restored.
+      local ended = held and holding(party, true, op.keep > 0 and record.party_text(party) .. party.note,
+        party.reentry ~= NONE and (closed == 1 or locks.group_of(lock, party) > 0))
       if held and op.keep > 0 then
         party.ticket, party.watched = op.party.ticket, false
         locks.enter(lock, party, KEPT, now + op.keep)
