@@ -111,13 +111,13 @@ class Context : public Environment {
   absl::flat_hash_map<std::string_view, Desk*> desks;
   Habits habits;
   Reentries reentries;
-  size_t holds = 0;          // watched, fixed, and loaders' turns
-  size_t held_names = 0;     // the same, each counted by its names
-  size_t extra_names = 0;    // of holds and acquires, beyond the first of each
-  size_t acquires = 0;       // under way, waiting or not
-  size_t borrowers = 0;      // those of them that wait at a desk
-  size_t lookups = 0;        // get_or_load commands under way
-  size_t releases = 0;       // that Redis has yet to answer
+  size_t holds = 0;        // watched, fixed, and loaders' turns
+  size_t held_names = 0;   // the same, each counted by its names
+  size_t extra_names = 0;  // of holds and acquires, beyond the first of each
+  size_t acquires = 0;     // under way, waiting or not
+  size_t borrowers = 0;    // those of them that wait at a desk
+  size_t lookups = 0;      // get_or_load commands under way
+  size_t releases = 0;     // that Redis has yet to answer
 
  private:
   friend class Actor;
