@@ -70,8 +70,11 @@ def refusal(command):
 
 
 def waiting(driver, broker, key, count):
+    """Callers that share what comes of the running load, even if it is not stored."""
     waiters = [driver.send("load", key, wait=30_000) for _ in range(count)]
     eventually(lambda: broker.status().waiters == count, interval=0.01)
+    # The status counts them before Redis has said who loads. This refusal comes only after.
+    driver.send("load", key, wait=0).expect("error", "busy")
     return waiters
 
 
