@@ -30,6 +30,7 @@ import asyncio, os, signal, sys, threading, time
 client, name = lockbroker.Client(), sys.argv[1]
 def lock(name=name, **options): return client.lock(name, lease=120, **options)
 def say(*words): os.write(1, f"{' '.join(map(str, words))}\\n".encode())
+def wait_for_child(): return os.waitpid(-1, 0)[1]  # under gevent, os.wait() would stop renewals
 """
 
 
@@ -75,7 +76,7 @@ def test_a_child_has_the_client_but_not_its_holds(start):
                 say(client.inspect(own.name).holders[0].owner.pid == os.getpid())
             client.close()
             sys.exit()
-        say(os.wait()[1], hold.valid)
+        say(wait_for_child(), hold.valid)
         hold.release()
     """)
     in_the_child = ["False True True", "True", "busy", "True True True", "True"]
@@ -98,7 +99,7 @@ def test_forks_amid_traffic_harm_neither_side(start):
             if not os.fork():
                 lock().acquire().release()
                 os._exit(0)
-            assert os.wait()[1] == 0
+            assert wait_for_child() == 0
         stop.append(True)
         for worker in workers:
             worker.join()
