@@ -91,7 +91,7 @@ def print_table(outcomes, topologies):
     row("contended", lambda c: f"{total(c, 'contended') / max(total(c, 'grants'), 1):.0%}")
     for kind in sorted({kind for outcome in outcomes for kind in outcome.lost_holds}):
         row(f"lost by {kind}", lambda c, kind=kind: sum(each.lost_holds[kind] for each in c))
-    row("Redis stayed down", lambda column: total(column, "broken_rigs"))
+    row("Redis failed by itself", lambda c: sum(len(outcome.broken_rigs) for outcome in c))
     row("violations", lambda column: sum(len(outcome.violations) for outcome in column))
 
 

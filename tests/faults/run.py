@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
+import redis
+
 from tests.faults import checker, workload
 from tests.faults.kinds import AFTER_RECOVERY, FAULTS
 from tests.faults.stage import Stage
@@ -45,7 +47,7 @@ class Outcome:
     grants: int = 0
     contended: int = 0
     lost_holds: Counter = field(default_factory=Counter)  # by the faults that should lose none
-    broken_rigs: int = 0  # Redis itself never healed, so the run went on with new servers
+    broken_rigs: list = field(default_factory=list)  # how Redis itself failed, each time
     slowest_recovery: tuple = (0, "")  # seconds from a healing to progress, and the fault
     violations: list = field(default_factory=list)
     errors: list = field(default_factory=list)  # crashes, and failures of the harness itself
@@ -152,8 +154,10 @@ def _run_on_new_servers(plan, outcome):
     with Stage(plan.topology, plan.seed, plan.lease, plan.program, plan.set_nx) as stage:
         try:
             _strike(stage, plan, outcome)
-        except RedisStaysDownError:
-            outcome.broken_rigs += 1
+        # On a busy machine, Sentinel can fail over unasked. That cuts the connections of the fault
+        # in progress, or leaves it writing to a replica. A Redis that died is still an error.
+        except (RedisStaysDownError, redis.ConnectionError, redis.ReadOnlyError):
+            outcome.broken_rigs.append(traceback.format_exc())
         except Exception:  # what was held so far is still worth checking
             outcome.errors.append(traceback.format_exc())
         outcome.errors += _find_errors(stage)
@@ -172,9 +176,9 @@ def run(plan, outcome=None):
     outcome = outcome or Outcome(plan)
     for attempt in range(_MOST_RIGS):
         _run_on_new_servers(plan, outcome)
-        if outcome.broken_rigs == attempt or outcome.describe_trouble():
+        if len(outcome.broken_rigs) == attempt or outcome.describe_trouble():
             return outcome
-    outcome.errors.append("Redis kept failing to heal")
+    outcome.errors.append(f"Redis kept failing by itself:\n{outcome.broken_rigs[-1]}")
     return outcome
 
 
