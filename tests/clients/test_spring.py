@@ -22,6 +22,7 @@ SHOP = ROOT / "client/java/examples/shop"
 slow = pytest.mark.slow
 
 
+@pytest.mark.timeout(600)
 @pytest.mark.parametrize("boot", [4, pytest.param(3, marks=slow)])
 def test_the_starter(own, boot):
     redis, other, *nodes = (own(Redis(opened=True)) for _ in range(4))

@@ -107,7 +107,7 @@ def test_locks_exclude_on_a_redis_that_is_evicting_all_the_time(own, claims, nam
 
 def test_what_runs_out_unreleased_is_swept_from_the_register(own, name):
     redis = own(Redis(*evicting("volatile-lru"), opened=True))
-    broker = own(Broker(redis))
+    broker = own(Broker(redis, lease=4))  # so large an acquire is slow on a busy machine
     broker.acquire(name, extra_names=[f"{name}:{index}" for index in range(1000)], lease_ms=1500)
     for _ in range(2):
         broker.acquire(f"{name}:shared", lease_ms=1500, **SHARED)

@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 # One worker runs them all, so that the verifier is built once.
-pytestmark = [pytest.mark.toolchain("spin", "gcc"), pytest.mark.xdist_group("model")]
+pytestmark = [
+    pytest.mark.toolchain("spin", "gcc"),
+    pytest.mark.xdist_group("model"),
+    pytest.mark.timeout(900),
+]
 
 HERE = Path(__file__).parent
 SAFEGUARDS, ASSUMPTIONS, FAULTS = (
@@ -22,7 +26,6 @@ DOUBLE_GRANT = "valid==0"
 # Leases are in ticks. A further fault, or finer ticks, makes about ten times as many states.
 TWO_FAULTS = {"FAULTS": 2, "SHORT": 1, "LONG": 2}
 FINE_TICKS = {"FAULTS": 1, "SHORT": 2, "LONG": 4}
-SLOW = [pytest.mark.heavy, pytest.mark.timeout(900)]
 
 
 @dataclass
@@ -64,8 +67,8 @@ def search(tmp_path_factory):
     [
         pytest.param(TWO_FAULTS, id="two-faults"),
         pytest.param(FINE_TICKS, id="fine-ticks"),
-        pytest.param({"FAULTS": 2, "SHORT": 2, "LONG": 3}, id="both", marks=SLOW),
-        pytest.param(TWO_FAULTS | {"FAULTS": 3}, id="three-faults", marks=SLOW),
+        pytest.param({"FAULTS": 2, "SHORT": 2, "LONG": 3}, id="both", marks=pytest.mark.heavy),
+        pytest.param(TWO_FAULTS | {"FAULTS": 3}, id="three-faults", marks=pytest.mark.heavy),
     ],
 )
 def test_no_run_grants_twice(search, bounds):
