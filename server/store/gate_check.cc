@@ -136,6 +136,7 @@ ScriptCall Gate::record_call(const Check& check) const {
   say("era", absl::WebSafeBase64Escape({random_id().data(), 6}));
   say("suspicion", check.suspicion, !check.suspicion.empty());
   say("has_long_holds", 1, context_.has_long_holds);
+  say("restoring", 1, now < quiet_.until && context_.is_restoring(*node_));
   say("fence", context_.highest_fence);
   say("sighting_age", age_ms(sighted_at_, now));
   say("named_age", age_ms(check.named_at, now));
@@ -220,8 +221,9 @@ void Gate::believe(MasterRecord record, const Check& check) {
   // An older broker closes a master without beginning an era, and a late one lengthens its quiet
   // period, which tombstones must then outlast.
   const Millis longer(record.number("opens_at") - belief_->opens_at);
-  const bool new_era = !check.same_master || record.text("era") != belief_->era ||
-                       longer > (now < quiet_.until ? context_.timing().lease / 10 : Millis(0));
+  const bool same_era = check.same_master && record.text("era") == belief_->era;
+  const bool was_quiet = now < quiet_.until;
+  const bool new_era = !same_era || longer > (was_quiet ? context_.timing().lease / 10 : Millis(0));
   const bool record_moved = check.same_master && check.record_key != belief_->record_key;
   if (record_moved) abandon_record();
   const std::string& address = context_.deployment.topology().configured_address();
@@ -262,7 +264,8 @@ void Gate::believe(MasterRecord record, const Check& check) {
   if (new_era) proof_.reset();
   seek_proof(check, now);
   if (!suspicion_.empty()) doubted_ = check_again_ = true;
-  end_check(new_era ? News::kNewEra : record_moved ? News::kSlotsMoved : News::kNone);
+  if (new_era) return end_check(same_era && was_quiet ? News::kLongerQuiet : News::kNewEra);
+  end_check(record_moved ? News::kSlotsMoved : News::kNone);
 }
 
 // Resharding has given the record another key. A broker that still uses the old one keeps it alive.

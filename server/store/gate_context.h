@@ -15,6 +15,7 @@ struct GateContext {
   enum class News : uint8_t {
     kNone,
     kNewEra,  // a master may have lost data, and may be closed
+    kLongerQuiet,
     kSlotsMoved,
   };
 
@@ -24,6 +25,8 @@ struct GateContext {
   Stats& stats;
   // Operations that were held back may be free to go.
   std::function<void(News)> changed;
+  // Whether this broker has long holds still to put back on that master.
+  std::function<bool(const redis::Node&)> is_restoring;
 
   Millis longest_lease = options.timing.lease;  // in the fleet
   Fence highest_fence = 0;

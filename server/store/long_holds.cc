@@ -26,7 +26,9 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
                     any_flagged_ = true;
                   },
               .wants_turn = [this] { return needs_turn(Clock::now()); },
-              .on_turn = [this](bool ours) { on_turn(ours); }}) {}
+              .on_turn = [this](bool ours) { on_turn(ours); }}) {
+  gates.context().is_restoring = [this](const redis::Node& master) { return is_restoring(master); };
+}
 
 void LongHolds::follow(Op& op) {
   if (op.verb == Verb::kInspect || op.verb == Verb::kRecheck) return;
@@ -45,6 +47,11 @@ void LongHolds::follow(Op& op) {
 
 void LongHolds::on_result(const Op& op, const Result& result) {
   if (result.outcome != Outcome::kDone && result.outcome != Outcome::kGone) return;
+  if (op.only_checks) {
+    const auto restored =
+        mirror_.find(HoldIndex::id_of(op.key, op.party.id, op.verb == Verb::kRelease));
+    if (restored != mirror_.end()) restored->second.restoring = false;
+  }
   if (op.verb == Verb::kEvict) return on_eviction(op, result);
   if (op.verb == Verb::kRelease) return on_release(op, result);
   const Id id = HoldIndex::id_of(op.key, op.party.id, false);
@@ -231,7 +238,12 @@ void LongHolds::on_slots_moved() {
   if (gate && gate->belief()->evicts_any_key) check_all();
 }
 
-void LongHolds::on_new_era(Time now) {
+void LongHolds::on_loss(Time now) {
+  awaits_first_turn_ = true;
+  early_until_ = now + threshold_ / 4;
+}
+
+void LongHolds::on_closed(Time now) {
   for (auto& [id, entry] : mirror_)
     entry.to_restore |= gates_.is_closed(entry.hold.key.text(), now);
   if (!heard_endings_.latest.empty()) repeat_heard_until_ = now + threshold_;
@@ -255,10 +267,14 @@ bool LongHolds::needs_turn(Time now) {
 
 void LongHolds::on_turn(bool ours) {
   const Time now = Clock::now();
+  const bool is_first = std::exchange(awaits_first_turn_, false);
+  // No other broker knows the holds that a full index has refused.
+  ours = ours || (is_first && mirror_.size() > HoldIndex::kLimit);
   if (ours && now < std::exchange(repeat_heard_until_, Time::min())) repeat(heard_endings_, now);
   for (auto& [id, entry] : mirror_) {
     const bool due = std::exchange(entry.to_check, false) || entry.to_restore || entry.unlisted;
     if (!ours || !due) continue;
+    entry.restoring |= entry.to_restore && (is_first || now < early_until_);
     entry.to_restore = entry.unlisted = false;
     repairs_.emplace_back([this, id](Time at) { return restoring_op(id, at); });
   }
@@ -279,6 +295,17 @@ std::optional<Op> LongHolds::restoring_op(const Id& id, Time now) const {
         .label = hold.label};
   (hold.kept ? op.keep : op.lease) = std::chrono::ceil<Millis>(hold.expires - now);
   return op;
+}
+
+bool LongHolds::is_restoring(const redis::Node& master) const {
+  const Time now = Clock::now();
+  Deployment& deployment = gates_.context().deployment;
+  return std::ranges::any_of(mirror_, [&](const auto& pair) {
+    const Mirrored& entry = pair.second;
+    return (entry.restoring || (entry.to_restore && awaits_first_turn_)) &&
+           entry.hold.expires > now &&
+           deployment.topology().master_of(deployment.slot_of(entry.hold.key.text())) == &master;
+  });
 }
 
 void LongHolds::send_repairs() {

@@ -26,7 +26,9 @@ class LongHolds {
       follow(op);
     }
   }
-  void on_new_era(Time now);
+  void on_loss(Time now);
+  // A quiet period has begun, or has been made longer.
+  void on_closed(Time now);
   void on_slots_moved();
 
  private:
@@ -34,8 +36,9 @@ class LongHolds {
     LongHold hold;
     Time mirrored_at;
     bool to_restore = false;
-    bool unlisted = false;  // the index lacks it, so it is to be checked and put there again
-    bool to_check = false;  // unless another broker is doing so
+    bool restoring = false;  // the quiet period must wait for this broker to put it back
+    bool unlisted = false;   // the index lacks it, so it is to be checked and put there again
+    bool to_check = false;   // unless another broker is doing so
   };
   // A long hold that has lately ended, to be ended again if Redis forgets that.
   struct Ending {
@@ -75,6 +78,7 @@ class LongHolds {
   [[nodiscard]] bool needs_turn(Time now);
   void on_turn(bool ours);
   [[nodiscard]] std::optional<Op> restoring_op(const Id& id, Time now) const;
+  [[nodiscard]] bool is_restoring(const redis::Node& master) const;
   void send_repairs();
   void tidy();
 
@@ -88,6 +92,10 @@ class LongHolds {
   Endings unsure_endings_{4096};   // by tokens that found nothing, most of which are merely stale
   Endings heard_endings_{16'384};  // every broker has these, so they are repeated in turns
   Time repeat_heard_until_ = Time::min();
+  // The quiet period waits only for the turns that begin soon after a loss. Later ones go over the
+  // same holds, and a large fleet would always have one under way.
+  bool awaits_first_turn_ = false;
+  Time early_until_ = Time::min();
   Time check_at_ = Time::max();
   std::deque<Repair> repairs_;
   size_t repairing_ = 0;

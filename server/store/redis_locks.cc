@@ -26,9 +26,10 @@ RedisLocks::RedisLocks(Loop& loop, Deployment& deployment, const LockOptions& op
                                  })) {}
 
 void RedisLocks::on_change(GateContext::News news) {
-  if (news == GateContext::News::kNewEra) {
+  if (news == GateContext::News::kNewEra || news == GateContext::News::kLongerQuiet) {
     const Time now = Clock::now();
-    long_holds_.on_new_era(now);
+    if (news == GateContext::News::kNewEra) long_holds_.on_loss(now);
+    long_holds_.on_closed(now);
     events_.closed(now);
   }
   if (news == GateContext::News::kSlotsMoved) long_holds_.on_slots_moved();

@@ -7,6 +7,7 @@ from tests.support import HOST, Redis, eventually
 
 SYNC_AT_ONCE = "repl-diskless-sync-delay 0"
 HOUR_MS = 3_600_000
+INDEX = "lockbroker:1:{index}"
 
 
 def sit_out_quiet_period(*brokers):

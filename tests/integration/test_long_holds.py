@@ -8,12 +8,10 @@ from tests.faults.network import DROP, REPLIES
 from tests.faults.rigs import RIGS as NETWORKED
 from tests.faults.rigs import names
 from tests.integration.claims import SHARED, assert_busy, assert_free, semaphore
-from tests.integration.losses import HOUR_MS, await_quiet_period, fences, quiet_periods
+from tests.integration.losses import HOUR_MS, INDEX, await_quiet_period, fences, quiet_periods
 from tests.support import RIGS, Broker, Proxy, Redis, RedlockRig, eventually, refused
 from tests.support.management import Management
 from tests.support.streams import take
-
-INDEX = "lockbroker:1:{index}"
 
 
 def await_mirroring(servers):

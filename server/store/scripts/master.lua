@@ -11,6 +11,7 @@
 --   lease            the broker's own
 --   quiet            the longest lease that it knows of; 0 if nothing can have been held
 --   has_long_holds   it mirrors some
+--   restoring        it has some still to put back here
 --   era              for a new one
 --   suspicion        a loss that it has seen
 --   least_counter    what it has seen the fence counter reach
@@ -39,6 +40,7 @@ local FIELDS = {
 }
 local BEAT = 500
 local CLOCK_JITTER = 20
+local MOST_QUIET_PERIODS = 6 -- so that a hold that cannot be restored does not close Redis for good
 
 local ask, was = {}, {}
 for i = 1, #ARGV, 2 do
@@ -134,6 +136,13 @@ local function close_until(time)
   if quiet > 0 then leases[quiet] = now + 2 * quiet end
 end
 
+-- A long hold can be restored only in the quiet period, and its holder never hears that it was not.
+local function leave_time_to_restore()
+  local left = number(record.opens_at) - now
+  local latest = number(record.lost_at) + MOST_QUIET_PERIODS * quiet
+  if left > 0 and left < quiet / 2 and now + quiet <= latest then close_until(now + quiet) end
+end
+
 local function begin_era(cause)
   note_handover(cause)
   record.era, record.lost_at, record.cause, record.opens_at = ask.era, now, cause, now
@@ -155,6 +164,7 @@ local function join_era()
   if now < number(record.opens_at) then record.witnessed = 1 end
   if not began_before and not unrestored and ask.suspicion ~= 'clock' then
     close_until(number(record.lost_at) + quiet)
+    if ask.has_long_holds then leave_time_to_restore() end
   elseif record.era and now < number(record.opens_at) then
     record.handover = nil
     close_until(now + quiet)
@@ -217,6 +227,8 @@ elseif was.era and was.era ~= record.era then
 elseif ask.proof and ask.proof == record.handover then
   record.lost_at, record.opens_at = record.lost_before, record.opened_before
   record.handover, record.proven = nil, 1
+elseif ask.restoring then
+  leave_time_to_restore()
 elseif not was.era and now < number(record.opens_at) and not record.proven then
   close_until(number(record.lost_at) + quiet) -- it may be a broker with a longer lease that has restarted
 elseif not was.era and record.beat and now - number(record.beat) > BEAT + math.min(lease / 2, 2000) then
