@@ -249,7 +249,7 @@ def test_a_record_without_an_epoch_gains_one_and_no_quiet_period(own, name):
 
 def test_a_deposed_cluster_master_that_thaws_grants_nothing(own, claims, name):
     rig = own(ClusterRig())
-    stale, current = start_brokers(own, rig, 2, lease=2)
+    stale, current = start_brokers(own, rig, 2, lease=5)
     (master,) = rig.owners(name)
     replica = rig.replica_of(master)
     master.freeze()

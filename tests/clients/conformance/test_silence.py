@@ -31,16 +31,16 @@ def test_only_closing_the_client_half_closes_a_stream(client, own, broker, rival
     driver = own(Driver(client, proxy.address))
     hold = driver.held(name)
     holders = [holder.fence for holder in rival.inspect(name).holders]
-    (first,) = proxy._links
+    earlier = proxy._links.copy()  # a client that was slow to start may have connected again
     proxy.black_hole(DOWN)
-    eventually(lambda: proxy._links - {first})
+    eventually(lambda: proxy._links - earlier)
     proxy.heal()
     driver.held(f"{name}:on-the-next-stream")
     assert hold.is_valid()
     assert [holder.fence for holder in rival.inspect(name).holders] == holders
-    assert not half_closes(first.sent)
+    assert not any(half_closes(link.sent) for link in earlier)
 
-    later = proxy._links - {first}
+    later = proxy._links - earlier
     assert driver.finish() == 0
     eventually(lambda: any(half_closes(link.sent) for link in later))
 
