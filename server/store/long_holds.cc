@@ -8,6 +8,8 @@ constexpr size_t kMostRepairing = 256;
 // For holds that ended unheard: by a DEL from outside, or through an older broker.
 constexpr int kLeasesBetweenChecks = 6;
 
+bool is_unsettled(Outcome outcome) { return is_fault(outcome) || outcome == Outcome::kClosed; }
+
 }  // namespace
 
 LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
@@ -46,12 +48,12 @@ void LongHolds::follow(Op& op) {
 }
 
 void LongHolds::on_result(const Op& op, const Result& result) {
-  if (result.outcome != Outcome::kDone && result.outcome != Outcome::kGone) return;
-  if (op.only_checks) {
+  if (op.only_checks && !is_unsettled(result.outcome)) {
     const auto restored =
         mirror_.find(HoldIndex::id_of(op.key, op.party.id, op.verb == Verb::kRelease));
     if (restored != mirror_.end()) restored->second.restoring = false;
   }
+  if (result.outcome != Outcome::kDone && result.outcome != Outcome::kGone) return;
   if (op.verb == Verb::kEvict) return on_eviction(op, result);
   if (op.verb == Verb::kRelease) return on_release(op, result);
   const Id id = HoldIndex::id_of(op.key, op.party.id, false);
@@ -204,7 +206,7 @@ bool LongHolds::mirror(const Id& id, const LongHold& hold, Time now) {
   const auto [entry, fresh] = mirror_.try_emplace(id);
   entry->second.hold = hold;
   entry->second.mirrored_at = now;
-  entry->second.unlisted = false;
+  if (std::exchange(entry->second.unlisted, false)) entry->second.restoring = false;
   if (fresh && gates_.is_closed(hold.key.text(), now))
     entry->second.to_restore = any_flagged_ = true;
   gates_.context().has_long_holds = true;
@@ -268,17 +270,31 @@ bool LongHolds::needs_turn(Time now) {
 void LongHolds::on_turn(bool ours) {
   const Time now = Clock::now();
   const bool is_first = std::exchange(awaits_first_turn_, false);
+  const bool is_early = is_first || now < early_until_;
   // No other broker knows the holds that a full index has refused.
   ours = ours || (is_first && mirror_.size() > HoldIndex::kLimit);
   if (ours && now < std::exchange(repeat_heard_until_, Time::min())) repeat(heard_endings_, now);
   for (auto& [id, entry] : mirror_) {
     const bool due = std::exchange(entry.to_check, false) || entry.to_restore || entry.unlisted;
-    if (!ours || !due) continue;
-    entry.restoring |= entry.to_restore && (is_first || now < early_until_);
-    entry.to_restore = entry.unlisted = false;
-    repairs_.emplace_back([this, id](Time at) { return restoring_op(id, at); });
+    if (ours && due) {
+      entry.restoring |= entry.to_restore && (is_early || entry.unlisted);
+      entry.to_restore = entry.unlisted = false;
+      repairs_.emplace_back([this, id](Time at) { return restoring_op(id, at); });
+    } else if (entry.to_restore && entry.unlisted && now >= early_until_) {
+      restore_out_of_turn(id, entry);
+    }
   }
   send_repairs();
+}
+
+// Those who have had turns have died, are slow, or do not know of it. They may yet get there first.
+void LongHolds::restore_out_of_turn(const Id& id, Mirrored& entry) {
+  entry.to_restore = false;
+  entry.restoring = true;
+  repairs_.emplace_back([this, id](Time at) {
+    const auto found = mirror_.find(id);
+    return found != mirror_.end() && found->second.restoring ? restoring_op(id, at) : std::nullopt;
+  });
 }
 
 // Outside a quiet period it changes nothing, and shows whether Redis still has the hold.
@@ -302,7 +318,7 @@ bool LongHolds::is_restoring(const redis::Node& master) const {
   Deployment& deployment = gates_.context().deployment;
   return std::ranges::any_of(mirror_, [&](const auto& pair) {
     const Mirrored& entry = pair.second;
-    return (entry.restoring || (entry.to_restore && awaits_first_turn_)) &&
+    return (entry.restoring || (entry.to_restore && (awaits_first_turn_ || entry.unlisted))) &&
            entry.hold.expires > now &&
            deployment.topology().master_of(deployment.slot_of(entry.hold.key.text())) == &master;
   });
@@ -317,7 +333,7 @@ void LongHolds::send_repairs() {
     op->background = true;
     op->done = [this, repair = std::move(repair)](const Result& result) {
       --repairing_;
-      const bool unsettled = is_fault(result.outcome) || result.outcome == Outcome::kClosed;
+      const bool unsettled = is_unsettled(result.outcome);
       if (unsettled) repairs_.push_back(repair);
       retry_alarm_.ring_by(result.now +
                            (unsettled ? gates_.context().timing().retry_period() : Millis(0)));

@@ -77,6 +77,7 @@ class LongHolds {
   void check_all();
   [[nodiscard]] bool needs_turn(Time now);
   void on_turn(bool ours);
+  void restore_out_of_turn(const Id& id, Mirrored& entry);
   [[nodiscard]] std::optional<Op> restoring_op(const Id& id, Time now) const;
   [[nodiscard]] bool is_restoring(const redis::Node& master) const;
   void send_repairs();
@@ -92,8 +93,8 @@ class LongHolds {
   Endings unsure_endings_{4096};   // by tokens that found nothing, most of which are merely stale
   Endings heard_endings_{16'384};  // every broker has these, so they are repeated in turns
   Time repeat_heard_until_ = Time::min();
-  // The quiet period waits only for the turns that begin soon after a loss. Later ones go over the
-  // same holds, and a large fleet would always have one under way.
+  // For the holds that the index lists, the quiet period waits only for the turns that begin soon
+  // after a loss. Later ones repeat the work, and a large fleet would always have one under way.
   bool awaits_first_turn_ = false;
   Time early_until_ = Time::min();
   Time check_at_ = Time::max();

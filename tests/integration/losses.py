@@ -26,6 +26,13 @@ def await_quiet_period(broker, before):
     broker.wait_ready()
 
 
+def await_mirroring(servers):
+    """Waits until the indexes on `servers` have published their changes, and a moment more."""
+    for server in servers:
+        eventually(lambda server=server: not server.client.keys(f"{INDEX}:unpublished"))
+    time.sleep(0.5)
+
+
 def fences(broker, name):
     return sorted(holder.fence for holder in broker.inspect(name).holders)
 

@@ -8,17 +8,16 @@ from tests.faults.network import DROP, REPLIES
 from tests.faults.rigs import RIGS as NETWORKED
 from tests.faults.rigs import names
 from tests.integration.claims import SHARED, assert_busy, assert_free, semaphore
-from tests.integration.losses import HOUR_MS, INDEX, await_quiet_period, fences, quiet_periods
+from tests.integration.losses import (
+    HOUR_MS,
+    await_mirroring,
+    await_quiet_period,
+    fences,
+    quiet_periods,
+)
 from tests.support import RIGS, Broker, Proxy, Redis, RedlockRig, eventually, refused
 from tests.support.management import Management
 from tests.support.streams import take
-
-
-def await_mirroring(servers):
-    """Waits until the indexes on `servers` have published their changes, and a moment more."""
-    for server in servers:
-        eventually(lambda server=server: not server.client.keys(f"{INDEX}:unpublished"))
-    time.sleep(0.5)
 
 
 def lose_everything(rig, *brokers):

@@ -3,8 +3,17 @@
 import threading
 import time
 
-from tests.integration.losses import HOUR_MS, INDEX, await_quiet_period, quiet_periods
-from tests.support import DOWN, Broker, Proxy, eventually
+import pytest
+
+from tests.integration.claims import assert_free
+from tests.integration.losses import (
+    HOUR_MS,
+    INDEX,
+    await_mirroring,
+    await_quiet_period,
+    quiet_periods,
+)
+from tests.support import DOWN, Broker, Proxy, Redis, eventually
 
 LEASE = 4
 # Holds are restored 256 at a time, so about 1,000 a second over this link.
@@ -60,6 +69,15 @@ def count_once_open(broker, redis, name):
     return len(redis.client.keys(f"{name}:*"))
 
 
+def count_once_open_without_a_turn(broker, redis, name):
+    def is_open():
+        redis.client.eval(TAKE_TURN, 1, INDEX)
+        return quiet_periods(broker) and broker.is_serving()
+
+    eventually(is_open, timeout=10 * LEASE)
+    return len(redis.client.keys(f"{name}:*"))
+
+
 def test_it_lasts_until_a_slow_broker_has_restored_them_all(own, redis, name):
     proxy = own(Tap(redis))
     leave_thousands(redis, name, 5)
@@ -83,21 +101,28 @@ def test_a_broker_that_comes_just_before_its_end_still_has_time(own, redis, name
     assert count_once_open(late, redis, name) == 3000
 
 
-def test_it_waits_for_a_broker_that_knows_more_than_the_index_and_gets_no_turn(own, redis, name):
+def test_it_waits_for_a_broker_that_gets_no_turn(own, redis, name):
+    proxy = own(Tap(redis))
+    leave_thousands(redis, name, 5)
+    slow = start_mirror(own, proxy, name, 5)
+    proxy.delay(SLOW_LINK, DOWN)
+    redis.client.eval(f"redis.call('FLUSHALL') {TAKE_TURN}", 1, INDEX)
+    assert count_once_open_without_a_turn(slow, redis, name) == 5000
+
+
+@pytest.mark.heavy
+def test_it_waits_for_the_holds_that_a_full_index_refused(own, redis, name):
+    """The index survives, as it does on another master of a Cluster."""
     proxy = own(Proxy(redis))
     granter = own(Broker(proxy, lease=LEASE))
     acquire_thousands(granter, name, 11)
     granter.wait_for_log("index of long leases is full")
+    await_mirroring([redis])
     # A granter needs no turn to restore its own leases. This is too slow for that to be enough.
     proxy.delay(0.7, DOWN)
-    redis.client.eval(f"redis.call('FLUSHALL') {TAKE_TURN}", 1, INDEX)
-
-    def opens_without_a_turn():
-        redis.client.eval(TAKE_TURN, 1, INDEX)
-        return quiet_periods(granter) and granter.is_serving()
-
-    eventually(opens_without_a_turn, timeout=10 * LEASE)
-    assert len(redis.client.keys(f"{name}:*")) == 11_000
+    redis.client.eval(TAKE_TURN, 1, INDEX)
+    redis.client.delete("lockbroker:master", *redis.client.keys(f"{name}:*"))
+    assert count_once_open_without_a_turn(granter, redis, name) == 11_000
 
 
 def test_it_does_not_wait_for_one_that_has_expired_or_is_back(own, redis, name):
@@ -109,3 +134,45 @@ def test_it_does_not_wait_for_one_that_has_expired_or_is_back(own, redis, name):
     await_quiet_period(broker, 0)
     assert quiet_periods(broker) == 1
     assert redis.client.keys(f"{name}:*") == [f"{name}:lasting"]
+
+
+def test_it_does_not_wait_for_one_that_an_acl_keeps_from_this_broker(own):
+    services = ("orders", "billing")
+    rules = {each: f"on >secret ~lockbroker:* ~{each}:* &* +@all" for each in services}
+    redis = own(Redis(users=rules, opened=True))
+    login = {"spring.data.redis.password": "secret"}
+    orders, billing = (
+        own(Broker(redis, login, {"spring.data.redis.username": each}, lease=LEASE))
+        for each in services
+    )
+    orders.acquire("orders:job", lease_ms=HOUR_MS)
+    billing.acquire("billing:job", lease_ms=HOUR_MS)
+    await_mirroring([redis])
+    redis.restart()
+    await_quiet_period(orders, 0)
+    assert quiet_periods(orders) == 1
+    assert len(redis.client.keys("*:job")) == 2
+
+
+def test_a_hold_that_was_released_in_it_stays_ended_when_it_is_made_longer(own, redis, name):
+    """`late` makes it longer and never knew the hold. `granter` returns after its first end."""
+    late_way, granters_way = own(Proxy(redis)), own(Proxy(redis))
+    late, granter, ender = (
+        own(Broker(way, lease=LEASE)) for way in (late_way, granters_way, redis)
+    )
+    late.acquire(f"{name}:other", lease_ms=HOUR_MS)
+    late_way.refuse()
+    grant = granter.acquire(name, lease_ms=HOUR_MS)
+    await_mirroring([redis])
+    granters_way.refuse()
+    redis.client.flushall()
+    eventually(lambda: redis.client.exists(name))
+    assert ender.release(grant.token).was_held
+    ender.kill()
+    first_end = int(redis.client.hget("lockbroker:master", "opens_at")) / 1000
+    eventually(lambda: time.time() > first_end - 1.5)
+    late_way.heal()
+    eventually(lambda: time.time() > first_end + 0.2)
+    granters_way.heal()
+    await_quiet_period(granter, 0)
+    assert_free(granter, name)

@@ -15,7 +15,7 @@ read_globals = {
   'with_owner',
   -- general.lua
   'result', 'DONE', 'QUEUED', 'BUSY', 'GONE', 'CLOSED', 'VOID', 'UPGRADE', 'QUEUE_FULL', 'OUT_OF_MEMORY',
-  'MOVED', 'STILL_KEPT', 'CLEARING', 'MOST_WORK', 'BYTES_PER_STEP', 'restoring', 'wanted',
+  'MOVED', 'STILL_KEPT', 'CLEARING', 'MOST_WORK', 'BYTES_PER_STEP', 'restoring', 'tombstone_end', 'wanted',
   -- the included files
   'deliver', 'fields_module', 'expiries_module', 'record_module', 'register_module', 'lock_module',
   'verbs_module', 'lives_module', 'upkeep_module', 'listing_module', 'restoring_module', 'lending_module',

@@ -119,7 +119,7 @@ local function listing_module(verbs, expiries, record, locks)
         locks.remove(lock, party)
         batch.notices[party.ticket] = 'E'
         party.repeated = 0 -- so that the tombstone bars re-entries too
-        if restoring then locks.enter(lock, party, locks.ENDED, opens_at) end
+        if restoring then locks.enter(lock, party, locks.ENDED, tombstone_end(party)) end
         position, again = math.min(position, lock.entries), 1
       else
         position = position - 1

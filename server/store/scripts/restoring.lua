@@ -42,14 +42,15 @@ local function restoring_module(record, locks, take_over, extend)
     if restoring or op.adopts and has_room(lock, op) then restore(lock, op) end
   end
 
-  -- Leaves a tombstone, unless a later hold or wait has the id.
-  function restorer.bury(lock, op, fence)
+  -- Leaves a tombstone, unless a later hold or wait has the id. `hold` is what has ended, if it was there.
+  function restorer.bury(lock, op, hold)
+    local fence = math.max(op.fence, hold and hold.fence or 0)
     local party = op.party
     local other = find(lock, party.id)
     if other and (other.state ~= ENDED or other.fence >= fence) then return end
     if other then locks.remove(lock, other) end
     party.fence, party.repeated = fence, op.repeats and op.repeatable and 1 or 0
-    locks.enter(lock, party, ENDED, opens_at)
+    locks.enter(lock, party, ENDED, tombstone_end(hold))
   end
 
   return restorer

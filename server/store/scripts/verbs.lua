@@ -123,7 +123,7 @@ local function verbs_module(expiries, record, lives, locks)
       elseif op.repeats and op.keep > 0 then
         return result(GONE) -- a tombstone would bar the keep, which some broker may yet restore
       elseif restoring and (held or op.fence > 0) then
-        restorer.bury(lock, op, math.max(op.fence, held and party.fence or 0))
+        restorer.bury(lock, op, held and party)
       end
       return ended or result(GONE)
     end
