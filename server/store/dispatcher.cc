@@ -206,8 +206,14 @@ bool Dispatcher::is_confirmed(const Flight& flight, const redis::Response& respo
     gate.doubt();
     return false;
   }
-  const bool closed = std::ranges::all_of(
-      flight.calls, [&](const Call& call) { return flight.sent < call.quiet.until; });
+  // A script that ran after the end it was given has restored nothing. What it found missing may
+  // yet be put back, if another broker has made the quiet period longer.
+  bool closed = true;
+  for (size_t i = 0; const Call& call : flight.calls) {
+    const redis::Reply reply = response[flight.reply_index(i++)];
+    closed = closed && flight.sent < call.quiet.until &&
+             (reply.is_error() || Batch::time_of(reply) < call.quiet.opens_at);
+  }
   const Belief::Finding finding = flight.belief->judge(response, closed);
   gate.note_finding(*flight.belief, finding, now);
   // The clock of a process that has been replaced since says nothing of the present one.

@@ -30,6 +30,13 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
               .wants_turn = [this] { return needs_turn(Clock::now()); },
               .on_turn = [this](bool ours) { on_turn(ours); }}) {
   gates.context().is_restoring = [this](const redis::Node& master) { return is_restoring(master); };
+  gates.context().slots_with_long_holds = [this] {
+    absl::flat_hash_set<redis::Slot> slots;
+    for (const auto& [id, entry] : mirror_) {
+      slots.insert(gates_.context().deployment.slot_of(entry.hold.key.text()));
+    }
+    return slots;
+  };
 }
 
 void LongHolds::follow(Op& op) {
@@ -145,11 +152,13 @@ void LongHolds::remember(Endings& endings, Ending ending, Time now) const {
   latest.push_back(std::move(ending));
 }
 
-// Ahead of any restore.
+// Just after a loss, they go ahead of any restore. They are repeated each time that the quiet
+// period is made longer, and must not then keep the restores waiting for ever.
 void LongHolds::repeat(const Endings& endings, Time now) {
   for (const Ending& ending : endings.latest) {
     if (now >= ending.until) continue;
-    repairs_.emplace_front([this, ending](Time at) { return repeating_op(ending, at); });
+    repairs_.emplace(now < early_until_ ? repairs_.begin() : repairs_.end(),
+                     [this, ending](Time at) { return repeating_op(ending, at); });
   }
 }
 

@@ -10,7 +10,7 @@ local MOST_WORK, BYTES_PER_STEP = 1200, 1024
 local restoring = closed == 1 and now < opens_at
 -- The quiet period may yet be made longer, and the broker that ended this hold may have gone by then.
 local tombstone_end = restoring and function(hold)
-  if not hold or hold.watched then return opens_at end
+  if hold.watched then return opens_at end
   return math.max(math.min(hold.expires, opens_at + 120000), opens_at)
 end
 

@@ -50,6 +50,8 @@ local function restoring_module(record, locks, take_over, extend)
     if other and (other.state ~= ENDED or other.fence >= fence) then return end
     if other then locks.remove(lock, other) end
     party.fence, party.repeated = fence, op.repeats and op.repeatable and 1 or 0
+    -- A token does not say how long its hold was.
+    hold = hold or { expires = (op.owned or op.repeats) and now or math.huge }
     locks.enter(lock, party, ENDED, tombstone_end(hold))
   end
 

@@ -107,6 +107,9 @@ local function verbs_module(expiries, record, lives, locks)
         if restoring and op.restorable then extend(lock, party, now + op.keep) end
         return result(STILL_KEPT, party.expires - now, party.fence)
       end
+      -- Only a hold can become a keep, and another broker may be about to restore it.
+      local by_token = not (op.owned or op.restorable or op.repeats)
+      if not party and restoring and op.keep > 0 and by_token and quorum == 0 then return result(CLOSED) end
       -- See Party::may_recur.
       if party and op.repeats and op.repeatable and party.reentry ~= NONE then return result(GONE) end
       local held = party and party.state == HELD
