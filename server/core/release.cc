@@ -138,7 +138,10 @@ void Release::on_result(const store::Result& result) {
   if (std::exchange(terms_.may_be_resumed, false) && result.outcome != Outcome::kMoved) {
     context_.observer.note_loss(hold_, "its client went away without releasing it", now);
   }
-  answer(terms_.answer ? std::move(*terms_.answer) : Released{was_held || terms_.repeated});
+  const bool kept_by_earlier_try =
+      retried_ && terms_.keep > Millis(0) && result.kept_for > Millis(0);
+  answer(terms_.answer ? std::move(*terms_.answer)
+                       : Released{was_held || terms_.repeated || kept_by_earlier_try});
   if (was_held && terms_.keep > Millis(0)) {
     hold_.learn_party(result);
     return context_.start<FixedLease>(serial(), now, std::move(hold_), now + terms_.keep, true);

@@ -219,15 +219,14 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
     result.outcome = outcome;
     result.detail = std::move(detail);
   };
+  const auto read_party = [&] {
+    if (reader.left() == 0) return;
+    result.party_and_label =
+        std::make_shared<std::pair<Party, std::string>>(read_party_and_label(reader));
+  };
   switch (code) {
     case Code::kDone:
-      if (lists(op.verb)) {
-        read_page(reader, result);
-      } else if (reader.left() > 0) {
-        result.party_and_label =
-            std::make_shared<std::pair<Party, std::string>>(read_party_and_label(reader));
-      }
-      return;
+      return lists(op.verb) ? read_page(reader, result) : read_party();
     case Code::kQueued:
       result.has_place = true;
       result.life = result.granted_at;
@@ -243,8 +242,10 @@ void read_result(std::string_view text, const Op& op, int64_t redis_now, Result&
                                   : fmt::format("a {} that expires in {:.1f}s", reader.rest(),
                                                 static_cast<double>(span.count() - 1) / 1000)});
       return;
-    case Code::kGone:
     case Code::kStillKept:
+      read_party();
+      [[fallthrough]];
+    case Code::kGone:
       return fail(Outcome::kGone, {});
     case Code::kMoved:
       return fail(Outcome::kMoved, "the client has moved the command to another stream");

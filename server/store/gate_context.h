@@ -1,7 +1,5 @@
 #pragma once
 
-#include <absl/container/flat_hash_set.h>
-
 #include <functional>
 #include <vector>
 
@@ -29,7 +27,6 @@ struct GateContext {
   std::function<void(News)> changed;
   // Whether this broker has long holds still to put back on that master.
   std::function<bool(const redis::Node&)> is_restoring;
-  std::function<absl::flat_hash_set<redis::Slot>()> slots_with_long_holds;
 
   Millis longest_lease = options.timing.lease;  // in the fleet
   Fence highest_fence = 0;

@@ -75,6 +75,12 @@ QuietPeriod Gates::quiet(const Gate& gate, redis::Slot slot) const {
   return quiet;
 }
 
+QuietPeriod Gates::quiet_from_move(redis::Slot slot) const {
+  QuietPeriod quiet;
+  moves_.extend(quiet, slot, gates_);
+  return quiet;
+}
+
 bool Gates::is_closed(std::string_view key, Time now) const {
   const redis::Slot slot = context_.deployment.slot_of(key);
   const auto gate = of_slot(slot);

@@ -23,6 +23,8 @@ class Gates {
   // True until every master of the first map has been asked, or has failed to answer.
   [[nodiscard]] bool is_starting() const { return starting_; }
   [[nodiscard]] QuietPeriod quiet(const Gate& gate, redis::Slot slot) const;
+  // The one that the slot has because it has lately changed masters.
+  [[nodiscard]] QuietPeriod quiet_from_move(redis::Slot slot) const;
   [[nodiscard]] bool is_closed(std::string_view key, Time now) const;
   // Whether the operation must wait because its slot has only just come to this master.
   [[nodiscard]] bool holds_back(Verb verb, const Gate& gate, redis::Slot slot, Time now);

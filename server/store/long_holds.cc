@@ -19,6 +19,7 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
       ends_(*gates.context().options.recent_ends),
       retry_alarm_(gates.context().loop, [this] { send_repairs(); }),
       tidy_alarm_(gates.context().loop, [this] { tidy(); }),
+      moves_alarm_(gates.context().loop, [this] { watch_moved_slots(); }),
       index_(gates,
              {.put = [this](const Id& id, const LongHold& hold) { mirror(id, hold, Clock::now()); },
               .ended = [this](const Id& id, End end) { on_heard_end(id, end); },
@@ -30,13 +31,6 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
               .wants_turn = [this] { return needs_turn(Clock::now()); },
               .on_turn = [this](bool ours) { on_turn(ours); }}) {
   gates.context().is_restoring = [this](const redis::Node& master) { return is_restoring(master); };
-  gates.context().slots_with_long_holds = [this] {
-    absl::flat_hash_set<redis::Slot> slots;
-    for (const auto& [id, entry] : mirror_) {
-      slots.insert(gates_.context().deployment.slot_of(entry.hold.key.text()));
-    }
-    return slots;
-  };
 }
 
 void LongHolds::follow(Op& op) {
@@ -172,6 +166,7 @@ std::optional<Op> LongHolds::repeating_op(const Ending& ending, Time now) const 
   return Op{.verb = ending.kept ? Verb::kEvict : Verb::kRelease,
             .repeats = true,
             .party = {.id = ending.party, .repeatable = !ending.end.is_final},
+            .lease = std::chrono::ceil<Millis>(ending.until - now),  // for its tombstone
             .keep = std::chrono::ceil<Millis>(keep_until - now),
             .fence = ending.end.fence,
             .key = ending.key};
@@ -245,6 +240,7 @@ void LongHolds::check_all() {
 
 // A register is marked in its master's record only once it is used there.
 void LongHolds::on_slots_moved() {
+  moves_alarm_.ring_by(Clock::now() + gates_.context().timing().poll_period());
   const auto gate = gates_.of_slot(0);
   if (gate && gate->belief()->evicts_any_key) check_all();
 }
@@ -263,6 +259,9 @@ void LongHolds::on_closed(Time now) {
   // Even if this broker has come too late for the quiet period.
   repeat(unsure_endings_, now);
   repeat(own_endings_, now);
+  if (gates_.context().deployment.is_cluster()) {
+    moves_alarm_.ring_by(now + gates_.context().timing().poll_period());
+  }
   send_repairs();
 }
 
@@ -322,15 +321,41 @@ std::optional<Op> LongHolds::restoring_op(const Id& id, Time now) const {
   return op;
 }
 
+bool LongHolds::is_awaited(const Mirrored& entry, Time now) const {
+  return (entry.restoring || (entry.to_restore && (awaits_first_turn_ || entry.unlisted))) &&
+         entry.hold.expires > now;
+}
+
 bool LongHolds::is_restoring(const redis::Node& master) const {
   const Time now = Clock::now();
   Deployment& deployment = gates_.context().deployment;
   return std::ranges::any_of(mirror_, [&](const auto& pair) {
     const Mirrored& entry = pair.second;
-    return (entry.restoring || (entry.to_restore && (awaits_first_turn_ || entry.unlisted))) &&
-           entry.hold.expires > now &&
+    return is_awaited(entry, now) &&
            deployment.topology().master_of(deployment.slot_of(entry.hold.key.text())) == &master;
   });
+}
+
+// Only a master's own quiet period can be made longer. So if restores are slow in a slot that has
+// moved with a quiet period, its new master is given one.
+void LongHolds::watch_moved_slots() {
+  const Time now = Clock::now();
+  const auto slow_before = std::exchange(slots_being_restored_, {});
+  absl::flat_hash_set<redis::Slot> awaited;
+  for (const auto& [id, entry] : mirror_) {
+    if (!is_awaited(entry, now)) continue;
+    awaited.insert(gates_.context().deployment.slot_of(entry.hold.key.text()));
+  }
+  absl::flat_hash_set<std::shared_ptr<Gate>> to_close;
+  for (const redis::Slot slot : awaited) {
+    const auto gate = gates_.of_slot(slot);
+    const Time until = gates_.quiet_from_move(slot).until;
+    if (!gate || now < gate->quiet().until || until <= now) continue;
+    slots_being_restored_.insert(slot);
+    if (slow_before.contains(slot) && until < now + threshold_ / 2) to_close.insert(gate);
+  }
+  for (const auto& gate : to_close) gate->suspect(*gate->belief(), "went_back");
+  if (!awaited.empty()) moves_alarm_.ring_by(now + gates_.context().timing().poll_period());
 }
 
 void LongHolds::send_repairs() {

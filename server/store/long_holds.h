@@ -1,6 +1,7 @@
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 
 #include <deque>
 #include <functional>
@@ -79,7 +80,10 @@ class LongHolds {
   void on_turn(bool ours);
   void restore_out_of_turn(const Id& id, Mirrored& entry);
   [[nodiscard]] std::optional<Op> restoring_op(const Id& id, Time now) const;
+  // Whether the quiet period must wait for this broker to restore it.
+  [[nodiscard]] bool is_awaited(const Mirrored& entry, Time now) const;
   [[nodiscard]] bool is_restoring(const redis::Node& master) const;
+  void watch_moved_slots();
   void send_repairs();
   void tidy();
 
@@ -100,8 +104,10 @@ class LongHolds {
   Time check_at_ = Time::max();
   std::deque<Repair> repairs_;
   size_t repairing_ = 0;
+  absl::flat_hash_set<redis::Slot> slots_being_restored_;  // of those that have moved
   redis::Alarm retry_alarm_;
   redis::Alarm tidy_alarm_;
+  redis::Alarm moves_alarm_;
   HoldIndex index_;
 };
 

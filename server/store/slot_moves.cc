@@ -1,18 +1,8 @@
 #include "server/store/slot_moves.h"
 
-#include <algorithm>
 #include <map>
 
 namespace lockbroker::store {
-namespace {
-
-bool has_long_holds(const GateContext& context, const std::vector<redis::Slot>& slots) {
-  if (slots.empty()) return false;
-  const auto held = context.slots_with_long_holds();
-  return std::ranges::any_of(slots, [&](redis::Slot slot) { return held.contains(slot); });
-}
-
-}  // namespace
 
 void SlotMoves::follow(const std::vector<std::shared_ptr<Gate>>& owners, Time now) {
   absl::erase_if(moves_,
@@ -74,7 +64,6 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
       redis::Lane::kControl, std::move(request),
       [this, gate, slots, belief = gate->belief()](const redis::Response& response) {
         bool closed = false;
-        std::vector<redis::Slot> emptied;
         for (size_t i = 0; i < slots.size(); ++i) {
           const auto move = moves_.find(slots[i]);
           if (move == moves_.end() || owners_[slots[i]] != gate) continue;
@@ -82,12 +71,9 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
           move->second.asked = true;
           move->second.keys = answered ? Keys::kAccountedFor : Keys::kUnknown;
           if (!answered) continue;
-          const Fence counter = MasterRecord::number_in(response[2 * i].text());
-          closed |= judge(*gate, *belief, slots[i], counter, response[2 * i + 1].integer() == 1);
-          if (counter == 0) emptied.push_back(slots[i]);
+          closed |= judge(*gate, *belief, slots[i], MasterRecord::number_in(response[2 * i].text()),
+                          response[2 * i + 1].integer() == 1);
         }
-        // Only a master's quiet period waits for restores.
-        if (has_long_holds(context_, emptied)) gate->suspect(*belief, "went_back");
         context_.changed(closed ? GateContext::News::kNewEra : GateContext::News::kSlotsMoved);
       });
 }

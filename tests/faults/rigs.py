@@ -1,7 +1,6 @@
 """The four topologies on a Network, with the means to fail over and to move slots."""
 
 import itertools
-import time
 
 import redis
 from redis.crc import key_slot
@@ -244,20 +243,6 @@ class ClusterRig(_Networked, rigs.ClusterRig):
         ]
         used = {key_slot(name.encode()) for name in names}
         return sorted({ranges[0][0], *(slot for slot in used if any(slot in r for r in ranges))})
-
-    def move_slots(self, slots, source, target, pause=0.0):
-        """Moves them as redis-cli does, but side by side and a key at a time, `pause` apart."""
-        source_id, target_id = (self.command(each, "MYID") for each in (source, target))
-        for slot in slots:
-            self.command(target, "SETSLOT", slot, "IMPORTING", source_id)
-            self.command(source, "SETSLOT", slot, "MIGRATING", target_id)
-        others = [master for master in self.masters() if master not in (source, target)]
-        for slot in slots:
-            while keys := self.command(source, "GETKEYSINSLOT", slot, 1):
-                source.client.migrate(HOST, target.port, keys, 0, 30_000, replace=True)
-                time.sleep(pause)
-            for master in (target, source, *others):
-                self.command(master, "SETSLOT", slot, "NODE", target_id)
 
 
 class OneShardRig(ClusterRig):

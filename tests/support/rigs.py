@@ -1,5 +1,7 @@
 """The four topologies behind one interface."""
 
+import time
+
 import redis
 
 from .ports import HOST
@@ -172,6 +174,20 @@ class ClusterRig(Rig):
             if first <= slot <= last
         )
         return [server for server in self.servers if server.port == port]
+
+    def move_slots(self, slots, source, target, pause=0.0):
+        """Moves them as redis-cli does, but side by side and a key at a time, `pause` apart."""
+        source_id, target_id = (self.command(each, "MYID") for each in (source, target))
+        for slot in slots:
+            self.command(target, "SETSLOT", slot, "IMPORTING", source_id)
+            self.command(source, "SETSLOT", slot, "MIGRATING", target_id)
+        others = [master for master in self.masters() if master not in (source, target)]
+        for slot in slots:
+            while keys := self.command(source, "GETKEYSINSLOT", slot, 1):
+                source.client.migrate(HOST, target.port, keys, 0, 30_000, replace=True)
+                time.sleep(pause)
+            for master in (target, source, *others):
+                self.command(master, "SETSLOT", slot, "NODE", target_id)
 
 
 class RedlockRig(Rig):

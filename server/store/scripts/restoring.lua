@@ -3,10 +3,12 @@
 local function restoring_module(record, locks, take_over, extend)
   local find, HELD, ENDED = record.find, locks.HELD, locks.ENDED
   local restorer = {}
+  local RELEASED = 0 -- a tombstone's `since`, unless an eviction left it
 
   -- A request_id can give the id to a later hold, which an earlier one's tombstone must not bar.
-  -- That hold has a higher fence, unless it is a re-entry.
+  -- That hold has a higher fence, unless it is a re-entry. No release ends a keep.
   local function bars(tombstone, op)
+    if tombstone.since == RELEASED and op.only_checks and op.keep > 0 then return false end
     return tombstone.fence == op.fence and (tombstone.repeated == 0 or op.party.reentry == record.NONE)
   end
 
@@ -50,8 +52,10 @@ local function restoring_module(record, locks, take_over, extend)
     if other and (other.state ~= ENDED or other.fence >= fence) then return end
     if other then locks.remove(lock, other) end
     party.fence, party.repeated = fence, op.repeats and op.repeatable and 1 or 0
+    party.since = RELEASED
     -- A token does not say how long its hold was.
-    hold = hold or { expires = (op.owned or op.repeats) and now or math.huge }
+    hold = hold or (op.owned or op.repeats) and { expires = now + op.lease, watched = party.watched }
+      or { expires = math.huge }
     locks.enter(lock, party, ENDED, tombstone_end(hold))
   end
 

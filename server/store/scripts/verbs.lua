@@ -97,7 +97,7 @@ local function verbs_module(expiries, record, lives, locks)
 
   if wanted.R then
     function verbs.R(lock, op) -- release
-      op.lease = op.keep -- for which it may be restored first
+      op.lease = math.max(op.lease, op.keep) -- for which it may be restored first
       local party = named(lock, op)
       if party and party.state > HELD then
         if party.state == ENDED then
@@ -105,7 +105,8 @@ local function verbs_module(expiries, record, lives, locks)
           return result(GONE)
         end
         if restoring and op.restorable then extend(lock, party, now + op.keep) end
-        return result(STILL_KEPT, party.expires - now, party.fence)
+        return result(STILL_KEPT, party.expires - now, party.fence, party.since, false,
+          record.party_text(party) .. party.note)
       end
       -- Only a hold can become a keep, and another broker may be about to restore it.
       local by_token = not (op.owned or op.restorable or op.repeats)
