@@ -41,6 +41,10 @@ void LongHolds::follow(Op& op) {
       has_ended(HoldIndex::id_of(op.key, op.party.id, restores_keep), op.party, op.fence)) {
     op.restorable = false;
   }
+  // For its tombstone, if it finds nothing. A token does not say how long its hold was.
+  if (op.verb == Verb::kRelease && !op.owned && !op.restorable && !op.party.is_loan()) {
+    op.lease = std::chrono::ceil<Millis>(ends_.memory());
+  }
   auto done = std::exchange(op.done, nullptr);
   op.done = [this, sent = op, done = std::move(done)](const Result& result) {
     on_result(sent, result);

@@ -53,9 +53,7 @@ local function restoring_module(record, locks, take_over, extend)
     if other then locks.remove(lock, other) end
     party.fence, party.repeated = fence, op.repeats and op.repeatable and 1 or 0
     party.since = RELEASED
-    -- A token does not say how long its hold was.
-    hold = hold or (op.owned or op.repeats) and { expires = now + op.lease, watched = party.watched }
-      or { expires = math.huge }
+    hold = hold or { expires = now + op.lease, watched = party.watched }
     locks.enter(lock, party, ENDED, tombstone_end(hold))
   end
 
