@@ -123,6 +123,8 @@ class Proxy(Closing):
                 connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             link = _Link(client, server)
             self._links.add(link)
+            if self._refusing:  # since the check above, when `cut` could not yet see this link
+                link.cut()
             replies = threading.Thread(target=self._forward, args=(link, DOWN), daemon=True)
             replies.start()
             self._forward(link, UP)
