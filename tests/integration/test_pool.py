@@ -15,6 +15,13 @@ def pool(**settings):
     return {prefix + key.replace("_", "-"): value for key, value in settings.items()}
 
 
+def lasting_connections(redis):
+    """Their ids, without those of the brief ones by which a broker checks Redis's address."""
+    earlier = {entry["id"] for entry in connections(redis)}
+    time.sleep(0.5)
+    return earlier & {entry["id"] for entry in connections(redis)}
+
+
 def do_all_at_once(broker, name):
     """Work for which the broker would like a connection each."""
 
@@ -88,7 +95,7 @@ def test_an_idle_broker_keeps_its_connections(redis, broker):
         return any(entry["sub"] != "0" for entry in connections(redis))
 
     eventually(subscribed)
-    first = {entry["id"] for entry in connections(redis)}
+    first = lasting_connections(redis)
     throughout(1.5, lambda: first <= {entry["id"] for entry in connections(redis)})
 
 
@@ -107,7 +114,7 @@ def test_connections_that_die_in_silence_are_replaced(own, redis, name):
 def test_a_broker_that_was_frozen_does_not_blame_redis(own, redis, name):
     proxy = own(Proxy(redis))
     broker = own(Broker(proxy, {"spring.data.redis.timeout": "1s"}, lease=20))
-    first = {entry["id"] for entry in connections(redis)}
+    first = lasting_connections(redis)
     proxy.delay(0.3, DOWN)
     call = own(broker.hold(name))
     eventually(lambda: redis.client.exists(name), interval=0.005)
