@@ -332,7 +332,8 @@ void Gate::end_check(News news) {
   // What raised the doubt may have happened after this check was sent.
   doubted_ = doubted_ && again && healthy;
   context_.changed(news);
-  if (again && healthy) return check();
+  // A retired gate has no later check, and the slots that it had may be waiting for this one.
+  if (again && (healthy || retired_)) return check();
   if (retired_) return;
   const bool hurry =
       proof_ && record_.number("now") < record_.number("lost_at") + kProofHurry.count();

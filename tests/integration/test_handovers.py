@@ -57,6 +57,25 @@ def test_a_failover_that_lost_nothing_does_not_wait_out_its_quiet_period(
     held.events.expect_nothing()
 
 
+def test_nor_does_a_broker_whose_last_check_of_the_old_master_failed(own, name):
+    cluster, fail_over = fail_over_in_step(own, "cluster")
+    Broker(cluster).close()  # to sit out a new Cluster's quiet period
+    broker = own(Broker(cluster, lease=120))
+    (master,) = cluster.owners(name)
+    master.client.execute_command("ACL", "SETUSER", "default", "-@scripting")
+    broker.wait_for_log("not granting")
+    broker.freeze()
+    fail_over(name)
+    eventually(cluster.is_settled)
+    (successor,) = cluster.owners(name)
+    # So that a check is under way when the broker hears of the successor.
+    master.freeze()
+    broker.thaw()
+    broker.wait_for_log(f"names {successor.address} as a master")
+    master.thaw()
+    assert_frees(broker, name)
+
+
 def test_a_quiet_period_carries_over_a_failover_that_lost_nothing(own, name):
     address, fail_over = fail_over_in_step(own, "standalone")
     master = address.target
