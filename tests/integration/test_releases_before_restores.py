@@ -38,17 +38,22 @@ def test_a_hold_stays_ended_when_the_quiet_period_is_made_longer(own, redis, nam
     assert_free(stale, name)
 
 
-def lose_before_a_newcomer(own, redis, name):
-    """Returns a long hold's token, the cut way to Redis of its granter, that, and a new broker."""
-    way = own(Proxy(redis))
-    granter = own(Broker(way, lease=LEASE))
-    grant = granter.acquire(name, lease_ms=HOUR_MS)
-    await_mirroring([redis])
+def flush_for_a_newcomer(own, redis, way):
+    """Cuts `way` first, so that nothing is restored. Returns a broker in the quiet period."""
     way.refuse()
     redis.client.flushall()
     newcomer = own(Broker(redis, lease=LEASE, wait="listening"))
     newcomer.wait_for_log("granting resumes in")
-    return grant.token, way, granter, newcomer
+    return newcomer
+
+
+def lose_before_a_newcomer(own, redis, name):
+    """Returns a long hold's token, its granter's cut way to Redis, the granter and a newcomer."""
+    way = own(Proxy(redis))
+    granter = own(Broker(way, lease=LEASE))
+    grant = granter.acquire(name, lease_ms=HOUR_MS)
+    await_mirroring([redis])
+    return grant.token, way, granter, flush_for_a_newcomer(own, redis, way)
 
 
 def test_a_hold_that_was_released_before_it_was_back_stays_ended(own, redis, name):
@@ -76,10 +81,7 @@ def test_a_second_release_does_not_stop_a_keep_from_being_restored(own, redis, n
     keeper = own(Broker(way, lease=LEASE))
     grant = keeper.acquire(name, lease_ms=HOUR_MS)
     assert keeper.release(grant.token, keep_ms=HOUR_MS).was_held
-    way.refuse()
-    redis.client.flushall()
-    newcomer = own(Broker(redis, lease=LEASE, wait="listening"))
-    newcomer.wait_for_log("granting resumes in")
+    newcomer = flush_for_a_newcomer(own, redis, way)
     assert not newcomer.release(grant.token).was_held
     way.heal()
     await_quiet_period(keeper, 0)
