@@ -6,6 +6,8 @@ namespace lockbroker::store {
 namespace {
 
 bool is_done(const Result& vote) { return vote.outcome == Outcome::kDone; }
+bool is_kept(const Result& vote) { return vote.kept_for > Millis(0); }
+bool is_missing(const Result& vote) { return vote.outcome == Outcome::kGone && !is_kept(vote); }
 
 }  // namespace
 
@@ -81,12 +83,18 @@ Result Ballot::refusal() const {
     return *std::ranges::find(votes_, outcome, &Result::outcome);
   };
   const size_t spare = nodes_ - majority();
-  for (const Outcome outcome :
-       {Outcome::kMoved, Outcome::kGone, Outcome::kImpossible, Outcome::kFull}) {
+  if (count(Outcome::kMoved) > spare) return first(Outcome::kMoved);
+  const auto missing = static_cast<size_t>(std::ranges::count_if(votes_, is_missing));
+  if (missing > spare) return *std::ranges::find_if(votes_, is_missing);
+  for (const Outcome outcome : {Outcome::kImpossible, Outcome::kFull}) {
     if (count(outcome) > spare) return first(outcome);
   }
-  if (ends(verb_) && count(Outcome::kDone) + count(Outcome::kGone) >= majority()) {
-    return first(Outcome::kDone);
+  // A node is closed to a release if it has yet to get the hold back, so it has no word on it.
+  if (ends(verb_) &&
+      count(Outcome::kDone) + count(Outcome::kGone) + count(Outcome::kClosed) >= majority()) {
+    const size_t kept = count(Outcome::kGone) - missing;
+    if (count(Outcome::kDone) > 0 && kept <= spare) return first(Outcome::kDone);
+    if (kept > 0) return *std::ranges::find_if(votes_, is_kept);
   }
   if (busy() > 0 && busy() + count(Outcome::kDone) >= majority())
     return {.outcome = Outcome::kBusy};

@@ -31,12 +31,23 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
               .wants_turn = [this] { return needs_turn(Clock::now()); },
               .on_turn = [this](bool ours) { on_turn(ours); }}) {
   gates.context().is_restoring = [this](const redis::Node& master) { return is_restoring(master); };
+  gates.context().sample_long_holds = [this] {
+    absl::flat_hash_map<redis::Slot, Key> samples;
+    for (const auto& [id, entry] : mirror_) {
+      samples.try_emplace(gates_.context().deployment.slot_of(entry.hold.key.text()),
+                          entry.hold.key);
+    }
+    return samples;
+  };
 }
 
 void LongHolds::follow(Op& op) {
   if (op.verb == Verb::kInspect || op.verb == Verb::kRecheck) return;
+  // One Redlock node may have made the hold a keep, while the others are yet to.
+  const bool restores_keep =
+      op.verb == Verb::kRelease && op.restorable && op.keep > Millis(0) &&
+      (op.only_checks || ends_.became_keep(HoldIndex::id_of(op.key, op.party.id, false), op.fence));
   // Whoever still remembers it may not have heard that it was ended through another broker.
-  const bool restores_keep = op.verb == Verb::kRelease && op.only_checks;
   if (op.restorable &&
       has_ended(HoldIndex::id_of(op.key, op.party.id, restores_keep), op.party, op.fence)) {
     op.restorable = false;
@@ -65,7 +76,8 @@ void LongHolds::on_result(const Op& op, const Result& result) {
   if (result.outcome == Outcome::kGone) {
     if (renews(op.verb)) note_missing(id, op.fence, result.now);
   } else if (op.verb == Verb::kUndo) {
-    note_ended(id, {op.fence}, false, result.now);
+    // After a failed vote, a re-entry is tried again with the same id and fence.
+    if (!op.silent || !result.fence_lives) note_ended(id, {op.fence}, false, result.now);
   } else if (op.verb != Verb::kAcquire || result.old_fence || !gates_.context().options.quorum) {
     // On a Redlock node an acquire is only a vote, and the hold begins when its fence is set.
     note_held(op, result, result.lease, false);
@@ -75,8 +87,9 @@ void LongHolds::on_result(const Op& op, const Result& result) {
 void LongHolds::on_release(const Op& op, const Result& result) {
   const bool done = result.outcome == Outcome::kDone;
   const Id id = HoldIndex::id_of(op.key, op.party.id, false);
+  const Millis kept_for = done ? op.keep : result.kept_for;
   const End end{done ? result.fence : op.fence,
-                !op.party.repeatable || (done && !result.fence_lives)};
+                !op.party.repeatable || (done && !result.fence_lives), kept_for > Millis(0)};
   const Time expires = done ? result.expires() : latest_expiry_of_missing(id, op, result);
   const bool was_long = expires > result.now + threshold_;
   const bool is_sure = done || op.owned || mirror_.contains(id);
@@ -86,7 +99,7 @@ void LongHolds::on_release(const Op& op, const Result& result) {
   }
   note_ended(id, end, was_long && (!op.party.watched || !op.owned), result.now);
 
-  if (const Millis kept_for = done ? op.keep : result.kept_for; kept_for > Millis(0)) {
+  if (kept_for > Millis(0)) {
     // Without the party, what is put back would be another kind of hold.
     if (result.party_and_label || op.restorable) note_held(op, result, kept_for, true);
   } else if (op.only_checks) {

@@ -13,6 +13,7 @@ namespace lockbroker::store {
 struct End {
   Fence fence = 0;
   bool is_final = false;  // no later hold can have this id and fence: see Party::may_recur
+  bool kept = false;      // this broker has seen the hold become a keep
 
   auto operator<=>(const End&) const = default;
 };
@@ -40,6 +41,11 @@ class RecentEnds {
   [[nodiscard]] bool contains(const Id& id, End end) const {
     const auto found = ends_.find(id);
     return found != ends_.end() && end <= found->second;
+  }
+
+  [[nodiscard]] bool became_keep(const Id& id, Fence fence) const {
+    const auto found = ends_.find(id);
+    return found != ends_.end() && found->second.kept && fence <= found->second.fence;
   }
 
  private:

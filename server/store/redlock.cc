@@ -16,6 +16,11 @@ constexpr int kDebtLeases = 6;
 
 bool is_reachable(const Readiness& node) { return node.granting || node.opens_in > Millis(0); }
 
+bool lacks_hold(Verb asked, const Result& vote) {
+  return vote.outcome == Outcome::kGone ? vote.kept_for == Millis(0)
+                                        : vote.outcome == Outcome::kClosed && ends(asked);
+}
+
 // The operation without its callback.
 Op copy_of(Op& op) {
   auto done = std::exchange(op.done, nullptr);
@@ -64,8 +69,7 @@ void Redlock::submit(Op&& op) {
       count_vote(round, vote);
       if (!renews(asked) && round->op.keep == Millis(0)) return;
       if (vote.outcome == Outcome::kDone) round->having.push_back(node);
-      if (vote.outcome == Outcome::kGone && vote.kept_for == Millis(0))
-        round->lacking.push_back(node);
+      if (lacks_hold(asked, vote)) round->lacking.push_back(node);
       if (++round->answers == nodes_.size()) even_out(*round);
     };
     nodes_[node]->submit(std::move(copy));
@@ -89,7 +93,11 @@ void Redlock::even_out(const Round& round) {
     return;
   }
   const Millis left = std::chrono::floor<Millis>(verdict.expires() - Clock::now());
-  if (verdict.outcome != Outcome::kDone || (renews(op.verb) && left <= Millis(0))) return;
+  // An earlier try of the release may have reached only a minority.
+  const bool was_kept = verdict.kept_for > Millis(0) && !op.only_checks;
+  if (was_kept) op.keep = verdict.kept_for;
+  if (!was_kept && verdict.outcome != Outcome::kDone) return;
+  if (renews(op.verb) && left <= Millis(0)) return;
   if (verdict.party_and_label && !op.restorable) {
     const Party asked = op.party;
     std::tie(op.party, op.label) = *verdict.party_and_label;
@@ -99,9 +107,12 @@ void Redlock::even_out(const Round& round) {
   }
   op.restorable = op.adopts = true;
   op.fence = verdict.fence;
-  op.lease = left;
+  op.lease = std::max(left, Millis(0));
   op.done = [](const Result&) {};
-  for (const size_t node : round.lacking) nodes_[node]->submit(Op(op));
+  // A hold has its next renewal, but nothing comes after a keep.
+  for (const size_t node : round.lacking) {
+    renews(op.verb) ? nodes_[node]->submit(Op(op)) : send_or_owe(node, op);
+  }
 }
 
 void Redlock::send_or_owe(size_t node, Op op) {

@@ -60,10 +60,20 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
     request.add({"GET", Layout::counter_key(redis::tag_of(slot))});
     request.add({"EXISTS", Layout::register_key(redis::tag_of(slot))});
   }
+  const auto samples = context_.sample_long_holds();
+  absl::flat_hash_map<redis::Slot, size_t> sample_replies;
+  for (const redis::Slot slot : slots) {
+    const auto sample = samples.find(slot);
+    if (sample == samples.end()) continue;
+    sample_replies.emplace(slot, 2 * slots.size() + sample_replies.size());
+    request.add({"EXISTS", sample->second.text()});
+  }
   gate->node()->send(
       redis::Lane::kControl, std::move(request),
-      [this, gate, slots, belief = gate->belief()](const redis::Response& response) {
+      [this, gate, slots, sample_replies,
+       belief = gate->belief()](const redis::Response& response) {
         bool closed = false;
+        bool lost_long_holds = false;
         for (size_t i = 0; i < slots.size(); ++i) {
           const auto move = moves_.find(slots[i]);
           if (move == moves_.end() || owners_[slots[i]] != gate) continue;
@@ -71,9 +81,14 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
           move->second.asked = true;
           move->second.keys = answered ? Keys::kAccountedFor : Keys::kUnknown;
           if (!answered) continue;
-          closed |= judge(*gate, *belief, slots[i], MasterRecord::number_in(response[2 * i].text()),
-                          response[2 * i + 1].integer() == 1);
+          const Fence counter = MasterRecord::number_in(response[2 * i].text());
+          closed |= judge(*gate, *belief, slots[i], counter, response[2 * i + 1].integer() == 1);
+          const auto sample = sample_replies.find(slots[i]);
+          lost_long_holds |= counter == 0 && sample != sample_replies.end() &&
+                             response[sample->second].integer() == 0;
         }
+        // Other brokers may have seen the move earlier, and be about to grant in the slot.
+        if (lost_long_holds) gate->suspect(*belief, "went_back");
         context_.changed(closed ? GateContext::News::kNewEra : GateContext::News::kSlotsMoved);
       });
 }

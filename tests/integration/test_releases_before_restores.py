@@ -38,6 +38,41 @@ def test_a_hold_stays_ended_when_the_quiet_period_is_made_longer(own, redis, nam
     assert_free(stale, name)
 
 
+@pytest.mark.parametrize("kept", ["before the loss", "once it is back"])
+def test_a_hold_stays_ended_when_its_short_keep_runs_out(own, redis, name, kept):
+    way = own(Proxy(redis))
+    stale, ender = own(Broker(way, lease=2 * LEASE)), own(Broker(redis, lease=2 * LEASE))
+    grant = stale.acquire(name, lease_ms=HOUR_MS)
+    await_mirroring([redis])
+    way.refuse()
+    if kept == "before the loss":
+        assert ender.release(grant.token, keep_ms=1500).was_held
+    redis.client.flushall()
+    eventually(lambda: redis.client.exists(name))
+    if kept == "once it is back":
+        assert ender.release(grant.token, keep_ms=1500).was_held
+    ender.kill()
+    time.sleep(1.6)
+    way.heal()
+    await_quiet_period(stale, 0)
+    assert_free(stale, name)
+
+
+def test_a_keep_that_was_forced_stays_ended(own, redis, name):
+    way = own(Proxy(redis))
+    stale, ender = own(Broker(way, lease=LEASE)), own(Broker(redis, lease=LEASE))
+    assert stale.release(stale.acquire(name).token, keep_ms=HOUR_MS).was_held
+    await_mirroring([redis])
+    way.refuse()
+    ender.force_release(name)
+    redis.client.flushall()
+    eventually(lambda: redis.client.exists(name))
+    ender.kill()
+    way.heal()
+    await_quiet_period(stale, 0)
+    assert_free(stale, name)
+
+
 def flush_for_a_newcomer(own, redis, way):
     """Cuts `way` first, so that nothing is restored. Returns a broker in the quiet period."""
     way.refuse()

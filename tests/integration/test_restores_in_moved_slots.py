@@ -5,7 +5,7 @@ import time
 import pytest
 from redis.crc import key_slot
 
-from tests.integration.claims import assert_free
+from tests.integration.claims import assert_busy, assert_free
 from tests.integration.losses import (
     HOUR_MS,
     INDEX,
@@ -65,6 +65,11 @@ class Move:
             way.delay(SLOW_LINK, DOWN)
         return slow, snapshot
 
+    def force(self):
+        target = self.target
+        self.rig.command(target, "SETSLOT", self.slot, "NODE", self.rig.command(target, "MYID"))
+        self.rig.command(target, "BUMPEPOCH")
+
     def migrate(self):
         self.rig.move_slots([self.slot], self.source, self.target)
 
@@ -72,11 +77,22 @@ class Move:
 def test_one_that_is_forced_over_waits_for_a_slow_broker(own, name):
     move = Move(own, name)
     slow, _ = move.leave_to_slow_mirror(own, 5)
-    move.rig.command(
-        move.target, "SETSLOT", move.slot, "NODE", move.rig.command(move.target, "MYID")
-    )
-    move.rig.command(move.target, "BUMPEPOCH")
+    move.force()
     assert count_once_open(slow, move.target, move.name) == 5000
+
+
+def test_one_that_is_forced_over_closes_its_new_master_however_fast_the_restores(own, name):
+    """A mirror cannot know how long ago the other brokers saw the move."""
+    move = Move(own, name)
+    with Broker(move.rig, lease=LEASE) as granter:
+        granter.acquire(move.name, lease_ms=HOUR_MS)
+        await_mirroring([move.indexer])
+        mirror = own(Broker(move.rig, lease=LEASE))
+        await_mirroring([move.indexer])
+    before = quiet_periods(mirror)
+    move.force()
+    await_quiet_period(mirror, before)
+    assert_busy(mirror, move.name)
 
 
 def test_one_that_moves_in_a_quiet_period_waits_for_a_slow_broker(own, name):

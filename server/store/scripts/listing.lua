@@ -102,6 +102,16 @@ local function listing_module(verbs, expiries, record, locks)
     return page(counts(lock), cursor(after), rows)
   end
 
+  -- For an eviction that is repeated before a broker that missed it has restored the keep.
+  local function bar_keep(lock, op)
+    local party = find(lock, op.party.id)
+    if party and (party.state ~= locks.ENDED or party.fence > op.fence) then return end
+    if party then locks.remove(lock, party) end
+    party = op.party
+    party.fence, party.since, party.repeated, party.note = op.fence, now, 0, broker_name
+    locks.enter(lock, party, locks.ENDED, tombstone_end({ expires = now + op.lease }))
+  end
+
   -- Evict. It goes up the heap from its end, where a removal costs least. The cursor is the time at
   -- which it began, so that successors are spared; the position; and whether to go round again,
   -- which it does since others can move a holder past it between two pages.
@@ -125,6 +135,7 @@ local function listing_module(verbs, expiries, record, locks)
         position = position - 1
       end
     end
+    if op.repeats and restoring then bar_keep(lock, op) end
     if position == 0 and resumed and again == 1 then position, again = lock.entries, 0 end
     if resumed or position > 0 then locks.lapses().take_turn(lock, position > 0 and 'E') end
     local cursor = position > 0 and pack('>I6I4B', math.min(began, now), position, again) or ''

@@ -8,7 +8,7 @@ local function restoring_module(record, locks, take_over, extend)
   -- A request_id can give the id to a later hold, which an earlier one's tombstone must not bar.
   -- That hold has a higher fence, unless it is a re-entry. No release ends a keep.
   local function bars(tombstone, op)
-    if tombstone.since == RELEASED and op.only_checks and op.keep > 0 then return false end
+    if tombstone.since == RELEASED and (op.only_checks or op.adopts) and op.keep > 0 then return false end
     return tombstone.fence == op.fence and (tombstone.repeated == 0 or op.party.reentry == record.NONE)
   end
 
@@ -16,7 +16,10 @@ local function restoring_module(record, locks, take_over, extend)
   local function restore(lock, op)
     local party = find(lock, op.party.id)
     if party and (party.fence > op.fence or party.state == ENDED and bars(party, op)) then return end
+    local expires = now + math.max(op.lease, 1)
     if party and (party.fence < op.fence or party.state == ENDED) then
+      -- A keep takes over the work of its hold's tombstone.
+      if op.keep > 0 and party.fence == op.fence then expires = math.max(expires, party.expires) end
       locks.remove(lock, party)
       party = false
     end
@@ -24,7 +27,7 @@ local function restoring_module(record, locks, take_over, extend)
       party = op.party
       party.fence, party.since = op.fence, math.min(math.floor(op.fence / 1000), now)
       party.repeated, party.agreed = op.repeatable and 1 or 0, quorum == 1 or nil
-      locks.enter(lock, party, HELD, now + math.max(op.lease, 1))
+      locks.enter(lock, party, HELD, expires)
     elseif party.state == HELD then
       if op.owned then take_over(lock, op, party) end
       if op.party.watched then party.ticket, party.watched = op.party.ticket, true end

@@ -100,17 +100,16 @@ local function verbs_module(expiries, record, lives, locks)
       op.lease = math.max(op.lease, op.keep) -- for which it may be restored first
       local party = named(lock, op)
       if party and party.state > HELD then
-        if party.state == ENDED then
-          if restoring then extend(lock, party, opens_at) end -- the quiet period may be a longer one
-          return result(GONE)
-        end
+        -- The quiet period may be a longer one by now.
+        if restoring and (party.state == ENDED or op.repeats) then extend(lock, party, opens_at) end
+        if party.state == ENDED then return result(GONE) end
         if restoring and op.restorable then extend(lock, party, now + op.keep) end
         return result(STILL_KEPT, party.expires - now, party.fence, party.since, false,
           record.party_text(party) .. party.note)
       end
       -- Only a hold can become a keep, and another broker may be about to restore it.
       local by_token = not (op.owned or op.restorable or op.repeats)
-      if not party and restoring and op.keep > 0 and by_token and quorum == 0 then return result(CLOSED) end
+      if not party and restoring and op.keep > 0 and by_token then return result(CLOSED) end
       -- See Party::may_recur.
       if party and op.repeats and op.repeatable and party.reentry ~= NONE then return result(GONE) end
       local held = party and party.state == HELD
@@ -122,10 +121,10 @@ local function verbs_module(expiries, record, lives, locks)
       local ended = held and holding(party, true, op.keep > 0 and record.party_text(party) .. party.note,
         party.reentry ~= NONE and (closed == 1 or locks.group_of(lock, party) > 0))
       if held and op.keep > 0 then
+        -- It is the tombstone too of a hold that a late restore could otherwise revive.
+        local buries = restoring and not party.watched and party.expires > opens_at
         party.ticket, party.watched = op.party.ticket, false
-        locks.enter(lock, party, KEPT, now + op.keep)
-      elseif op.repeats and op.keep > 0 then
-        return result(GONE) -- a tombstone would bar the keep, which some broker may yet restore
+        locks.enter(lock, party, KEPT, math.max(now + op.keep, buries and opens_at or 0))
       elseif restoring and (held or op.fence > 0) then
         restorer.bury(lock, op, held and party)
       end
@@ -143,7 +142,7 @@ local function verbs_module(expiries, record, lives, locks)
       locks.remove(lock, party)
       -- Waking waiters for a failed vote would set them all spinning.
       lock.silent = op.silent
-      return result(DONE)
+      return result(DONE, 0, 0, 0, false, false, party.reentry ~= NONE and locks.group_of(lock, party) > 0)
     end
   end
 

@@ -20,6 +20,24 @@ TEST_CASE("A majority grants, with its highest fence and its earliest expiry") {
   CHECK(ballot.verdict().lease == Millis(900));
 }
 
+TEST_CASE("A release has kept a hold unless a majority knows that it had ended") {
+  const Result done;
+  const Result kept{.outcome = Outcome::kGone, .kept_for = Millis(500)};
+  const Result gone{.outcome = Outcome::kGone};
+  const Result closed{.outcome = Outcome::kClosed};
+  const Result down{.outcome = Outcome::kUnavailable};
+  const auto verdict = [](std::initializer_list<Result> votes) {
+    return of_three(Verb::kRelease, votes).verdict();
+  };
+  CHECK(verdict({closed, done, down}).outcome == Outcome::kDone);
+  CHECK(verdict({gone, kept, done}).outcome == Outcome::kDone);
+  CHECK(verdict({closed, closed, kept}).kept_for == Millis(500));
+  CHECK(verdict({done, kept, kept}).kept_for == Millis(500));
+  CHECK(verdict({kept, gone, gone}).kept_for == Millis(0));
+  CHECK(verdict({closed, closed, gone}).outcome == Outcome::kClosed);
+  CHECK(verdict({kept, down, down}).outcome == Outcome::kUnavailable);
+}
+
 TEST_CASE("A re-entry keeps its fence only if a majority has it") {
   const Result reentered{.old_fence = true, .fence = 5};
   const Result fresh{.fence = 9};
