@@ -15,6 +15,8 @@ size_t Ballot::count(Outcome outcome) const {
   return std::ranges::count(votes_, outcome, &Result::outcome);
 }
 
+size_t Ballot::kept() const { return std::ranges::count_if(votes_, is_kept); }
+
 size_t Ballot::answered() const {
   return votes_.size() - count(Outcome::kInterrupted) - count(Outcome::kUnavailable);
 }
@@ -43,7 +45,7 @@ bool Ballot::is_decided() const {
   if (votes_.size() == nodes_) return true;
   if (lists(verb_)) return false;
   if (verb_ == Verb::kSetFence) return agreed_fence() != 0;
-  if (verb_ != Verb::kAcquire) return done >= majority() || count(Outcome::kGone) >= majority();
+  if (verb_ != Verb::kAcquire) return std::max({done, kept(), missing()}) >= majority();
   // A node that is behind gives a re-entry its own fence, not the one that the others agreed on.
   if (old_fences() >= majority()) return agreed_fence() != 0;
   return done - old_fences() >= majority() || !is_split();
@@ -84,17 +86,15 @@ Result Ballot::refusal() const {
   };
   const size_t spare = nodes_ - majority();
   if (count(Outcome::kMoved) > spare) return first(Outcome::kMoved);
-  const auto missing = static_cast<size_t>(std::ranges::count_if(votes_, is_missing));
-  if (missing > spare) return *std::ranges::find_if(votes_, is_missing);
+  if (missing() > spare) return *std::ranges::find_if(votes_, is_missing);
   for (const Outcome outcome : {Outcome::kImpossible, Outcome::kFull}) {
     if (count(outcome) > spare) return first(outcome);
   }
   // A node is closed to a release if it has yet to get the hold back, so it has no word on it.
   if (ends(verb_) &&
       count(Outcome::kDone) + count(Outcome::kGone) + count(Outcome::kClosed) >= majority()) {
-    const size_t kept = count(Outcome::kGone) - missing;
-    if (count(Outcome::kDone) > 0 && kept <= spare) return first(Outcome::kDone);
-    if (kept > 0) return *std::ranges::find_if(votes_, is_kept);
+    if (count(Outcome::kDone) > 0 && kept() <= spare) return first(Outcome::kDone);
+    if (kept() > 0) return *std::ranges::find_if(votes_, is_kept);
   }
   if (busy() > 0 && busy() + count(Outcome::kDone) >= majority())
     return {.outcome = Outcome::kBusy};

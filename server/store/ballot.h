@@ -32,6 +32,9 @@ class Ballot {
   [[nodiscard]] size_t majority() const { return nodes_ / 2 + 1; }
   [[nodiscard]] size_t count(Outcome outcome) const;
   [[nodiscard]] size_t busy() const { return count(Outcome::kBusy) + count(Outcome::kForeign); }
+  // These two are the kinds of kGone.
+  [[nodiscard]] size_t kept() const;
+  [[nodiscard]] size_t missing() const { return count(Outcome::kGone) - kept(); }
   [[nodiscard]] size_t answered() const;
   [[nodiscard]] size_t old_fences() const;
   [[nodiscard]] Result success() const;

@@ -5,10 +5,10 @@
 #include <functional>
 #include <vector>
 
-#include "server/base/key.h"
 #include "server/base/stats.h"
 #include "server/store/deployment.h"
 #include "server/store/lock_options.h"
+#include "server/store/op.h"
 
 namespace lockbroker::store {
 
@@ -30,8 +30,8 @@ struct GateContext {
   std::function<void(News)> changed;
   // Whether this broker has long holds still to put back on that master.
   std::function<bool(const redis::Node&)> is_restoring;
-  // The key of one long hold for each slot that has any.
-  std::function<absl::flat_hash_map<redis::Slot, Key>()> sample_long_holds;
+  // The key and the party of one long hold for each slot that has any.
+  std::function<absl::flat_hash_map<redis::Slot, std::pair<Key, Id>>()> sample_long_holds;
 
   Millis longest_lease = options.timing.lease;  // in the fleet
   Fence highest_fence = 0;

@@ -32,10 +32,10 @@ LongHolds::LongHolds(Gates& gates, std::function<void(Op&&)> send)
               .on_turn = [this](bool ours) { on_turn(ours); }}) {
   gates.context().is_restoring = [this](const redis::Node& master) { return is_restoring(master); };
   gates.context().sample_long_holds = [this] {
-    absl::flat_hash_map<redis::Slot, Key> samples;
+    absl::flat_hash_map<redis::Slot, std::pair<Key, Id>> samples;
     for (const auto& [id, entry] : mirror_) {
       samples.try_emplace(gates_.context().deployment.slot_of(entry.hold.key.text()),
-                          entry.hold.key);
+                          entry.hold.key, entry.hold.party.id);
     }
     return samples;
   };
@@ -46,7 +46,8 @@ void LongHolds::follow(Op& op) {
   // One Redlock node may have made the hold a keep, while the others are yet to.
   const bool restores_keep =
       op.verb == Verb::kRelease && op.restorable && op.keep > Millis(0) &&
-      (op.only_checks || ends_.became_keep(HoldIndex::id_of(op.key, op.party.id, false), op.fence));
+      (op.only_checks || op.adopts ||
+       ends_.became_keep(HoldIndex::id_of(op.key, op.party.id, false), op.fence));
   // Whoever still remembers it may not have heard that it was ended through another broker.
   if (op.restorable &&
       has_ended(HoldIndex::id_of(op.key, op.party.id, restores_keep), op.party, op.fence)) {

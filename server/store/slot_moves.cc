@@ -66,7 +66,9 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
     const auto sample = samples.find(slot);
     if (sample == samples.end()) continue;
     sample_replies.emplace(slot, 2 * slots.size() + sample_replies.size());
-    request.add({"EXISTS", sample->second.text()});
+    // A restored hold has a field, as in scripts/record.lua. A waiter alone would make the key.
+    const auto& [key, party] = sample->second;
+    request.add({"HGET", key.text(), "p" + std::string(party.begin(), party.end())});
   }
   gate->node()->send(
       redis::Lane::kControl, std::move(request),
@@ -85,7 +87,7 @@ void SlotMoves::look_for_keys(const std::shared_ptr<Gate>& gate,
           closed |= judge(*gate, *belief, slots[i], counter, response[2 * i + 1].integer() == 1);
           const auto sample = sample_replies.find(slots[i]);
           lost_long_holds |= counter == 0 && sample != sample_replies.end() &&
-                             response[sample->second].integer() == 0;
+                             response[sample->second].text().empty();
         }
         // Other brokers may have seen the move earlier, and be about to grant in the slot.
         if (lost_long_holds) gate->suspect(*belief, "went_back");

@@ -64,11 +64,11 @@ def test_a_keep_that_comes_before_the_restores_is_made(own, rig, name, flushed):
     assert_kept(granter, rig, name)
 
 
-@pytest.mark.parametrize("through", ["its granter", "another broker"])
+@pytest.mark.parametrize("through", ["its granter", "another broker", "both in turn"])
 def test_a_keep_outlives_two_nodes_that_restart_during_the_release(own, rig, name, through):
     keeper, ways = behind_proxies(own, rig, 2 * LEASE)
     other = own(Broker(rig, lease=2 * LEASE))
-    grant = (keeper if through == "its granter" else other).acquire(name, lease_ms=HOUR_MS)
+    grant = (other if through == "another broker" else keeper).acquire(name, lease_ms=HOUR_MS)
     await_mirroring(rig.servers)
     survivor, *others = rig.servers
     for way, server in zip(ways[1:], others, strict=True):
@@ -76,20 +76,29 @@ def test_a_keep_outlives_two_nodes_that_restart_during_the_release(own, rig, nam
         server.kill()
     release = own(ThreadPoolExecutor()).submit(keeper.release, grant.token, keep_ms=KEEP_MS)
     eventually(lambda: survivor.client.pttl(name) <= KEEP_MS)
+    if through == "both in turn":
+        await_mirroring([survivor])
+        keeper.kill()
     for server in others:
         server.restart()
     for way in ways[1:]:
         way.heal()
         way.delay(0.02)  # so that the survivor answers first
-    assert release.result().was_held
+    if through == "both in turn":
+        other.release(grant.token, keep_ms=KEEP_MS)
+    else:
+        assert release.result().was_held
     assert_kept(other, rig, name)
 
 
-def test_a_keep_spreads_when_one_node_missed_the_acquire_and_another_the_release(own, rig, name):
-    keeper, (_, second, third) = behind_proxies(own, rig)
-    third.refuse()
-    grant = keeper.acquire(name, lease_ms=2 * LEASE * 1000)
-    third.heal()
+@pytest.mark.parametrize("hold", ["long and its own", "short and another's"])
+def test_a_keep_spreads_when_one_node_missed_the_acquire_and_one_the_release(own, rig, name, hold):
+    is_own = hold == "long and its own"
+    granter, ways = behind_proxies(own, rig, LEASE if is_own else 2 * LEASE)
+    keeper, (_, second, _) = (granter, ways) if is_own else behind_proxies(own, rig, 2 * LEASE)
+    ways[2].refuse()
+    grant = granter.acquire(name, lease_ms=2 * LEASE * 1000)
+    ways[2].heal()
     time.sleep(1)
     second.refuse()
     assert keeper.release(grant.token, keep_ms=KEEP_MS).was_held

@@ -29,6 +29,7 @@ TEST_CASE("A release has kept a hold unless a majority knows that it had ended")
   const auto verdict = [](std::initializer_list<Result> votes) {
     return of_three(Verb::kRelease, votes).verdict();
   };
+  CHECK_FALSE(of_three(Verb::kRelease, {kept, gone}).is_decided());
   CHECK(verdict({closed, done, down}).outcome == Outcome::kDone);
   CHECK(verdict({gone, kept, done}).outcome == Outcome::kDone);
   CHECK(verdict({closed, closed, kept}).kept_for == Millis(500));
