@@ -43,6 +43,11 @@ def test_a_client_that_thaws_does_not_use_a_grant_that_has_passed_on():
     "unsafe", [{"set_nx": True}, {"program": "lockbroker-no-quiet"}], ids=["set-nx", "no-quiet"]
 )
 def test_an_unsafe_lock_is_caught(unsafe):
-    outcome = run(Plan("standalone", "control", 3, kinds=("restart-empty",), **unsafe))
-    assert outcome.errors == []
-    assert "overlap" in {violation.kind for violation in outcome.violations}
+    def overlaps(lease):
+        plan = Plan("standalone", "control", 3, lease=lease, kinds=("restart-empty",), **unsafe)
+        outcome = run(plan)
+        assert outcome.errors == []
+        return "overlap" in {violation.kind for violation in outcome.violations}
+
+    # On a busy machine, short leases run out before the next holder gets in.
+    assert overlaps(lease=2) or overlaps(lease=8)

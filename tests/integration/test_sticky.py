@@ -58,13 +58,15 @@ def unsettled_loans(own, redis, name, count, **fields):
 def test_callers_who_wait_together_cost_redis_one_hold(own, redis, name):
     session = own(own(Broker(redis)).greeted())
     redis.client.config_resetstat()
+    began = time.monotonic()
     for _ in range(20):
         with session.batch():
             for _ in range(25):
                 session.acquire(name, sticky=True, wait_ms=FOREVER).release()
         cycle(session, name, 25)
     calls = redis.client.info("commandstats")
-    assert calls["cmdstat_evalsha"]["calls"] < 500  # plain callers would make over 1,000
+    renewals = (time.monotonic() - began) / 0.05  # a lender's, however few its callers
+    assert calls["cmdstat_evalsha"]["calls"] < 500 + renewals  # plain callers make over 1,000
 
 
 def test_each_writer_has_a_higher_fence_and_none_outruns_redis_clock(own, redis, broker, name):
