@@ -1,5 +1,6 @@
 """Helpers for the tests in which long holds are restored slowly or late."""
 
+import re
 import threading
 
 from tests.integration.losses import HOUR_MS, INDEX, quiet_periods
@@ -23,6 +24,11 @@ class Tap(Proxy):
                 self.replies += data
         return super()._passes(link, direction, data)
 
+    def await_thousands(self, name, thousands):
+        """Waits for the index's entries. Each has its name, and some may be sent twice."""
+        entry = re.compile(rf"{re.escape(name)}:\d+:\d+".encode())
+        eventually(lambda: len(set(entry.findall(self.replies))) == 1000 * thousands)
+
 
 def acquire_thousands(broker, name, thousands, kept=False):
     for part in range(thousands):
@@ -40,9 +46,9 @@ def leave_thousands(redis, name, thousands, kept=False):
 
 
 def start_mirror(own, proxy, name, thousands):
-    """Returns the broker once Redis has sent it the index, in which each entry has its name."""
+    """Returns the broker once Redis has sent it the index."""
     broker = own(Broker(proxy, lease=LEASE))
-    eventually(lambda: proxy.replies.count(name.encode()) >= 1000 * thousands)
+    proxy.await_thousands(name, thousands)
     return broker
 
 

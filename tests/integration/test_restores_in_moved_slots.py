@@ -60,7 +60,7 @@ class Move:
         tap = self.ways[self.indexer]
         tap.replies = b""
         slow = own(Broker(cluster, lease=LEASE))
-        eventually(lambda: tap.replies.count(self.name.encode()) >= 1000 * thousands)
+        tap.await_thousands(self.name, thousands)
         for way in self.ways.values():
             way.delay(SLOW_LINK, DOWN)
         return slow, snapshot
